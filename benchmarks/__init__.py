@@ -1,0 +1,1 @@
+"""natfit beside its peers. Run `python dev.py benchmark --help`."""
