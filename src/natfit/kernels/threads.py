@@ -1,0 +1,113 @@
+"""One pool of threads for the whole library, safe under nesting, other threads and forks."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from natfit.kernels.limits import allowed_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _ThreadState(threading.local):
+    in_task = False
+
+
+_state = _ThreadState()
+
+
+def thread_count() -> int:
+    """How many threads the caller may use: 1 inside a task of `map_threads`."""
+    return 1 if _state.in_task else allowed_threads()
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]`, shared between the caller and the pool.
+
+    The first exception cancels the items not yet begun, and is raised once the others have ended.
+    A lone item is a plain call, which may use the threads itself.
+    """
+    items = list(items)
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if helpers == 0:
+        return [function(item) for item in items]
+    job = _Job(function, items)
+    try:
+        _pool.offer(job, helpers)
+        job.work()
+    finally:
+        job.close()
+    if job.errors:
+        raise job.errors[0]
+    return job.results
+
+
+class _Job(Generic[Item, Result]):
+    """Items that any thread may take. The caller never waits for a thread that took none."""
+
+    def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
+        self.results: list[Any] = [None] * len(items)
+        self.errors: list[BaseException] = []
+        self._function = function
+        self._pending = deque(enumerate(items))
+        self._helping: list[threading.Lock] = []
+
+    def work(self) -> None:
+        try:
+            _state.in_task = True
+            while (entry := self._take()) is not None:
+                self.results[entry[0]] = self._function(entry[1])
+        finally:
+            _state.in_task = False
+
+    def help(self) -> None:
+        with (busy := threading.Lock()):
+            self._helping.append(busy)
+            try:
+                self.work()
+            except BaseException as error:
+                self.errors.append(error)
+                self._pending.clear()
+
+    def close(self) -> None:
+        self._pending.clear()
+        for busy in self._helping:
+            with busy:
+                pass
+
+    def _take(self) -> tuple[int, Item] | None:
+        try:
+            return self._pending.popleft()
+        except IndexError:
+            return None
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[_Job[Any, Any]] = SimpleQueue()
+        self._size = 0
+        self._growing = threading.Lock()
+
+    def offer(self, job: _Job[Any, Any], helpers: int) -> None:
+        with self._growing:
+            while self._size < helpers:
+                threading.Thread(target=self._serve, name="natfit", daemon=True).start()
+                self._size += 1
+        for _ in range(helpers):
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get().help()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)  # A fork copies no thread but the caller.
