@@ -1,0 +1,1 @@
+"""The benchmarks' data. All of it is generated, or ships in a Python or Debian package."""
