@@ -19,6 +19,9 @@ class Split:
     y_test: np.ndarray
     is_regression: bool = False
 
+    def fit(self, model: Any) -> Any:
+        return model.fit(self.X_train, self.y_train)
+
     def test_loss(self, model: Any) -> float:
         """A fitted model's RMSE or log loss."""
         if self.is_regression:

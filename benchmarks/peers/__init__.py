@@ -1,0 +1,1 @@
+"""One adapter for each library that natfit's models are compared with."""
