@@ -1,0 +1,29 @@
+"""The record of how a column is read, which a model file keeps."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str  # "number", "text" or "date"
+    missing: tuple[str, ...] = ()  # gaps beyond the usual words
+    real: tuple[str, ...] = ()  # levels that look like gaps
+    forgiving: bool = False  # any word among the numbers is a gap
+    decimal: str | None = None
+    percent: bool = False  # the numbers carry a percent sign
+    scale: float = 1.0  # from the numbers as shown to the model's
+    largest: float | None = None  # in training, to tell 50 from 0.5 where a sign comes or goes
+    order: str | None = None  # of day, month and year
+    trained: bool = False  # a model has been fitted to it, so its kind is settled
+
+    def describe(self) -> str:
+        traits = {
+            "decimal comma": self.decimal == "comma",
+            "in percent": self.percent,
+            "words are gaps": self.forgiving,
+            "day first": self.order == "dmy",
+            "month first": self.order == "mdy",
+            "NA is a place": "NA" in self.real,
+        }
+        return ", ".join([self.kind, *(trait for trait, holds in traits.items() if holds)])

@@ -1,0 +1,142 @@
+"""Dates and times in their usual spellings."""
+
+import re
+
+import polars as pl
+
+from natfit.files.cells import by_distinct
+
+ORDERS = ("dmy", "mdy", "ymd")
+DTYPE = pl.Datetime("us")
+
+# Python's own month names follow the locale.
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": 9} | {
+    spelling: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3])
+}
+_MONTH = "|".join(_MONTH_NUMBERS)
+_CLOCK = r"(?i)(?:^|T|,? +(?:at )?)[0-9]{1,2}:[0-9]{2}.*$"
+_CLOCK_PARTS = (
+    r"^(?:t|,? +(?:at )?)?(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?:(?<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)?"
+    r"(?:(?<sign>[-+])(?<east_hours>[0-9]{2}):?(?<east_minutes>[0-9]{2})?)?$"
+)
+_WEEKDAY = r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
+_LONG_YEAR = "(?<year>[12][0-9]{3})"
+_YEAR = "(?<year>[12][0-9]{3}|[0-9]{2})"
+_DAY, _BY_NUMBER, _BY_NAME = "(?<day>[0-9]{1,2})", "(?<month>[0-9]{1,2})", f"(?<month>{_MONTH})"
+
+# Spellings that can be read one way only, and then those that need an order. A space between
+# two fields stands for any punctuation.
+_PLAIN = (
+    f"{_LONG_YEAR}[-/.]{_BY_NUMBER}[-/.]{_DAY}",
+    f"{_DAY} {_BY_NAME} {_YEAR}",
+    f"{_BY_NAME} {_DAY}[-/, ]+{_YEAR}",
+    f"{_LONG_YEAR} {_BY_NAME} {_DAY}",
+    f"{_BY_NAME} {_LONG_YEAR}",
+    "(?<year>(?:19|20)[0-9]{2})[-/](?<month>0[1-9]|1[0-2])",
+    f"{_BY_NUMBER}/(?<year>(?:19|20)[0-9]{{2}})",
+    "(?<year>(?:19|20)[0-9]{2})(?<month>[01][0-9])(?<day>[0-3][0-9])",
+)
+_ORDERED = {
+    "dmy": f"{_DAY}[-/.]{_BY_NUMBER}[-/.]{_YEAR}",
+    "mdy": f"{_BY_NUMBER}[-/.]{_DAY}[-/.]{_YEAR}",
+    "ymd": f"{_YEAR}[-/.]{_BY_NUMBER}[-/.]{_DAY}",
+}
+_NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
+_VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
+_LAST_SHORT_YEAR = 49
+# Spreadsheets count days from the first, and put a time that has no date on the second.
+_SERIAL_ORIGIN, _NO_DAY = "1899-12-30", "1899-12-31"
+
+
+def parse(text: pl.Series, order: str) -> pl.Series:
+    """The moment that each tidy text names, in UTC if it gives a zone, or else null."""
+    clocks = text.str.extract(_CLOCK, 0)
+    days = by_distinct(text.str.replace(_CLOCK, ""), lambda days: _parse_days(days, order))
+    return days + by_distinct(clocks.fill_null("0:00"), _parse_clocks)
+
+
+def is_date(text: pl.Series) -> pl.Series:
+    found = pl.repeat(False, len(text), eager=True)
+    for order in reversed(ORDERS):
+        found |= parse(text, order).is_not_null()
+        if found.all() or not text.str.replace(_CLOCK, "").str.contains(_NEEDS_ORDER).any():
+            break
+    return found
+
+
+def best_orders(text: pl.Series) -> tuple[list[str], pl.Series]:
+    """The orders that read the most of these dates, and the dates on which those disagree.
+
+    There are none where no date needs an order.
+    """
+    all_days = text.str.replace(_CLOCK, "")
+    days = all_days.filter(all_days.str.contains(_NEEDS_ORDER)).unique()
+    if days.is_empty():
+        return [], pl.Series([False])
+    read = {order: _parse_days(days, order) for order in ORDERS}
+    most = max(values.count() for values in read.values())
+    orders = [order for order in ORDERS if most and read[order].count() == most]
+    # Year first is rare with two digits, so it must at least give fewer years than its rival.
+    if "ymd" in orders[1:] and _years(read["ymd"]) >= _years(read[orders[0]]):
+        orders.remove("ymd")
+    disputed = [days.filter(read[order].ne_missing(read[orders[0]])) for order in orders[1:]]
+    return orders, all_days.is_in([day for days in disputed for day in days]).fill_null(False)
+
+
+def _years(dates: pl.Series) -> int:
+    return dates.dt.year().n_unique()
+
+
+def from_serial(numbers: pl.Series) -> pl.Series:
+    """The dates behind a spreadsheet's day counts, from 1927 to 2118."""
+    days = numbers.set(~numbers.is_between(10_000, 80_000).fill_null(False), None)
+    return _after(days * 86_400, digits=0) + pl.Series([_SERIAL_ORIGIN]).str.to_datetime()
+
+
+def _after(seconds: pl.Series, digits: int = 6) -> pl.Series:
+    return (seconds.round(digits) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def _parse_days(text: pl.Series, order: str) -> pl.Series:
+    text = (
+        text.str.to_lowercase()
+        .str.replace(_WEEKDAY, "")
+        .str.replace(r"([0-9])(?:st|nd|rd|th)\b(?: of)?", "${1}")
+        .str.replace(_VERSION, "version")
+        .replace("", _NO_DAY)
+    )
+    days = pl.Series(dtype=DTYPE).extend_constant(None, len(text))
+    for spelling in (*_PLAIN, _ORDERED[order]):
+        pattern = "^" + re.sub(r"(?<=\)) (?=\()", "[-/., ]*", spelling) + "$"
+        if text.str.contains(pattern).any():
+            days = days.fill_null(_assemble(text.str.extract_groups(pattern).struct.unnest()))
+            if days.count() == text.count():
+                break
+    return days
+
+
+def _assemble(parts: pl.DataFrame) -> pl.Series:
+    year = pl.col("year").cast(pl.Int32)
+    century = pl.when(year <= _LAST_SHORT_YEAR).then(2000).when(year < 100).then(1900).otherwise(0)
+    month = pl.col("month").replace({name: str(n) for name, n in _MONTH_NUMBERS.items()})
+    day = pl.col("day") if "day" in parts.columns else pl.lit("1")
+    iso = pl.concat_str(year + century, month, day, separator="-")
+    return parts.select(iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)).to_series()
+
+
+def _parse_clocks(text: pl.Series) -> pl.Series:
+    def number(part: str) -> pl.Expr:
+        return pl.col(part).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+    hour, half = pl.col("hour").cast(pl.Float64), pl.col("half")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    east = 60 * number("east_hours") + number("east_minutes")
+    minutes = (
+        60 * hour + number("minute") + pl.when(pl.col("sign") == "-").then(east).otherwise(-east)
+    )
+    parts = text.str.to_lowercase().str.extract_groups(_CLOCK_PARTS).struct.unnest()
+    return _after(parts.select(60 * minutes + number("second")).to_series())

@@ -1,0 +1,25 @@
+"""What a user may say about a file, to settle what the file itself leaves open."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Each field is the command line's option of that name. Rows count from 1, as in a sheet."""
+
+    header: int | None = None  # 0 says that the columns have no names
+    skip_rows: tuple[range, ...] = ()
+    keep_rows: tuple[range, ...] = ()
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None  # "point" or "comma"
+    dates: str | None = None  # "dmy", "mdy" or "ymd"
+    percent: str | None = None  # 50% is 50 "points", or the "fraction" 0.5
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def skips(self, row: int) -> bool:
+        return any(row in rows for rows in self.skip_rows)
+
+    def keeps(self, row: int) -> bool:
+        return any(row in rows for rows in self.keep_rows)

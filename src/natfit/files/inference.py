@@ -1,0 +1,109 @@
+"""Deciding, from a training file, whether a column holds numbers, dates or text."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import polars as pl
+
+from natfit.files import dates, numbers, words
+from natfit.files.cells import Cells, by_distinct, quoted, spread
+from natfit.files.column import Column
+from natfit.files.values import (
+    Style,
+    as_text,
+    plain_numbers,
+    read_dates,
+    read_numbers,
+    read_text,
+    stray_message,
+)
+
+_PROBED = 300
+# Up to this many distinct numbers lose little as levels, so "1, 2, 3, 4+" is simply text.
+_FEW_NUMBERS = 12
+
+
+def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Column]:
+    """A column's values and its record. `kind` is "number" or "text" where the user has said."""
+    column = Column(cells.name, "number", missing=style.hints.missing)
+    if kind == "text" or (kind is None and cells.values.dtype == pl.Boolean):
+        return _infer_text(cells, column)
+    if cells.values.dtype in (pl.Date, pl.Datetime):
+        return read_dates(cells, replace(column, kind="date"), style)
+    plain = plain_numbers(cells, column.missing)
+    if kind == "number":
+        return _forced_numbers(cells, column, style, plain)
+    kind = _kind_of_digits(cells) if plain is not None else _kind_of_text(cells, column.missing)
+    if kind == "number":
+        return read_numbers(cells, column, style, plain)
+    if kind == "date":
+        return read_dates(cells, replace(column, kind="date"), style)
+    return _infer_text(cells, column)
+
+
+def _forced_numbers(
+    cells: Cells, column: Column, style: Style, plain: pl.Series | None
+) -> tuple[pl.Series, Column]:
+    filled = 0 if plain is not None else words.without_gaps(as_text(cells), column.missing).count()
+    values, column = read_numbers(cells, replace(column, forgiving=True), style, plain)
+    if filled and not values.count():
+        raise ValueError(f"--numeric {quoted(cells.name)}: that column holds no number")
+    return values, replace(column, forgiving=values.count() < filled)
+
+
+def _kind_of_digits(cells: Cells) -> str:
+    """Digits of one length may be codes, such as 02134, or dates, such as 20240131."""
+    if cells.values.dtype != pl.String and not cells.values.dtype.is_integer():
+        return "number"
+    probe = spread(cells.values, _PROBED).cast(pl.String)
+    probe = probe.filter(probe.str.contains("[0-9]"))
+    if probe.str.len_bytes().n_unique() != 1 or not probe.str.contains("^[0-9]{2,}$").all():
+        return "number"
+    if probe.str.starts_with("0").any():
+        return "text"
+    return "date" if len(probe[0]) == 8 and dates.is_date(probe).all() else "number"
+
+
+def _kind_of_text(cells: Cells, missing: tuple[str, ...]) -> str:
+    text = as_text(cells)
+    probe = words.without_gaps(spread(text.unique(maintain_order=True), _PROBED), missing)
+    probe = probe.drop_nulls()
+    if not probe.str.contains("[0-9]").any():
+        return "text"
+    tests: dict[str, Callable[[pl.Series], pl.Series]] = {
+        "number": numbers.is_number,
+        "date": dates.is_date,
+    }
+    for kind, test in tests.items():
+        if not test(probe).any():
+            continue
+        if test(probe).all():
+            return kind
+        filled = by_distinct(text, lambda t: words.without_gaps(t, missing))
+        fits = by_distinct(filled, test).fill_null(False)
+        strays = filled.is_not_null() & ~fits
+        if _are_slips(filled.filter(fits), filled.filter(strays)):
+            raise ValueError(stray_message(cells, strays, f"a {kind}", training=True))
+    return "text"
+
+
+def _are_slips(values: pl.Series, strays: pl.Series) -> bool:
+    """Whether the words among the values are too few for the column to be taken as text."""
+    total = len(values) + len(strays)
+    if values.n_unique() > _FEW_NUMBERS:
+        return len(strays) <= 0.2 * total or strays.n_unique() <= 3
+    return len(values) > len(strays) and len(strays) <= max(2, 0.05 * total)
+
+
+def _infer_text(cells: Cells, column: Column) -> tuple[pl.Series, Column]:
+    column = replace(column, kind="text")
+    values = read_text(cells, column)
+    levels = values.drop_nulls().unique()
+    if words.are_places(levels):
+        column = replace(column, real=("NA",))
+        return read_text(cells, column), column
+    if len(levels) <= 6 and levels.str.to_lowercase().is_in(["true", "false"]).all():
+        # True and TRUE are one value, unlike the genotypes Aa and AA.
+        spellings = {level.lower(): level for level in sorted(levels)}
+        return by_distinct(values, words.Levels(spellings.values()).respell), column
+    return values, column

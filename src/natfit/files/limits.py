@@ -1,0 +1,26 @@
+"""The largest input that is read. Past these, a file is refused before it can exhaust memory."""
+
+COLUMNS = 100_000
+CELL_CHARACTERS = 1_000_000
+LINE_CHARACTERS = 16_000_000
+CELLS_IN_MEMORY = 1_000_000_000
+SHEET_CELLS = 100_000_000
+CLASSES = 10_000
+
+# Real tables pack up to about a hundredfold, and a small file may pack as well as it likes.
+UNPACKED_BYTES = 256 * 2**20
+UNPACKED_RATIO = 200
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise ValueError(f"too many {what}: the limit is {limit:,}")
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
+        raise ValueError(
+            f"the file unpacks to over {UNPACKED_BYTES // 2**20} MiB and over {UNPACKED_RATIO} "
+            "times its own size, which is past the limit; if it is a real table, pass it as "
+            "plain CSV"
+        )

@@ -1,0 +1,55 @@
+"""Keeping 50%, 50 and 0.5 in the units that the model learned."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from natfit.files.cells import Cells
+from natfit.files.column import Column
+from natfit.files.hints import Hints
+
+
+def in_model_units(
+    cells: Cells, values: pl.Series, signed: pl.Series, column: Column, hints: Hints
+) -> tuple[pl.Series, Column]:
+    """A percentage counts as shown, but a spreadsheet stores 50% as 0.5 and may export either."""
+    percent = bool(signed.any())
+    if percent:
+        unsigned = ~signed & (values != 0).fill_null(False)
+        fractions = unsigned.any() and _largest(values.filter(unsigned)) <= 1
+        if hints.percent == "fraction":
+            values = (100 * values).zip_with(unsigned, values)
+        elif fractions and not hints.percent:
+            raise ValueError(_percent_message(cells, unsigned))
+    if not column.trained:
+        return values, replace(column, percent=percent, largest=_largest(values))
+    if percent != column.percent and _largest(values):
+        factor = _percent_factor(cells, values * column.scale, percent, column.largest, hints)
+        column = replace(column, percent=percent, scale=column.scale * factor)
+    return (values if column.scale == 1 else values * column.scale), column
+
+
+def _percent_factor(
+    cells: Cells, values: pl.Series, percent: bool, trained: float | None, hints: Hints
+) -> float:
+    other = 0.01 if percent else 100.0
+    if hints.percent:
+        return other if hints.percent == "fraction" else 1.0
+    if trained is not None:
+        largest = _largest(values)
+        least = trained / 20 if values.count() >= 20 else 0  # A few rows may all be small.
+        plausible = [factor for factor in (1.0, other) if least <= largest * factor <= 2 * trained]
+        if len(plausible) == 1 or (plausible and largest > 1):
+            return plausible[0]
+    raise ValueError(_percent_message(cells, (values != 0).fill_null(False)))
+
+
+def _percent_message(cells: Cells, where: pl.Series) -> str:
+    return (
+        f"{cells.locate(where)}: this column is written both with and without a percent sign; "
+        "pass --percent points if 50 means 50%, or --percent fraction if 0.5 does"
+    )
+
+
+def _largest(values: pl.Series) -> float:
+    return float(values.abs().fill_null(0).to_numpy().max(initial=0))

@@ -1,0 +1,87 @@
+"""Columns that should not be learned from: identifiers, and those that give the target away."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+_THINGS = (
+    "row|line|record|obs|observation|case|entry|serial|order|invoice|account|ticket|customer|"
+    "client|user|member|employee|student|patient|subject|participant|respondent|sample|person|item"
+)
+_ID_NAME = re.compile(
+    rf"(?:.* )?(?:id|uuid|guid|key)|id .*|.* (?:no|nr)|unnamed \d+|"
+    rf"|(?:{_THINGS}) ?(?:id|no|nr|num|number|code|names?)"
+)
+# These may also name a quantity, so their values must rise or leave no number out.
+_COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writes `...1`.
+_NEARLY_ALL = 0.9  # Copied records repeat their identifier.
+_ROWS_COMPARED = 4000
+
+
+def _words_of(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no ")
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower())) or name
+
+
+def is_named_id(name: str) -> bool:
+    return bool(re.fullmatch(r"(?:.* )?id", _words_of(name)))
+
+
+def is_whole(values: pl.Series) -> bool:
+    return values.dtype.is_float() and bool((values == values.round()).all())
+
+
+def counts_rows(values: pl.Series) -> bool:
+    """Whether the values run 0, 1, 2… or 1, 2, 3… down the file."""
+    if not values.dtype.is_float() or values.null_count() or values[0] not in (0, 1):
+        return False
+    return len(values) >= 10 and bool((values.diff() == 1).all())
+
+
+def is_identifier(name: str, values: pl.Series) -> bool:
+    """Text that hardly repeats teaches nothing. Numbers need a telling name too, or none."""
+    words = _words_of(name)
+    named = bool(_ID_NAME.fullmatch(words))
+    if values.dtype == pl.String:
+        return _hardly_repeats(values, _NEARLY_ALL if named else 0.99) and (
+            named or values.count() >= 20
+        )
+    if not (named or _COUNTER_NAME.fullmatch(words)) or not is_whole(values):
+        return False
+    runs_on = (values.diff() > 0).all() or (values.sort().diff() <= 1).all()
+    return _hardly_repeats(values, _NEARLY_ALL) and bool(named or runs_on)
+
+
+def _hardly_repeats(values: pl.Series, share: float) -> bool:
+    return values.drop_nulls().n_unique() >= share * values.count()
+
+
+def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool) -> list[str]:
+    """The columns that on their own all but determine the target.
+
+    With the rows sorted by such a column, neighbours have almost the same target.
+    """
+    rows = np.random.default_rng(0).permutation(len(target))[:_ROWS_COMPARED]
+    ranks = target[rows].rank("dense" if classify else "average").to_numpy().astype(float)
+    by_chance = _differences(ranks, classify).mean() if len(rows) >= 20 else 0
+    if not by_chance:
+        return []
+    found = []
+    for name, values in features.items():
+        codes = values[rows].rank("dense").fill_null(0).to_numpy()
+        order = np.argsort(codes, kind="stable")
+        differences = _differences(ranks[order], classify)
+        tied = np.diff(codes[order]) == 0
+        if values.dtype == pl.String or tied.mean() > 0.9:
+            differences = differences[tied]
+        elif classify:  # One step from each class to the next cannot be avoided.
+            differences = np.sort(differences)[: 1 - int(ranks.max())]
+        if len(differences) > 0.7 * len(rows) and differences.mean() < 0.01 * by_chance:
+            found.append(name)
+    return found
+
+
+def _differences(ranks: np.ndarray, classify: bool) -> np.ndarray:
+    steps = np.diff(ranks)
+    return (steps != 0).astype(float) if classify else steps**2

@@ -1,0 +1,150 @@
+"""A file of any format as named columns and batches of data rows."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import compress
+from typing import BinaryIO
+
+import polars as pl
+
+from natfit.files import limits, source
+from natfit.files.cells import Batch, listed, name_key, quoted, tidy_name
+from natfit.files.delimited import read_delimited
+from natfit.files.header import Grid
+from natfit.files.hints import Hints
+from natfit.files.records import read_json_lines, read_parquet
+
+_JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
+
+
+class Table:
+    """An open file. Its rows can be gone through once."""
+
+    def __init__(self, grid: Grid, hints: Hints, stream: BinaryIO, size: int) -> None:
+        self._grid, self._stream, self._size = grid, stream, size
+        self._repeated = grid.header.repeated()
+        self._rows_read = 0
+        self.hints = hints
+        self.separator = grid.separator
+        self.typed_by_hand = grid.typed_by_hand
+        self.names_are_final = grid.typed_by_hand or grid.height is not None
+        self.notes = grid.notes
+        self._take_names(grid.header.names())
+        blanks = (not (cell or "").strip() for cell in grid.header.cells)
+        self.unnamed = set(compress(self.names, blanks)) if grid.header.row else set()
+        if grid.header.row > 1:
+            self.notes.append(f"The column names are on row {grid.header.row}.")
+
+    def _take_names(self, names: list[str]) -> None:
+        self.names = names
+        self._by_key: dict[str, list[str]] = {}
+        for name in names:
+            self._by_key.setdefault(name_key(name), []).append(name)
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._by_key
+
+    def find(self, name: str) -> str:
+        """The file's own spelling of a column's name."""
+        matches = self._by_key.get(name_key(name), [])
+        if tidy_name(name) in matches:
+            matches = [tidy_name(name)]
+        if not matches:
+            raise ValueError(self._no_such(name))
+        if len(matches) > 1 or matches[0] in self._repeated:
+            raise ValueError(f"more than one column is called {quoted(name)}; rename one of them")
+        return matches[0]
+
+    def find_each(self, names: str) -> list[str]:
+        """The columns that a name, or several with commas between, could stand for."""
+        if not self.has(names) and "," in names:
+            return [found for name in names.split(",") for found in self.find_each(name)]
+        if tidy_name(names) in self._repeated:
+            pattern = re.escape(tidy_name(names)) + r"(?: \(\d+\))*"
+            return [name for name in self.names if re.fullmatch(pattern, name)]
+        return [self.find(names)]
+
+    def _no_such(self, name: str) -> str:
+        problem = f"no column is called {quoted(name)}"
+        if close := difflib.get_close_matches(name_key(name), self._by_key, n=1, cutoff=0.8):
+            return f"{problem}; did you mean {quoted(self._by_key[close[0]][0])}?"
+        problem += f"; the file has {listed(self.names, 12)}"
+        if any(re.fullmatch(r"[-+.,\d]+", name) for name in self.names):
+            problem += " (if those are data, --header 0 names the columns 'column 1' and so on)"
+        return problem
+
+    def fraction_read(self) -> float:
+        if self._grid.height:
+            return self._rows_read / self._grid.height
+        return self._stream.tell() / self._size
+
+    def batches(self) -> Iterator[Batch]:
+        """The data rows: none that is empty, repeats the header or was to be skipped."""
+        for batch in self._grid.batches:
+            self._rows_read += len(batch)
+            for rows in self.hints.skip_rows:
+                batch = batch.without(batch.rows.is_between(rows.start, rows.stop, "left"))
+            if self.typed_by_hand:
+                batch = batch.without(_is_empty(batch) | self._grid.header.is_restated(batch))
+            if len(batch):
+                _check_cell_lengths(batch)
+                yield batch
+
+    def whole(self) -> Batch:
+        what = "cells to hold in memory"
+        limits.check((self._grid.height or 0) * len(self.names), limits.CELLS_IN_MEMORY, what)
+        batches = []
+        for batch in self.batches():
+            limits.check(self._rows_read * len(batch.columns), limits.CELLS_IN_MEMORY, what)
+            batches.append(batch)
+        whole = Batch.join(batches)
+        self._take_names(list(whole.columns))
+        return whole
+
+
+@contextmanager
+def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Table]:
+    """The table in a file, or on standard input if `path` is "-".
+
+    The content tells the format, whatever the name. The names of the `wanted` columns pick out
+    the sheet, the separator and the header.
+    """
+    with ExitStack() as files:
+        stream = files.enter_context(source.open_bytes(path))
+        size, signature = source.size(stream), source.signature(stream)
+        if signature == b"PAR1":
+            grid = read_parquet(stream)
+        elif signature == b"PK\x03\x04":
+            from natfit.files.workbook import read_workbook
+
+            grid = read_workbook(stream, wanted, hints)
+        elif signature == b"\xd0\xcf\x11\xe0":
+            raise ValueError(
+                "this is an xls or a password-protected workbook; save it as plain xlsx"
+            )
+        else:
+            text = files.enter_context(source.open_text(stream, hints.encoding))
+            is_json = _JSON_START.match(text.read(1000))
+            text.seek(0)
+            grid = read_json_lines(text, hints) if is_json else read_delimited(text, wanted, hints)
+        yield Table(grid, hints, stream, size)
+
+
+def _is_empty(batch: Batch) -> pl.Series:
+    empty = pl.repeat(True, len(batch), eager=True)
+    for values in batch.columns.values():
+        empty &= values.str.strip_chars().fill_null("") == ""
+        if not empty.any():
+            break
+    return empty
+
+
+def _check_cell_lengths(batch: Batch) -> None:
+    for name, values in batch.columns.items():
+        if values.dtype == pl.String and values.estimated_size() > limits.CELL_CHARACTERS:
+            lengths = values.str.len_chars().fill_null(0)
+            longest = lengths.arg_max() or 0
+            what = f"characters in the cell at row {batch.rows[longest]}, column {quoted(name)}"
+            limits.check(lengths[longest], limits.CELL_CHARACTERS, what)

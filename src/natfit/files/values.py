@@ -1,0 +1,161 @@
+"""Reading a column's cells as the numbers, dates or text that its record says they are.
+
+Training and prediction read through the same functions. Each returns the record too, with what
+these cells showed of their spelling: a model keeps it, and the next batch starts from it.
+"""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from natfit.files import dates, numbers, words
+from natfit.files.cells import Batch, Cells, by_distinct, quoted
+from natfit.files.column import Column
+from natfit.files.hints import Hints
+from natfit.files.percentages import in_model_units
+from natfit.files.table import Table
+
+
+@dataclass(frozen=True)
+class Style:
+    """What is known of a whole file's spelling."""
+
+    hints: Hints
+    separator: str | None = None
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, table: Table, batch: Batch) -> "Style":
+        decimal = table.hints.decimal or numbers.shared_decimal(batch.columns.values())
+        return cls(table.hints, table.separator, decimal)
+
+
+def read_text(cells: Cells, column: Column, levels: words.Levels | None = None) -> pl.Series:
+    def clean(text: pl.Series) -> pl.Series:
+        if levels is None:
+            return words.as_levels(text, column.missing, column.real)
+        real = (*column.real, *levels.gap_words())
+        return levels.respell(words.as_levels(text, column.missing, real))
+
+    return by_distinct(as_text(cells), clean)
+
+
+def as_text(cells: Cells) -> pl.Series:
+    values = cells.values
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
+        raise ValueError(
+            f"column {quoted(cells.name)} holds {values.dtype.base_type()} values, not numbers, "
+            "text or dates; leave it out with --drop"
+        )
+    if values.dtype == pl.Duration:
+        return values.dt.to_string()
+    text = values.cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def plain_numbers(cells: Cells, missing: tuple[str, ...]) -> pl.Series | None:
+    """The cells as numbers, if each is a gap or written as a program would write it."""
+    values = cells.values
+    if values.dtype == pl.Duration:
+        return values.dt.total_seconds(fractional=True)
+    if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+        values = as_text(cells)
+    read = values.cast(pl.Float64, strict=False)
+    odd = ~read.is_finite().fill_null(False)
+    if odd.sum() == values.null_count():
+        return read
+    for suspects in (values.filter(odd).head(100), values.filter(odd)):
+        if words.without_gaps(suspects.unique().cast(pl.String), missing).count():
+            return None
+    return read.set(odd, None)
+
+
+def read_numbers(
+    cells: Cells, column: Column, style: Style, plain: pl.Series | None
+) -> tuple[pl.Series, Column]:
+    """`plain` is the result of `plain_numbers`, which spares most columns the rest."""
+    if plain is not None and _needs_no_thought(cells, style):
+        values, signed = plain, pl.Series([False])
+        column = replace(column, decimal=column.decimal or style.decimal)
+    else:
+        values, signed, column = _read_spelled(cells, column, style)
+    if column.missing:
+        sentinels = pl.Series(column.missing).cast(pl.Float64, strict=False).drop_nulls()
+        values = values.set(values.is_in(sentinels.to_list()).fill_null(False), None)
+    return in_model_units(cells, values, signed, column, style.hints)
+
+
+def _needs_no_thought(cells: Cells, style: Style) -> bool:
+    if cells.values.dtype != pl.String or style.decimal == "point":
+        return True
+    return not cells.values.str.contains(".", literal=True).any()
+
+
+def _read_spelled(
+    cells: Cells, column: Column, style: Style
+) -> tuple[pl.Series, pl.Series, Column]:
+    text = as_text(cells)
+    digits = by_distinct(text, lambda t: numbers.bare(words.without_gaps(t, column.missing)))
+    if column.trained:  # A model may have learned true and false as 1 and 0.
+        digits = digits.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
+    decimal = _decimal(cells, digits, column, style)
+    values = by_distinct(digits, lambda d: numbers.parse(d, decimal or "point"))
+    strays = values.is_null() & digits.is_not_null()
+    if strays.any() and not column.forgiving:
+        raise ValueError(stray_message(cells, strays, "a number", not column.trained))
+    signed = text.str.contains("%", literal=True).fill_null(False) & values.is_not_null()
+    return values, signed, replace(column, decimal=decimal)
+
+
+def _decimal(cells: Cells, digits: pl.Series, column: Column, style: Style) -> str | None:
+    """By the column's own evidence, the file's, the model's record, or the separator's custom."""
+    decimal = numbers.evident_decimal(digits.unique()) or style.decimal or column.decimal
+    two_way = numbers.is_two_way(digits)
+    if decimal or not two_way.any():
+        return decimal
+    all_pointed = digits.str.contains(".", literal=True).all()
+    if style.separator in (",", None) or (style.separator != ";" and all_pointed):
+        return "point"
+    raise ValueError(
+        f"{cells.locate(two_way)} could have decimals or thousands; name the decimal mark with "
+        "--decimal point or --decimal comma"
+    )
+
+
+def read_dates(cells: Cells, column: Column, style: Style) -> tuple[pl.Series, Column]:
+    values = cells.values
+    if values.dtype in (pl.Date, pl.Datetime):
+        return values.cast(dates.DTYPE), column
+    text = by_distinct(as_text(cells), lambda t: words.without_gaps(t, column.missing))
+    order = style.hints.dates or _order(cells, text, column.order)
+    values = by_distinct(text, lambda t: dates.parse(t, order or "ymd"))
+    if values.count() < text.count():
+        values = values.fill_null(dates.from_serial(text.cast(pl.Float64, strict=False)))
+    strays = values.is_null() & text.is_not_null()
+    if strays.any():
+        raise ValueError(stray_message(cells, strays, "a date like the others", not column.trained))
+    return values, replace(column, order=order)
+
+
+def _order(cells: Cells, text: pl.Series, recorded: str | None) -> str | None:
+    """The recorded order, unless the dates themselves rule it out."""
+    orders, telling = dates.best_orders(text)
+    if not orders or recorded in orders:
+        return recorded
+    if not telling.any():
+        return orders[0]
+    raise ValueError(
+        f"{cells.locate(telling)} does not show which is the day and which the month; say so "
+        f"with {' or '.join(f'--dates {order}' for order in orders)}"
+    )
+
+
+def stray_message(cells: Cells, strays: pl.Series, expected: str, training: bool) -> str:
+    row, content = cells.first(strays)
+    remedies = [f"--missing {quoted(content)} to read it as a gap"]
+    if training:
+        remedies.append(f"--categorical {quoted(cells.name)} to read the column as text")
+    return (
+        f"{cells.locate(strays)} is not {expected}; pass {', '.join(remedies)}, or "
+        f"--skip-rows {row} to leave the row out"
+    )

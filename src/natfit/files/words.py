@@ -1,0 +1,92 @@
+"""Text cells: which words are gaps, and which spellings are the same level."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import polars as pl
+
+from natfit.files.cells import tidy
+
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+# Among text, "None", "-", "Na" and "Nan" are an answer, a grade, an element and a province.
+_GAPS_IN_TEXT = ("", "?", "NA", "N/A", "n/a", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
+_GAPS_IN_VALUES = ("na", "n.a.", "none", "nat", "-", "--", "–", "—", ".", "#na")
+
+# ISO 3166 without Namibia, then the regions that NA for North America is seen with.
+_PLACES = frozenset(
+    re.findall(
+        r"\w+",
+        """
+    AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR BS
+    BT BV BW BY BZ CA CC CD CF CG CH CI CK CL CM CN CO CR CU CV CW CX CY CZ DE DJ DK DM DO DZ EC EE
+    EG EH ER ES ET FI FJ FK FM FO FR GA GB GD GE GF GG GH GI GL GM GN GP GQ GR GS GT GU GW GY HK HM
+    HN HR HT HU ID IE IL IM IN IO IQ IR IS IT JE JM JO JP KE KG KH KI KM KN KP KR KW KY KZ LA LB LC
+    LI LK LR LS LT LU LV LY MA MC MD ME MF MG MH MK ML MM MN MO MP MQ MR MS MT MU MV MW MX MY MZ NC
+    NE NF NG NI NL NO NP NR NU NZ OM PA PE PF PG PH PK PL PM PN PR PS PT PW PY QA RE RO RS RU RW SA
+    SB SC SD SE SG SH SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ TC TD TF TG TH TJ TK TL TM TN TO TR
+    TT TV TW TZ UA UG UM US UY UZ VA VC VE VG VI VN VU WF WS YE YT ZA ZM ZW
+    UK XK EU OC AN EMEA APAC LATAM
+    """,
+    )
+)
+
+
+def without_gaps(text: pl.Series, missing: Collection[str]) -> pl.Series:
+    """Tidy text for a column of numbers or dates, with null for each way of writing a gap."""
+    text = tidy(text)
+    gaps = [word.lower() for word in (*_GAPS_IN_TEXT, *_GAPS_IN_VALUES, *_SHEET_ERRORS, *missing)]
+    return _nulled(text, text.str.to_lowercase().is_in(gaps))
+
+
+def as_levels(text: pl.Series, missing: Collection[str], real: Collection[str]) -> pl.Series:
+    """Tidy text with null for gaps. The `real` levels are no gaps, whatever they look like."""
+    text = tidy(text)
+    gaps = {*_GAPS_IN_TEXT, *_SHEET_ERRORS}.difference(real).union(missing)
+    return _nulled(text, text.is_in(list(gaps)))
+
+
+def _nulled(text: pl.Series, gaps: pl.Series) -> pl.Series:
+    return text.set(gaps.fill_null(False), None)
+
+
+def are_places(levels: pl.Series) -> bool:
+    """Whether these distinct levels are codes of countries, among which NA is one more."""
+    return len(levels) > 0 and levels.is_in(list(_PLACES)).sum() >= 0.9 * len(levels)
+
+
+def _level_key(level: str) -> str:
+    """Saving a file again changes letter case, drops leading zeros and adds `.0`."""
+    whole = re.fullmatch(r"0*(\d+)(\.0+)?", level)
+    key = whole[1] if whole else level.casefold()
+    return {"true": "1", "false": "0"}.get(key, key)
+
+
+class Levels:
+    """A column's known levels, to be recognised in another spelling."""
+
+    def __init__(self, levels: Iterable[str]) -> None:
+        self.known = set(levels)
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        for level in self.known:
+            self._by_key[_level_key(level.strip())].append(level)
+
+    def gap_words(self) -> set[str]:
+        return self.known.intersection(_GAPS_IN_TEXT) - {""}
+
+    def respell(self, text: pl.Series) -> pl.Series:
+        """Each value as the one known level that it matches, or else as it is."""
+        return pl.Series([self._match(value) for value in text], dtype=pl.String)
+
+    def _match(self, value: str | None) -> str | None:
+        if value is None or value in self.known:
+            return value
+        matches = self._by_key.get(_level_key(value), ())
+        return matches[0] if len(matches) == 1 else value
+
+
+def differing_in_case(levels: pl.Series) -> list[str]:
+    """One set of the distinct levels that differ only in letter case, if there is any."""
+    lowered = levels.str.to_lowercase()
+    clashes = lowered.filter(lowered.is_duplicated())
+    return sorted(levels.filter(lowered == clashes.min())) if len(clashes) else []
