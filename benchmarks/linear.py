@@ -16,7 +16,7 @@ from benchmarks.datasets.tables import load_table
 from benchmarks.datasets.wordnet import wordnet_embeddings, wordnet_tfidf
 from benchmarks.harness import duration, print_header, print_row
 from benchmarks.linear_problem import TARGET_GAP, LogisticProblem
-from benchmarks.linear_search import Setting, best_settings, time_limit
+from benchmarks.linear_search import Setting, best_settings, rivals
 from benchmarks.peers.logistic import SOLVERS
 from benchmarks.suite import (
     NOT_MEASURED,
@@ -103,26 +103,28 @@ def _time_natfit(
     return speedup
 
 
-def _time_peers(problem: LogisticProblem) -> float | None:
+def _time_peers(problem: LogisticProblem) -> float:
     """Print a row for each peer solver, and return the fastest one's seconds."""
     settings = best_settings(problem)
     times = []
     for name, setting in settings.items():
-        if setting.failure or setting.search_seconds > time_limit(settings):
+        if name in rivals(settings):
+            times.append(_time_peer(problem, name, setting))
+        else:
             reason = setting.failure or "clearly slower than the best peer"
             print_row((problem.name, name, f"given up: {reason}", *[NOT_MEASURED] * 3))
-        else:
-            times.append(_time_peer(problem, name, setting))
-    return min(times, default=None)
+    return min(times)
 
 
 def _time_peer(problem: LogisticProblem, name: str, setting: Setting) -> float:
-    """A peer that just misses the gap this time keeps its time: doubt goes in its favour."""
+    """A peer that misses the gap keeps its time, so natfit's speed-up is never overstated."""
     fit = partial(SOLVERS[name].fit, problem)
     with threadpool_limits(setting.threads):
         fit(1)
         model, seconds = timed_median(partial(fit, setting.iterations))
     described = f"max_iter={setting.iterations}, threads={setting.threads}"
+    if setting.failure:
+        described += "; stopped short, so the speed-ups are lower bounds"
     cells = (described, duration(seconds), _gap_cell(problem.gap(model)), NOT_MEASURED)
     print_row((problem.name, name, *cells))
     return seconds

@@ -19,6 +19,10 @@ from benchmarks.suite import CORES, fastest_threads
 CHEAP = 3.0
 # The search's clock is rough, so a solver this much slower than the best still counts as a rival.
 MARGIN = 1.25
+# The seconds that a solver gets while no other has finished.
+PATIENCE = 100.0
+# Rounding varies from run to run, so a peer that comes this close gets the benefit of the doubt.
+CLOSE_ENOUGH = 1.05 * TARGET_GAP
 
 
 @dataclass(frozen=True)
@@ -27,20 +31,28 @@ class Setting:
     threads: int = CORES
     search_seconds: float = math.inf  # Ranks the solvers. It is never reported.
     failure: str | None = None
+    gap_left: float = math.inf  # Where a solver that ran out of time had got to.
 
 
 def best_settings(problem: LogisticProblem) -> dict[str, Setting]:
     settings: dict[str, Setting] = {}
     for name, solver in SOLVERS.items():
-        search = partial(_search, solver, problem, time_limit(settings))
+        search = partial(_search, solver, problem, _time_limit(settings))
         settings[name] = Setting(**cached_json(f"linear/{problem.name}/{name}", search))
     return settings
 
 
-def time_limit(settings: dict[str, Setting]) -> float:
+def rivals(settings: dict[str, Setting]) -> list[str]:
+    """The solvers worth timing. If none finished, the one that came closest gives a bound."""
+    limit = _time_limit(settings)
+    finished = [name for name, setting in settings.items() if setting.search_seconds <= limit]
+    return finished or [min(settings, key=lambda name: settings[name].gap_left)]
+
+
+def _time_limit(settings: dict[str, Setting]) -> float:
     """The seconds beyond which a solver is clearly not the fastest."""
     best = min((setting.search_seconds for setting in settings.values()), default=math.inf)
-    return max(CHEAP, MARGIN * best)
+    return PATIENCE if best == math.inf else max(CHEAP, MARGIN * best)
 
 
 def _search(solver: ScikitLearn, problem: LogisticProblem, limit: float) -> dict[str, Any]:
@@ -51,9 +63,9 @@ def _search(solver: ScikitLearn, problem: LogisticProblem, limit: float) -> dict
         threads = fastest_threads(partial(solver.fit, problem, solver.trial_iterations))
     with threadpool_limits(threads):
         progress = _Progress.follow(solver, problem, limit)
-    if progress.gap > TARGET_GAP:
+    if progress.gap > CLOSE_ENOUGH:
         failure = f"gap still {progress.gap:.1e} after {duration(progress.seconds)} of search"
-        return asdict(Setting(failure=failure))
+        return asdict(Setting(progress.iterations, threads, failure=failure, gap_left=progress.gap))
     iterations = progress.iterations
     if progress.seconds < CHEAP:
         iterations = _fewest_iterations(solver, problem, iterations)
@@ -100,6 +112,6 @@ class _Progress:
         is_far = self.gap > 2 * TARGET_GAP and self.iterations > 30
         if is_late or not is_far or self.iterations % 10 == 0:
             self.gap = self.problem.gap(model)
-        if is_late or self.gap <= TARGET_GAP:
+        if is_late or self.gap <= CLOSE_ENOUGH:
             raise _Finished
         self.resumed = time.perf_counter()
