@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from natfit.files import limits
@@ -96,10 +97,11 @@ class _Body:
             and not pl.Series([block]).str.contains(f"^(?:{cell}[\n{separator}])*{cell}$")[0]
         ):
             return None
+        # The blank line keeps Polars from taking the block's start for a compressed file's.
+        content = b"\n" + block.encode()
         try:
-            # The blank line keeps Polars from taking the block's start for a compressed file's.
             frame = pl.read_csv(
-                b"\n" + block.encode(),
+                content,
                 has_header=False,
                 skip_lines=1,
                 separator=self.separator,
@@ -107,7 +109,8 @@ class _Body:
             )
         except pl.exceptions.PolarsError:
             return None
-        surplus = block.count(self.separator) - frame.height * (frame.width - 1)
+        separators = np.count_nonzero(np.frombuffer(content, np.uint8) == ord(self.separator))
+        surplus = separators - frame.height * (frame.width - 1)
         if has_quotes:
             inside = pl.all().str.count_matches(self.separator, literal=True).sum()
             surplus -= sum(frame.select(inside).row(0))

@@ -160,7 +160,7 @@ class _Reading:
             return "empty"
         if name in self.kinds:
             return None
-        if used.n_unique() == 1 < len(used):
+        if len(used) > 1 and used.eq_missing(used.head(1)).all():
             return "constant"
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
             option = "--categorical" if values.dtype == pl.String else "--numeric"

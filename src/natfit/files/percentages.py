@@ -1,6 +1,7 @@
 """Keeping 50%, 50 and 0.5 in the units that the model learned."""
 
 from dataclasses import replace
+from typing import cast
 
 import polars as pl
 
@@ -52,4 +53,4 @@ def _percent_message(cells: Cells, where: pl.Series) -> str:
 
 
 def _largest(values: pl.Series) -> float:
-    return float(values.abs().fill_null(0).to_numpy().max(initial=0))
+    return max(abs(cast(float, bound or 0.0)) for bound in (values.min(), values.max()))

@@ -81,10 +81,13 @@ def open_text(stream: BinaryIO, encoding: str | None) -> Iterator[TextIO]:
 
 
 def _encoding(stream: BinaryIO) -> str:
-    # ASCII fits every encoding, so the sample is the first stretch that holds anything else.
+    # ASCII fits every encoding, so the sample is the first stretch that holds anything else. The
+    # line ends keep a last accent from passing for half of a UTF-8 character.
     chunks = iter(lambda: stream.read(_CHUNK), b"")
-    sample = next((chunk for chunk in chunks if b"\0" in chunk or not chunk.isascii()), b"")
-    found = chardet.detect(sample + b"\n\n", max_bytes=2 * _CHUNK, include_encodings=_ENCODINGS)
+    sample = next(
+        (chunk + b"\n\n" for chunk in chunks if b"\0" in chunk or not chunk.isascii()), b""
+    )
+    found = chardet.detect(sample, max_bytes=2 * _CHUNK, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError("this is not a CSV, TSV, JSON Lines, Parquet or xlsx file")
     return found["encoding"]

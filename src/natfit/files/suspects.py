@@ -54,7 +54,11 @@ def is_identifier(name: str, values: pl.Series) -> bool:
 
 
 def _hardly_repeats(values: pl.Series, share: float) -> bool:
-    return values.drop_nulls().n_unique() >= share * values.count()
+    parts = (values.drop_nulls().head(1000), values.drop_nulls())  # The first is a quick no.
+    return all(
+        part.n_unique() >= limit * len(part)
+        for part, limit in zip(parts, (share / 2, share), strict=True)
+    )
 
 
 def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool) -> list[str]:

@@ -135,7 +135,7 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
 def _is_empty(batch: Batch) -> pl.Series:
     empty = pl.repeat(True, len(batch), eager=True)
     for values in batch.columns.values():
-        empty &= values.str.strip_chars().fill_null("") == ""
+        empty &= ~values.str.contains(r"\S").fill_null(False)
         if not empty.any():
             break
     return empty
