@@ -1,36 +1,37 @@
-"""Elementary functions that inline into a kernel and vectorise."""
+"""The formulas' exponential, for kernels that are written as Numba loops."""
 
 import math
 from typing import Any
 
-import numpy as np
 from numba import types
-from numba.extending import overload
+from numba.extending import intrinsic, overload
+
+from natfit.kernels.compiler.instructions import Arithmetic
+from natfit.kernels.compiler.tracer import Tracer
 
 
 def exp(x: float) -> float:
-    """e to the power x."""
+    """eˣ in the precision of `x`. In a kernel it inlines, and the loop around it vectorises."""
     return math.exp(x)
 
 
-@overload(exp, jit_options={"fastmath": {"contract"}, "forceinline": True})
-def _exp(x: Any) -> Any:
-    single = x == types.float32
-    real, integer = (np.float32, np.int32) if single else (np.float64, np.int64)
-    digits, bias, degree = (23, 127, 7) if single else (52, 1023, 13)
-    limit = real(150 if single else 1000)
-    terms = tuple(real(1 / math.factorial(k)) for k in range(degree, -1, -1))
-
+# A caller's fast-math flags would undo the rounding trick inside.
+@overload(exp, jit_options={"fastmath": False, "forceinline": True})
+def _overload_exp(x: Any) -> Any:
     def implementation(x: Any) -> Any:
-        x = limit if x > limit else -limit if x < -limit else x
-        n = np.rint(x * real(1 / math.log(2)))
-        r = x - n * real(0.693359375) - n * real(-2.1219444005469057e-4)
-        total = real(0)
-        for term in terms:
-            total = total * r + term
-        half = np.int32(n) >> 1
-        first = integer((half + bias) << digits).view(real)
-        second = integer((np.int32(n) - half + bias) << digits).view(real)
-        return total * first * second
+        return _exp(x)
 
-    return implementation
+    return implementation if isinstance(x, types.Float) else None
+
+
+@intrinsic
+def _exp(typing_context: Any, x: Any) -> Any:
+    xp = Tracer(x.name)
+    argument = xp.operand(0, x.name, along=False, index=False)
+    # The square overflows to infinity where it should, which the formulas' own need not.
+    root = xp.exp(xp.minimum(0.5 * argument, xp.precision.bias / 2))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return Arithmetic(builder, lanes=1).evaluate(root * root, {argument: args[0]})
+
+    return x(x), generate

@@ -8,16 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 # Enough to vectorise a sum. The other flags would assume that NaN and infinity never occur.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does."""
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+def kernel(function: Callable[..., Any], *, exact: bool = False) -> Any:
+    """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
+
+    Its arithmetic may be reordered, unless it is `exact`.
+    """
+    dispatcher = numba.njit(
+        nogil=True,
+        fastmath=False if exact else _FAST_MATH,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+    )(function)
     # With nowhere to write, Numba refuses to make a cache. Each process then compiles afresh.
     with suppress(RuntimeError):
         dispatcher._cache = _Cache(function)
@@ -25,11 +33,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 class _Cache(FunctionCache):
-    """Numba's cache, made to notice edits to inlined code and to load quickly."""
+    """Numba's cache, made to notice edits to inlined code, to load quickly and to be shared."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, _source_digest())
+        stamp = (self._impl.locator.get_source_stamp(), _source_digest())
+        self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first load its whole compiler and SciPy's BLAS, which takes half a second.
@@ -41,6 +50,24 @@ class _Cache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next process time, not this one its result.
             super().save_overload(signature, compiled)
+
+
+class _FilePerSignature:
+    """Numba numbers the files of one index, and two processes at once can take the same number."""
+
+    def __init__(self, folder: str, name: str, stamp: Any) -> None:
+        self._folder, self._name, self._stamp = folder, name, stamp
+
+    def load(self, key: Any) -> Any:
+        return self._index(key).load(key)
+
+    def save(self, key: Any, data: Any) -> None:
+        self._index(key).save(key, data)
+
+    def _index(self, key: Any) -> Any:
+        # The stamp is in the name too: Numba writes a fresh index before the code it points to.
+        digest = hashlib.sha256(repr((key, self._stamp, numba.__version__)).encode()).hexdigest()
+        return IndexDataCacheFile(self._folder, f"{self._name}-{digest[:20]}", self._stamp)
 
 
 @cache

@@ -1,9 +1,11 @@
 """One pool of threads for the whole library, safe under nesting, other threads and forks."""
 
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +16,7 @@ Result = TypeVar("Result")
 
 
 class _ThreadState(threading.local):
-    in_task = False
+    limit: int | None = None
 
 
 _state = _ThreadState()
@@ -22,7 +24,19 @@ _state = _ThreadState()
 
 def thread_count() -> int:
     """How many threads the caller may use: 1 inside a task of `map_threads`."""
-    return 1 if _state.in_task else allowed_threads()
+    limit = _state.limit
+    return 1 if limit == 1 else min(allowed_threads(), limit or sys.maxsize)
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Limit what the calling thread starts."""
+    before = _state.limit
+    try:
+        _state.limit = min(threads, before or threads)
+        yield
+    finally:
+        _state.limit = before
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -57,12 +71,9 @@ class _Job(Generic[Item, Result]):
         self._helping: list[threading.Lock] = []
 
     def work(self) -> None:
-        try:
-            _state.in_task = True
+        with at_most(1):
             while (entry := self._take()) is not None:
                 self.results[entry[0]] = self._function(entry[1])
-        finally:
-            _state.in_task = False
 
     def help(self) -> None:
         with (busy := threading.Lock()):

@@ -1,0 +1,238 @@
+"""Entropy, divergences, softmax and losses, against the fastest peer for each case."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.functions_cases import DTYPES, FUNCTIONS, SHAPES, Case, all_cases
+from benchmarks.functions_peers import PEERS, Call
+from benchmarks.harness import duration, median_seconds, print_header, print_row
+from natfit.kernels.threads import map_threads, thread_count
+
+COLUMNS = (
+    "Function",
+    "Shape",
+    "Type",
+    "Axis",
+    "natfit",
+    "Fastest peer",
+    "Its time",
+    "Speed-up",
+    "Over the floor",
+)
+SMALL = 10**5  # Elements. Below this, one thread may be a peer's best.
+
+
+class Result(NamedTuple):
+    case: Case
+    seconds: float
+    floor: float
+    peers: dict[str, float]
+
+    @property
+    def speed_up(self) -> float:
+        return min(self.peers.values(), default=math.nan) / self.seconds
+
+    @property
+    def meets_target(self) -> bool:
+        if self.case.shape == "1x10":
+            return self.speed_up >= 1
+        return self.speed_up >= 1.5 or self.seconds <= 1.25 * self.floor
+
+    def cells(self) -> list[object]:
+        peer = min(self.peers, key=self.peers.__getitem__, default="")
+        theirs = duration(self.peers[peer]) if peer else ""
+        ratios = f"{self.speed_up:.2f}x", f"{self.seconds / self.floor:.2f}x"
+        return [*self.case, duration(self.seconds), peer, theirs, *ratios]
+
+
+def main(argv: list[str]) -> None:
+    options = _parser().parse_args(argv)
+    if options.start_up:
+        return print_start_up()
+    if options.summarise:
+        rows = map(json.loads, options.summarise.read_text().splitlines())
+        return print_summary(
+            list({tuple(row[0]): Result(Case(*row[0]), *row[1:]) for row in rows}.values())
+        )
+    wanted = (options.function, options.shape, options.dtype, options.axis)
+    cases = [it for it in all_cases() if all(a in b for a, b in zip(it, wanted, strict=True))]
+    print_header(*COLUMNS)
+    results = []
+    for case in cases:
+        results.append(measure(case, options.peer, options.budget))
+        print_row(results[-1].cells())
+        if options.record:
+            with options.record.open("a") as file:
+                print(json.dumps(results[-1]), file=file)
+    if options.peer:
+        print_summary(results)
+    return None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="benchmark functions", description=__doc__)
+    for name, choices in (
+        ("function", FUNCTIONS),
+        ("shape", SHAPES),
+        ("dtype", DTYPES),
+        ("peer", PEERS),
+    ):
+        parser.add_argument(f"--{name}", nargs="*", choices=list(choices), default=list(choices))
+    parser.add_argument("--axis", nargs="+", type=int, choices=(-1, 0), default=(-1, 0))
+    parser.add_argument("--budget", type=float, default=0.1, help="seconds for each timing")
+    parser.add_argument("--record", type=Path, help="append the results to this file")
+    parser.add_argument("--summarise", type=Path, help="only summarise a recorded file")
+    parser.add_argument("--start-up", action="store_true", help="only time a fresh process")
+    return parser
+
+
+def measure(case: Case, peers: list[str], budget: float) -> Result:
+    function, inputs = FUNCTIONS[case.function], case.inputs()
+    ours = (
+        partial(function.call, *inputs)
+        if case.axis == -1
+        else partial(function.call, *inputs, axis=0)
+    )
+    expected = _arrays(ours())
+    times: dict[str, float] = {}
+    for peer in sorted(peers, key=list(PEERS).index):
+        call = PEERS[peer](case.function, inputs, case.axis)
+        start = time.perf_counter()
+        answer = call()
+        times[peer] = time.perf_counter() - start
+        _compare(expected[-1], _arrays(answer)[-1], f"{peer} on {case}")
+        del answer
+        # A slow peer that has nothing to compile is not worth repeating.
+        if peer in ("jax.jit", "torch.compile") or times[peer] < max(
+            4 * min(times.values()), budget
+        ):
+            times[peer] = (
+                _best_threads(call, budget)
+                if peer == "torch" and inputs[-1].size < SMALL
+                else _time(call, budget)
+            )
+    return Result(case, _time(ours, budget), _floor(inputs, expected, budget / 2), times)
+
+
+def _time(call: Call, budget: float) -> float:
+    """Calls too short for the clock are timed by the hundred."""
+    time.sleep(0.02)  # The last library's threads may still be spinning.
+    if (seconds := median_seconds(call, budget)) > 2e-5:
+        return seconds
+
+    def hundred() -> None:
+        for _ in range(100):
+            call()
+
+    return median_seconds(hundred, budget / 2) / 100
+
+
+def _best_threads(call: Call, budget: float) -> float:
+    import torch
+
+    threads, with_all = torch.get_num_threads(), _time(call, budget)
+    torch.set_num_threads(1)
+    with_one = _time(call, budget)
+    torch.set_num_threads(threads)
+    return min(with_all, with_one)
+
+
+def _floor(inputs: list[np.ndarray], outputs: list[np.ndarray], budget: float) -> float:
+    """The time to read the inputs and write fresh outputs, on one thread or on all."""
+    sources = [x.reshape(-1).view(np.int32) for x in inputs]
+
+    def traffic(parts: int) -> None:
+        work: list[Callable[[], Any]] = []
+        unread = list(sources)
+        for output in outputs:
+            fresh = np.empty(output.nbytes // 4, np.int32)
+            copied = (
+                unread.pop(0)
+                if unread and unread[0].size == fresh.size
+                else np.broadcast_to(np.int32(1), fresh.shape)
+            )
+            work += [
+                partial(np.copyto, *pair)
+                for pair in zip(_cut(fresh, parts), _cut(copied, parts), strict=True)
+            ]
+        work += [part.max for source in unread for part in _cut(source, parts)]
+        list(map(_run, work)) if parts == 1 else map_threads(_run, work)
+
+    return min(median_seconds(partial(traffic, parts), budget) for parts in {1, thread_count()})
+
+
+def _cut(array: np.ndarray, parts: int) -> list[np.ndarray]:
+    return np.array_split(array, parts) if parts > 1 and array.size >= parts else [array]
+
+
+def _run(call: Call) -> Any:
+    return call()
+
+
+def _arrays(result: Any) -> list[np.ndarray]:
+    return [np.asarray(it) for it in (result if isinstance(result, tuple) else (result,))]
+
+
+def _compare(ours: np.ndarray, theirs: np.ndarray, what: str) -> None:
+    """Guards against timing different sums. It is loose, since peers' long float32 sums drift."""
+    sample = np.linspace(0, ours.size - 1, 1000).astype(int)
+    ours, theirs = ours.flat[sample], theirs.flat[sample]
+    if not np.allclose(theirs, ours, rtol=0.1, atol=1e-4 * np.abs(ours).max()):
+        print(f"{what} disagrees with natfit", file=sys.stderr)
+
+
+def print_summary(results: list[Result]) -> None:
+    print()
+    print_header(
+        "Function", "Cases", "Geometric mean", "Least", "Greatest", "1×10", "Targets missed"
+    )
+    groups = {name: [it for it in results if it.case.function == name] for name in FUNCTIONS}
+    for name, group in (groups | {"All": results}).items():
+        if group:
+            ratios = [it.speed_up for it in group]
+            tiny = min((it.speed_up for it in group if it.case.shape == "1x10"), default=None)
+            figures = (statistics.geometric_mean(ratios), min(ratios), max(ratios), tiny)
+            missed = sum(not it.meets_target for it in group)
+            print_row([name, len(group), *(f"{x:.2f}x" if x else "" for x in figures), missed])
+    if misses := [it for it in results if not it.meets_target]:
+        print("\nCases that miss their target:\n")
+        print_header(*COLUMNS)
+        for result in misses:
+            print_row(result.cells())
+
+
+def print_start_up() -> None:
+    """From starting Python to the first result, with an empty cache and then with a full one."""
+    print_header("First call", "Compiling", "Cached")
+    for call in (
+        "softmax([1.0, 2.0])",
+        "js_divergence([1.0, 2.0], [2.0, 0.0], from_logits=True)",
+        "softmax_jacobian([1.0, 2.0])",
+    ):
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", f"import natfit; natfit.{call}"]
+            start = partial(
+                subprocess.run, command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache}
+            )
+            began = time.perf_counter()
+            start()
+            print_row(
+                [
+                    f"`{call}`",
+                    duration(time.perf_counter() - began),
+                    duration(median_seconds(start, 1)),
+                ]
+            )

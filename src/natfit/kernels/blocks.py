@@ -1,0 +1,61 @@
+"""Kernels for training, on a block of rows. They trust their input.
+
+NumPy arrays take the compiled path. Tensors stay on their device and never wait for it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array
+from natfit.kernels.backend import Backend, Companion, Data, Index, PerRow, Value
+from natfit.kernels.formula import Formula, elementwise, formula
+from natfit.kernels.formulas import losses
+from natfit.kernels.formulas import softmax as formulas
+
+
+def softmax(logits: Array) -> Array:
+    return _run(formulas.softmax, logits)
+
+
+def log_softmax(logits: Array) -> Array:
+    return _run(formulas.log_softmax, logits)
+
+
+def sigmoid(logits: Array) -> Array:
+    return _run(formulas.sigmoid, logits)
+
+
+def softmax_cross_entropy(
+    logits: Array, target: Array, weight: Array = None
+) -> tuple[Array, Array]:
+    """Each row's loss and its gradient s − t, both weighted. `target` is (n,) classes or (n, k)."""
+    return _run(_against_index if target.ndim == 1 else _against_mass, logits, target, weight)
+
+
+def binary_cross_entropy(logits: Array, target: Array, weight: Array = None) -> tuple[Array, Array]:
+    """Each element's loss and its gradient σ − t, both weighted by row."""
+    return _run(_against_probability, logits, target, None if weight is None else weight[:, None])
+
+
+def _run(kernel: Formula, *operands: Array) -> Any:
+    if isinstance(operands[0], np.ndarray):
+        return kernel.run(*operands)
+    return kernel.backend(operands, -1).run(kernel.function, {})
+
+
+@formula
+def _against_index(xp: Backend, logits: Data, target: Index, weight: PerRow) -> Value:
+    value, gradient = losses.weighted(xp, losses.against_index(xp, logits, target), weight)
+    return xp.per_row(value), gradient
+
+
+@formula
+def _against_mass(xp: Backend, logits: Data, target: Companion, weight: PerRow) -> Value:
+    value, gradient = losses.weighted(xp, losses.against_mass(xp, logits, target), weight)
+    return xp.per_row(value), gradient
+
+
+@elementwise
+def _against_probability(xp: Backend, logits: Data, target: Companion, weight: PerRow) -> Value:
+    return losses.weighted(xp, losses.against_probability(xp, logits, target), weight)

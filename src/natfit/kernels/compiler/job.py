@@ -1,0 +1,54 @@
+"""What a kernel is compiled for, and what it is told on each call."""
+
+from enum import Enum
+from typing import Any, NamedTuple
+
+from natfit.kernels.compiler.memory import Spacing
+from natfit.kernels.compiler.program import Recipe
+
+VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
+TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
+PACKED_ELEMENTS = 4096  # The most that one transposed tile holds.
+SLOT_BYTES = 8
+ALL_STAGES = -1
+
+
+class Direction(Enum):
+    ALONG = "a vector is a stretch of one row"
+    ACROSS = "a vector is one column of several rows"
+    PACKED = "as ACROSS, on a transposed copy of a tile of short rows"
+
+
+class Access(NamedTuple):
+    spacing: Spacing
+    piece: int = 1  # How many adjacent columns are transposed at once.
+
+
+class Variant(NamedTuple):
+    """Each variant is one compiled kernel. No size is part of it."""
+
+    recipe: Recipe
+    direction: Direction
+    lanes: int
+    outer_dimensions: int
+    accesses: tuple[tuple[int, Access], ...]  # By the number of the array.
+
+
+class Job(NamedTuple):
+    """The head of an int64 array. The outer sizes follow, then each array's strides in bytes.
+
+    The batch is `rows` long in one dimension, which is cut into tiles, and may have outer ones.
+    """
+
+    slots: Any  # The address of slots that outlive the call, if only one stage is run.
+    stage: Any
+    first_tile: Any
+    last_tile: Any
+    start: Any  # The columns to visit.
+    stop: Any
+    length: Any
+    count: Any
+    rows: Any
+    tile_rows: Any
+    width: Any  # `tile_rows`, rounded up to whole vectors.
+    tiles_per_run: Any

@@ -1,0 +1,186 @@
+"""The frame of every kernel: for each tile of rows, alternate per-row arithmetic with passes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count as naturals
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from natfit.kernels.compiler.graph import BOOLEAN, REDUCTIONS, Node, reachable
+from natfit.kernels.compiler.instructions import INT64
+from natfit.kernels.compiler.job import ALL_STAGES, SLOT_BYTES, TILE_ROWS, Job, Variant
+from natfit.kernels.compiler.memory import BYTES, Memory, Spacing
+from natfit.kernels.compiler.program import Pass, trace
+from natfit.kernels.compiler.tracer import FLOAT64
+
+
+class View(NamedTuple):
+    """An array, or a tile of it."""
+
+    address: Any
+    dtype: np.dtype
+    spacing: Spacing
+    column_stride: Any
+    row_stride: Any
+
+
+class TileWalk:
+    """Emits a kernel. A subclass says how one pass sweeps over one tile."""
+
+    long_rows = True  # Their sums are carried in double precision.
+
+    def __init__(self, builder: Any, variant: Variant, job: Any, addresses: dict[int, Any]) -> None:
+        self.builder = builder
+        self.emit = Memory(builder, variant.lanes)
+        self.program = trace(variant.recipe)
+        self.accesses = dict(variant.accesses)
+        numbers = (self.emit.read(self.emit.offset(job, n, 8), INT64) for n in naturals())
+        self.job = Job(*(next(numbers) for _ in Job._fields))
+        self._outer_sizes = [next(numbers) for _ in range(variant.outer_dimensions)]
+        self._arrays, self._outer_strides = {}, {}
+        for number, access in variant.accesses:
+            dtype, strides = self.program.arrays[number].dtype, (next(numbers), next(numbers))
+            self._arrays[number] = View(addresses[number], dtype, access.spacing, *strides)
+            self._outer_strides[number] = [next(numbers) for _ in self._outer_sizes]
+
+    def kernel(self) -> list[Any]:
+        """Returns whether a row was faulty, then the totals."""
+        emit, builder, passes = self.emit, self.builder, self.program.passes
+        self._faulty = emit.variable(emit.constant(0, BOOLEAN))
+        totals = [emit.variable(emit.constant(0, FLOAT64)) for _ in self.program.totals]
+        with emit.loop(self.job.first_tile, self.job.last_tile) as index:
+            self._locate(index)
+            with self.tile():
+                for stage, trip in enumerate(passes):
+                    with self._in_stage(stage):
+                        self._for_rows(partial(self._prepare, trip))
+                        self.sweep(trip, stage)
+            with self._in_stage(len(passes)):
+                self._conclude(totals)
+        flags = builder.bitcast(builder.load(self._faulty), ir.IntType(emit.lanes))
+        sums = [emit.reduce_lanes("sum", builder.load(total)) for total in totals]
+        return [builder.icmp_unsigned("!=", flags, flags.type(0)), *sums]
+
+    @contextmanager
+    def tile(self) -> Iterator[None]:
+        """Surrounds the passes over one tile."""
+        yield
+
+    def sweep(self, trip: Pass, stage: int) -> None:
+        raise NotImplementedError
+
+    def slot_type(self, node: Node) -> np.dtype:
+        if node.dtype == BOOLEAN:
+            return np.dtype(f"i{np.dtype(self.program.recipe.working).itemsize}")
+        return FLOAT64 if node.op in REDUCTIONS and self.long_rows else node.dtype
+
+    def slot(self, node: Node, row: Any) -> Any:
+        start = self.emit.offset(self._slots, self.program.slots[node] * SLOT_BYTES, self.job.width)
+        return self.emit.offset(start, row, self.slot_type(node).itemsize)
+
+    def read_slots(self, node: Node, row: Any) -> Any:
+        stored = self.slot_type(node)
+        vector = self.emit.read(self.slot(node, row), self.emit.type(stored))
+        return self.emit.cast(vector, stored, node.dtype)
+
+    def _locate(self, index: Any) -> None:
+        """Point `views` at a tile, and set `rows` to its height."""
+        emit, builder, job = self.emit, self.builder, self.job
+        block, outer = index, []
+        if self._outer_sizes:
+            block, rest = (op(index, job.tiles_per_run) for op in (builder.urem, builder.udiv))
+            for size in self._outer_sizes:
+                outer.append(builder.urem(rest, size))
+                rest = builder.udiv(rest, size)
+        first = builder.mul(block, job.tile_rows)
+        self.rows = emit.smaller(job.tile_rows, builder.sub(job.rows, first))
+        self.views = {}
+        for number, array in self._arrays.items():
+            address = emit.offset(array.address, first, array.row_stride)
+            for position, stride in zip(outer, self._outer_strides[number], strict=True):
+                address = emit.offset(address, position, stride)
+            self.views[number] = array._replace(address=address)
+        size = len(self.program.slots) * SLOT_BYTES
+        lasting = emit.offset(
+            builder.inttoptr(job.slots, BYTES), builder.mul(index, job.width), size
+        )
+        self._slots = builder.select(
+            self._is_stage(ALL_STAGES), emit.scratch(size * TILE_ROWS), lasting
+        )
+
+    def _is_stage(self, stage: int) -> Any:
+        return self.builder.icmp_signed("==", self.job.stage, INT64(stage))
+
+    def _in_stage(self, stage: int) -> Any:
+        wanted = self.builder.or_(self._is_stage(ALL_STAGES), self._is_stage(stage))
+        return self.builder.if_then(wanted)
+
+    def _for_rows(self, body: Any) -> None:
+        """Emit `body(row, count, known)` over the tile's rows, a vector of them at a time."""
+        emit = self.emit
+        # Values common to all rows are read once, so that LLVM hoists whatever depends on them.
+        common = {
+            node: emit.load(self.views[number].address, node.dtype, Spacing.REPEATED, None, None)
+            for number, node in self.program.operands.items()
+            if not node.along and self.views[number].spacing is Spacing.REPEATED
+        }
+        emit.for_vectors(0, self.rows, lambda row, count: body(row, count, dict(common)))
+
+    def _row_value(self, root: Node, row: Any, count: Any, known: dict[Node, Any]) -> Any:
+        for node in reachable([root], stop=lambda it: it.op in REDUCTIONS):
+            if node in known:
+                continue
+            if node.op in REDUCTIONS:
+                known[node] = self.read_slots(node, row)
+            elif node.op in ("length", "count"):
+                known[node] = self.emit.splat(getattr(self.job, node.op))
+            elif node.op == "operand":
+                address, dtype, spacing, _, stride = self.views[node.detail]
+                address = self.emit.offset(address, row, stride)
+                known[node] = self.emit.load(address, dtype, spacing, stride, count)
+        return self.emit.evaluate(root, known)
+
+    def _prepare(self, trip: Pass, row: Any, count: Any, known: dict[Node, Any]) -> None:
+        """Fill the slots that a pass reads, and reset those that it adds to."""
+        emit = self.emit
+        for node in trip.inputs:
+            if node.op not in REDUCTIONS:
+                value = self._row_value(node, row, count, known)
+                emit.write(self.slot(node, row), emit.cast(value, node.dtype, self.slot_type(node)))
+        for node in trip.reductions:
+            emit.write(
+                self.slot(node, row), emit.constant(REDUCTIONS[node.op], self.slot_type(node))
+            )
+
+    def _conclude(self, totals: list[Any]) -> None:
+        """Write each row's results. A tile's own subtotals keep the chains of additions short."""
+        emit, builder = self.emit, self.builder
+        subtotals = [emit.variable(emit.constant(0, FLOAT64)) for _ in totals]
+        self._for_rows(partial(self._finish, subtotals))
+        for total, subtotal in zip(totals, subtotals, strict=True):
+            builder.store(builder.fadd(builder.load(total), builder.load(subtotal)), total)
+
+    def _finish(self, totals: list[Any], row: Any, count: Any, known: dict[Node, Any]) -> None:
+        emit, builder, program = self.emit, self.builder, self.program
+
+        def real_lanes(node: Node) -> Any:
+            value = self._row_value(node, row, count, known)
+            return (
+                value
+                if count is None
+                else builder.select(emit.mask(count), value, value.type(None))
+            )
+
+        for total, node in zip(totals, program.totals, strict=True):
+            builder.store(builder.fadd(builder.load(total), real_lanes(node)), total)
+        if program.faulty is not None:
+            faulty = builder.or_(builder.load(self._faulty), real_lanes(program.faulty))
+            builder.store(faulty, self._faulty)
+        for number, node in program.outputs.items():
+            if not node.along:
+                address, dtype, spacing, _, stride = self.views[number]
+                value = self._row_value(node, row, count, known)
+                emit.store(emit.offset(address, row, stride), value, dtype, spacing, stride, count)

@@ -1,0 +1,124 @@
+"""The backend that records a formula, with the elementary functions spelled out."""
+
+import math
+
+import numpy as np
+
+from natfit.kernels.backend import Backend, Value
+from natfit.kernels.compiler.graph import Node, as_node, node
+from natfit.kernels.logarithm import log_ratio
+from natfit.kernels.precision import EPSILONS, LN2, PRECISIONS
+
+INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+
+
+class Tracer(Backend):
+    def __init__(self, working: str, column_type: str = "int32") -> None:
+        self.precision = PRECISIONS[working]
+        self.real = np.dtype(working)
+        self.length = node("length", INT64)
+        self.uniform = 1 / self.length.astype(self.real)
+        self.count = node("count", INT64).astype(self.real)
+        self.faults: list[Node] = []
+        self._integer = np.dtype(f"i{self.real.itemsize}")
+        self._column = node("column", np.dtype(column_type), along=True)
+        self._epsilons: dict[Node, float] = {}
+
+    def operand(self, position: int, stored: str, *, along: bool, index: bool) -> Node:
+        """Read an operand that is `stored` in any type, as a float or as an index."""
+        dtype = np.dtype({"bfloat16": "uint16", "bool": "uint8"}.get(stored, stored))
+        value = node("operand", dtype, detail=position, along=along)
+        if stored == "bfloat16":
+            value = (value.astype(np.int32) << 16).view(np.float32)
+        elif stored == "bool":
+            value = self.where(value == 0, 0.0, 1.0)
+        value = value.astype(INT64 if index else self.real)
+        self._epsilons[value] = EPSILONS.get(stored, 0.0)
+        return value
+
+    def stored_as(self, value: Node, stored: str) -> Node:
+        if stored == "float64":
+            return value.astype(FLOAT64)
+        single = value.astype(np.float32)
+        if stored != "bfloat16":
+            return single.astype(stored)
+        bits = single.view(np.int32)
+        to_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+        return self.where(single == single, to_even, 0x7FC0).astype(np.uint16)
+
+    def where(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        dtype = next((x.dtype for x in (chosen, otherwise) if isinstance(x, Node)), self.real)
+        return node("where", dtype, condition, as_node(chosen, dtype), as_node(otherwise, dtype))
+
+    def fma(self, a: Value, b: Value, c: Value) -> Value:
+        return node("fmuladd", self.real, *(as_node(x, self.real) for x in (a, b, c)))
+
+    def product_error(self, a: Value, b: Value) -> Value:
+        return node("fma", self.real, a, b, -(a * b))
+
+    def exp(self, x: Value) -> Value:
+        """eˣ = 2ⁿ·eʳ with |r| ≤ ½ ln 2."""
+        digits, bias, (ln2_high, ln2_low) = self.precision[:3]
+        # 2ⁿ is built too large and eʳ too small, so that their product underflows gradually.
+        spare = digits + 2
+        x = self.maximum(x, -(bias + spare) * LN2)
+        # Adding this rounds to a whole number, and leaves 2ⁿ's exponent in the lowest bits.
+        rounder = 1.5 * 2**digits + bias + spare
+        rounded = self.fma(x, 1 / LN2, rounder)
+        n = rounded - rounder
+        r = self.fma(n, -ln2_low, self.fma(n, -ln2_high, x))
+        series = [term * 2.0**-spare for term in (1.0, *self.precision.exp)]
+        return self.polynomial(series, r) * self.from_bits(self.bits(rounded) << digits)
+
+    def log(self, x: Value) -> Value:
+        scale = self.where(x < 1, self.precision.lift, 0.125)
+        edge = self.where(x == 0, -math.inf, self.where(x < 0, math.nan, x))
+        return self.where((x > 0) & (x < math.inf), log_ratio(self, x * scale, scale), edge)
+
+    def log1p(self, x: Value) -> Value:
+        return log_ratio(self, 1 + x, as_node(1.0, self.real), x)
+
+    def xlogy(self, p: Value, q: Value) -> Value:
+        lift = as_node(self.precision.lift, self.real)
+        product = p * log_ratio(self, self.fma(q, lift, self.precision.smallest), lift)
+        return product if p is q else self.where((q == 0) & (p > 0), -math.inf, product)
+
+    def bits(self, x: Value) -> Value:
+        return x.view(self._integer)
+
+    def from_bits(self, bits: Value) -> Value:
+        return bits.view(self.real)
+
+    def to_real(self, integer: Value) -> Value:
+        return integer.astype(np.int32).astype(self.real)  # AVX2 cannot convert 64-bit integers.
+
+    def sum(self, x: Value) -> Value:
+        return node("sum", x.dtype, x)
+
+    def max(self, x: Value) -> Value:
+        return node("max", x.dtype, x)
+
+    def min(self, x: Value) -> Value:
+        return node("min", x.dtype, x)
+
+    def one_hot(self, index: Value) -> Value:
+        return self._column == index.astype(self._column.dtype)
+
+    def keep(self, x: Value) -> Value:
+        return node("keep", x.dtype, x)
+
+    def per_row(self, x: Value) -> Value:
+        return x
+
+    def total(self, x: Value, divisor: Value = None) -> Value:
+        wide = x.astype(FLOAT64)
+        if divisor is not None:
+            wide = wide * (1 / divisor.astype(FLOAT64))
+        return node("total", FLOAT64, wide)
+
+    def reject(self, faulty: Value, operand: Value, message: str, shown: Value) -> None:
+        # The kernel only notices a fault. The portable backend then finds and describes it.
+        self.faults.append(faulty)
+
+    def epsilon(self, operand: Value) -> float:
+        return self._epsilons[operand]

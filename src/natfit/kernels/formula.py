@@ -1,0 +1,148 @@
+"""A formula, and the one place that chooses how it is run."""
+
+import inspect
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array
+from natfit.kernels.backend import Role
+from natfit.kernels.compiler.entry import converts_float16
+from natfit.kernels.compiler.plan import Plan
+from natfit.kernels.compiler.program import Recipe, trace
+from natfit.kernels.inputs import as_arrays, is_tensor
+from natfit.kernels.operands import Frame, Parameter, check_out, frame_of, type_name
+from natfit.kernels.portable import Portable
+
+Operands = tuple[Any, ...]
+Options = dict[str, Any]
+
+_PLANS_KEPT = 256
+_layout = attrgetter("shape", "strides", "dtype")
+
+
+class Formula:
+    """A function of a backend, of operands annotated with their roles, and of keyword options.
+
+    An operand that is None is left out of the kernel. Several results come back as a tuple.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, elementwise: bool) -> None:
+        self.function = function
+        self.elementwise = elementwise
+        self.parameters = tuple(
+            Parameter(it.name, it.annotation.__metadata__[0])
+            for it in list(inspect.signature(function).parameters.values())[1:]
+            if it.kind is not it.KEYWORD_ONLY
+        )
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def run(self, *operands: Any, axis: int = -1, **options: Any) -> Any:
+        """Compiled for arrays in main memory, portable elsewhere, and differentiable on tensors."""
+        key: tuple[Any, ...] = (axis, *options.values())
+        for operand in operands:
+            if operand is not None and type(operand) is not np.ndarray:
+                return self._run_anything(operands, axis, options)
+            key += (None,) if operand is None else _layout(operand)
+        plan = self._plans.get(key)
+        if plan is None:
+            return self._run_anything(operands, axis, options)
+        results = plan.run(operands)
+        # A kernel only notices a bad row. The portable backend finds it and raises the error.
+        return self.portable(operands, axis, options) if results is None else results
+
+    def map(self, operand: Any, axis: int = -1, out: Any = None) -> Any:
+        """`run`, for a formula with no checks that turns one array into another like it."""
+        if out is not None:
+            return self._map_into(operand, axis, out)
+        if type(operand) is np.ndarray:
+            plan = self._plans.get((axis, operand.shape, operand.strides, operand.dtype))
+            if plan is not None:
+                result = plan.allocate()
+                plan.launch((operand,), (result,))
+                return result
+        return self.run(operand, axis=axis)
+
+    def portable(self, operands: Operands, axis: int, options: Options) -> Any:
+        """Run as plain array code, and raise ValueError for a bad row."""
+        with np.errstate(all="ignore"):
+            backend = self.backend(operands, axis)
+            results = backend.run(self.function, options)
+        backend.raise_faults()
+        return results
+
+    def backend(self, operands: Operands, axis: int) -> Portable:
+        return Portable(self.parameters, operands, self.frame(operands, axis))
+
+    def _run_anything(self, values: Operands, axis: int, options: Options) -> Any:
+        operands = self._as_arrays(values)
+        if is_tensor(operands[0]):
+            from natfit.kernels import tensors
+
+            return tensors.run(self, operands, axis, options)
+        plan = self._plan(operands, axis, options)
+        results = None if plan is None else plan.run(operands)
+        return self.portable(operands, axis, options) if results is None else results
+
+    def _map_into(self, value: Any, axis: int, out: Array) -> Array:
+        (operand,) = self._as_arrays((value,))
+        check_out(out, operand, self.frame((operand,), axis).result)
+        plan = None if is_tensor(out) else self._plan((operand,), axis, {}, out)
+        if plan is None:
+            out[...] = self.run(operand, axis=axis)
+            return out
+        in_place = operand.ctypes.data == out.ctypes.data and _layout(operand) == _layout(out)
+        if not in_place and np.may_share_memory(operand, out):
+            return self._map_into(operand.copy(), axis, out)
+        plan.launch((operand,), (out,))
+        return out
+
+    def _as_arrays(self, values: Operands) -> Operands:
+        named = {it.name: value for it, value in zip(self.parameters, values, strict=True)}
+        for name, role in self.parameters:
+            if role is Role.DATA and named[name] is None:
+                raise TypeError(f"{name} must hold real numbers, not None")
+        return tuple(as_arrays(**named))
+
+    def frame(self, operands: Operands, axis: int) -> Frame:
+        return frame_of(self.parameters, operands, axis, self.elementwise)
+
+    def _plan(
+        self, operands: Operands, axis: int, options: Options, out: Array = None
+    ) -> Plan | None:
+        """The plan for arrays laid out like these, or None if no kernel can take them."""
+        arrays = operands if out is None else (*operands, out)
+        layouts = (part for x in arrays for part in ((None,) if x is None else _layout(x)))
+        key = (axis, *options.values(), *layouts)
+        if (plan := self._plans.get(key)) is not None:
+            return plan
+        frame = self.frame(operands, axis)
+        stored = tuple(None if x is None else type_name(x) for x in operands)
+        if "float16" in stored and not converts_float16():
+            return None
+        recipe = Recipe(
+            self.function,
+            self.parameters,
+            tuple(options.items()),
+            stored,
+            self.elementwise,
+            frame.working,
+            frame.result,
+            column_type="int32" if frame.length < 2**31 else "int64",
+        )
+        if len(self._plans) >= _PLANS_KEPT:
+            self._plans.clear()
+        plan = self._plans[key] = Plan(trace(recipe), frame, operands, out)
+        return plan
+
+
+def formula(function: Callable[..., Any]) -> Formula:
+    """A formula on the rows that lie along one axis."""
+    return Formula(function, elementwise=False)
+
+
+def elementwise(function: Callable[..., Any]) -> Formula:
+    """A formula for which each element is a row of its own."""
+    return Formula(function, elementwise=True)

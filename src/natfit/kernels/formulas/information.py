@@ -1,0 +1,111 @@
+"""Entropy and the divergences, from probabilities. Each divides its operands by their sums."""
+
+import math
+from typing import NamedTuple
+
+from natfit.kernels.backend import Backend, Data, PerRow, Value
+from natfit.kernels.formula import elementwise, formula
+from natfit.kernels.formulas.checks import checked_sum
+from natfit.kernels.logarithm import divergence
+from natfit.kernels.precision import LN2
+
+
+class Pair(NamedTuple):
+    """Two distributions, each scaled to sum to `level`, which keeps them clear of underflow."""
+
+    p: Value
+    q: Value
+    difference: Value  # p − q, to more digits than subtracting them would give.
+    level: Value
+
+
+@elementwise
+def surprisal(xp: Backend, p: Data, unit: PerRow) -> Value:
+    xp.reject(p < 0, p, "is {:.6g}, but a probability cannot be negative", p)
+    return in_units(xp, 0.0 - xp.log(p), unit)
+
+
+@formula
+def entropy(xp: Backend, p: Data, unit: PerRow, *, normalize: bool) -> Value:
+    scaled = p / checked_sum(xp, p, True) if normalize else p
+    nats, total, _ = _cross_entropy(xp, scaled, scaled)
+    if not normalize:
+        checked_sum(xp, p, False, total)
+    return in_units(xp, nats, unit)
+
+
+@formula
+def cross_entropy(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: bool) -> Value:
+    scaled = [x / checked_sum(xp, x, True) if normalize else x for x in (p, q)]
+    nats, p_total, q_total = _cross_entropy(xp, *scaled)
+    if not normalize:
+        checked_sum(xp, p, False, p_total)
+        checked_sum(xp, q, False, q_total)
+    return in_units(xp, nats, unit)
+
+
+@formula
+def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: bool) -> Value:
+    pair = _pair(xp, p, q, normalize)
+    terms = divergence(xp, _floored(xp, pair.p), _floored(xp, pair.q), pair.difference)
+    terms = xp.where((q == 0) & (p > 0), math.inf, terms)
+    nats = without_mismatch(xp, xp.sum(terms) / pair.level, xp.sum(pair.difference) / pair.level)
+    return in_units(xp, nats, unit)
+
+
+@formula
+def js_divergence(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: bool) -> Value:
+    return in_units(xp, jensen_shannon(xp, _pair(xp, p, q, normalize)), unit)
+
+
+def jensen_shannon(xp: Backend, pair: Pair) -> Value:
+    p, q, half = _floored(xp, pair.p), _floored(xp, pair.q), 0.5 * pair.difference
+    middle = 0.5 * (p + q)
+    terms = divergence(xp, p, middle, half) + divergence(xp, q, middle, -half)
+    nats = without_mismatch(xp, 0.5 * xp.sum(terms) / pair.level, xp.sum(half) / pair.level)
+    return xp.minimum(nats, LN2)
+
+
+def without_mismatch(xp: Backend, summed: Value, mismatch: Value) -> Value:
+    """Rounding leaves two rows' sums a `mismatch` apart, which adds half its square to `summed`."""
+    nats = summed - 0.5 * mismatch * mismatch
+    return xp.where(nats < 16 * xp.precision.epsilon * summed, 0.0, nats)
+
+
+def in_units(xp: Backend, nats: Value, unit: Value) -> Value:
+    return xp.per_row(nats if unit is None else nats * unit)
+
+
+def _cross_entropy(xp: Backend, p: Value, q: Value) -> tuple[Value, Value, Value]:
+    """H(p, q) and the two sums, in one pass over rows that sum to nearly 1.
+
+    The log of a q close to 1 is decided by the small entries beside it, so it is taken from them.
+    """
+    likely = q > 0.75
+    p_likely, q_likely = (xp.sum(xp.where(likely, x, 0.0)) for x in (p, q))
+    p_rest, q_rest = (xp.sum(xp.where(likely, 0.0, x)) for x in (p, q))
+    p_total, q_total = p_likely + p_rest, q_likely + q_rest
+    head = p_likely * xp.log1p(q_rest / xp.maximum(q_likely, 0.75))
+    tail = p_rest * _log_near_one(xp, q_total) - xp.sum(xp.where(likely, 0.0, xp.xlogy(p, q)))
+    return (head + tail) / p_total, p_total, q_total
+
+
+def _log_near_one(xp: Backend, x: Value) -> Value:
+    s = (x - 1) / (x + 1)
+    return s * xp.fma(s * s, xp.polynomial(xp.precision.atanh, s * s), 2.0)
+
+
+def _pair(xp: Backend, p: Value, q: Value, normalize: bool) -> Pair:
+    p_total, q_total = checked_sum(xp, p, normalize), checked_sum(xp, q, normalize)
+    level = lift = xp.precision.lift
+    if normalize:  # The factors below must not overflow.
+        level = lift * xp.minimum(lift * xp.minimum(p_total, q_total), 1.0)
+    p_factor, q_factor = level / p_total, level / q_total
+    lost = xp.product_error(p, p_factor) - xp.product_error(q, q_factor)
+    p, q = p * p_factor, q * q_factor
+    return Pair(p, q, p - q + lost, level)
+
+
+def _floored(xp: Backend, lifted: Value) -> Value:
+    """Zero raised to where it has a logarithm, but still below any probability that was lifted."""
+    return xp.maximum(lifted, xp.precision.smallest / xp.precision.epsilon)

@@ -1,0 +1,67 @@
+"""Softmax and its relatives."""
+
+import math
+
+from natfit.kernels.backend import Backend, Companion, Data, Value
+from natfit.kernels.formula import elementwise, formula
+from natfit.kernels.formulas.checks import reject_negative
+
+
+class Logits:
+    """A row of logits, measured from its largest."""
+
+    def __init__(self, xp: Backend, logits: Value) -> None:
+        self._xp = xp
+        self.top = xp.max(logits)
+        self.is_top = logits == self.top
+        self.shifted = self.shift(logits)
+        self.powers = xp.exp(self.shifted)
+
+    def shift(self, logits: Value) -> Value:
+        """Not plain subtraction, so that +inf logits are level with each other."""
+        return self._xp.where(logits == self.top, 0.0, logits - self.top)
+
+    def rest(self) -> Value:
+        """Σ powers − 1. The 1 is never added, so it cannot swamp a tiny tail."""
+        xp = self._xp
+        ties = xp.sum(xp.where(self.is_top, 1.0, 0.0))
+        return xp.sum(xp.where(self.is_top, 0.0, self.powers)) + (ties - 1)
+
+    def if_defined(self, value: Value) -> Value:
+        """NaN where every class is masked, since such a row is no distribution."""
+        return self._xp.where(self.top == -math.inf, math.nan, value)
+
+
+@formula
+def softmax(xp: Backend, a: Data) -> Value:
+    row = Logits(xp, a)
+    powers = xp.keep(row.powers)
+    return powers * row.if_defined(1 / xp.sum(powers))
+
+
+@formula
+def log_softmax(xp: Backend, a: Data) -> Value:
+    row = Logits(xp, a)
+    return row.shifted - row.if_defined(xp.log1p(row.rest()))
+
+
+@formula
+def logsumexp(xp: Backend, a: Data) -> Value:
+    row = Logits(xp, a)
+    return xp.per_row(row.top + xp.log1p(xp.maximum(row.rest(), 0.0)))
+
+
+@formula
+def weighted_logsumexp(xp: Backend, a: Data, weights: Companion) -> Value:
+    reject_negative(xp, weights)
+    row = Logits(xp, xp.where(weights == 0, -math.inf, a))
+    head = xp.sum(xp.where(row.is_top, weights, 0.0))
+    tail = xp.sum(xp.where(row.is_top, 0.0, weights * row.powers))
+    near_one = (head >= 1) & (head + tail < 2)
+    return xp.per_row(row.top + xp.where(near_one, xp.log1p(head - 1 + tail), xp.log(head + tail)))
+
+
+@elementwise
+def sigmoid(xp: Backend, a: Data) -> Value:
+    tail = xp.exp(-abs(a))
+    return xp.where(a > 0, 1.0, tail) / (1 + tail)

@@ -1,0 +1,155 @@
+"""Formulas run as plain array code, wherever the arrays live."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from natfit.arrays import Array, namespace, to_numpy
+from natfit.kernels.backend import Backend, Role, Value
+from natfit.kernels.operands import Frame, Parameter, place, type_name
+from natfit.kernels.precision import EPSILONS, PRECISIONS
+
+
+class _Check(NamedTuple):
+    faulty: Array
+    name: str
+    message: str
+    shown: Array
+
+
+class Portable(Backend):
+    """Only `raise_faults` waits for the device, so `torch.compile` can fuse all the rest."""
+
+    def __init__(self, parameters: Sequence[Parameter], operands: Sequence[Array], frame: Frame):
+        self.precision = PRECISIONS[frame.working]
+        self.length, self.uniform = frame.length, 1 / max(frame.length, 1)
+        self._frame = frame
+        self._xp = xp = namespace(operands[0])
+        self._device = operands[0].device
+        self._real = getattr(xp, frame.working)
+        self._integer = xp.int32 if frame.working == "float32" else xp.int64
+        self._given = list(zip(parameters, operands, strict=True))
+        self._operands = [None if x is None else self._align(it, x) for it, x in self._given]
+        self._checks: list[_Check] = []
+        self.count = self._array(math.prod(frame.batch))
+
+    def run(self, function: Callable[..., Any], options: dict[str, Any]) -> Any:
+        results = function(self, *self._operands, **options)
+        return (
+            tuple(map(self._result, results))
+            if isinstance(results, tuple)
+            else self._result(results)
+        )
+
+    def any_fault(self) -> Array | None:
+        """A boolean that is still on the device, or None if there was nothing to check."""
+        found = [self._xp.any(check.faulty) for check in self._checks]
+        return self._xp.any(self._xp.stack(found)) if found else None
+
+    def raise_faults(self) -> None:
+        if not self.any_fault():
+            return
+        check = next(check for check in self._checks if self._xp.any(check.faulty))
+        found = (to_numpy(self.per_row(x)) for x in (check.faulty, check.shown))
+        faulty, shown = np.broadcast_arrays(*found)
+        first = tuple(map(int, np.argwhere(faulty)[0]))
+        noun = "entry" if self._frame.axis is None else "row"
+        complaint = check.message.format(shown[first].item())
+        raise ValueError(f"{place(noun, first, check.name)} {complaint}")
+
+    def where(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        return self._xp.where(condition, self._array(chosen), self._array(otherwise))
+
+    def fma(self, a: Value, b: Value, c: Value) -> Value:
+        return a * b + c
+
+    def product_error(self, a: Value, b: Value) -> Value:
+        # Dekker's method: halves of the digits multiply without rounding.
+        mask = -(1 << (self.precision.digits + 2) // 2)
+        a_high, b_high = (self.from_bits(self.bits(x) & mask) for x in (a, b))
+        a_low, b_low = a - a_high, b - b_high
+        return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
+
+    def exp(self, x: Value) -> Value:
+        return self._xp.exp(x)
+
+    def log(self, x: Value) -> Value:
+        return self._xp.log(x)
+
+    def log1p(self, x: Value) -> Value:
+        return self._xp.log1p(x)
+
+    def xlogy(self, p: Value, q: Value) -> Value:
+        return p * self.log(self.where(p == 0, 1.0, q))
+
+    def bits(self, x: Value) -> Value:
+        return self._array(x).view(self._integer)
+
+    def from_bits(self, bits: Value) -> Value:
+        return bits.view(self._real)
+
+    def to_real(self, integer: Value) -> Value:
+        return self._xp.astype(integer, self._real)
+
+    def sum(self, x: Value) -> Value:
+        return self._xp.sum(self._whole(x), axis=self._frame.axis, keepdims=True)
+
+    def max(self, x: Value) -> Value:
+        if self.length == 0:
+            return self.sum(x) - math.inf
+        return self._xp.max(x, axis=self._frame.axis, keepdims=True)
+
+    def min(self, x: Value) -> Value:
+        if self.length == 0:
+            return self.sum(x) + math.inf
+        return self._xp.min(x, axis=self._frame.axis, keepdims=True)
+
+    def one_hot(self, index: Value) -> Value:
+        shape = tuple(self.length if axis == self._frame.axis else 1 for axis in range(index.ndim))
+        return index == self._xp.reshape(self._xp.arange(self.length, device=self._device), shape)
+
+    def keep(self, x: Value) -> Value:
+        return x
+
+    def per_row(self, x: Value) -> Value:
+        return x if self._frame.axis is None else self._xp.squeeze(x, axis=self._frame.axis)
+
+    def total(self, x: Value, divisor: Value = None) -> Value:
+        total = self._xp.sum(x)
+        return total if divisor is None else total / self._xp.reshape(divisor, ())
+
+    def reject(self, faulty: Value, operand: Value, message: str, shown: Value) -> None:
+        self._checks.append(_Check(faulty, self._origin(operand)[0].name, message, shown))
+
+    def epsilon(self, operand: Value) -> float:
+        return EPSILONS.get(type_name(self._origin(operand)[1]), 0.0)
+
+    def _result(self, value: Array) -> Array:
+        dtype = getattr(self._xp, self._frame.result, self._real)  # NumPy has no bfloat16.
+        return self._xp.astype(value, dtype, copy=False)[()]
+
+    def _origin(self, operand: Array) -> tuple[Parameter, Array]:
+        return next(it for it, x in zip(self._given, self._operands, strict=True) if x is operand)
+
+    def _array(self, value: Value) -> Array:
+        if isinstance(value, int | float):
+            return self._xp.full((), value, dtype=self._real, device=self._device)
+        return value
+
+    def _whole(self, x: Array) -> Array:
+        """`x` with its rows at full length, if they were to be broadcast."""
+        shape = [self.length if axis == self._frame.axis else n for axis, n in enumerate(x.shape)]
+        return self._xp.broadcast_to(x, tuple(shape))
+
+    def _align(self, parameter: Parameter, operand: Array) -> Array:
+        """`operand` in the working type, with a dimension for each of the frame's."""
+        xp, axis = self._xp, self._frame.axis
+        if xp is np and type_name(operand) == "bfloat16":
+            operand = (operand.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+        dtype = xp.int64 if parameter.role is Role.INDEX else self._real
+        shape = [1] * (len(self._frame.shape) - operand.ndim) + list(operand.shape)
+        if axis is not None and not parameter.runs_along:
+            shape = [*shape[1 : axis + 1], 1, *shape[axis + 1 :]]
+        return xp.reshape(xp.astype(operand, dtype, copy=False), tuple(shape))

@@ -1,0 +1,87 @@
+"""The log loss of predicted probabilities, against labels of any type."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, to_numpy
+from natfit.kernels.formulas import losses as formulas
+from natfit.kernels.inputs import as_arrays, is_tensor
+from natfit.measures.weights import weight_and_divisor
+
+
+def log_loss(
+    y_true: Any,
+    proba: Array,
+    labels: Sequence[Any] | None = None,
+    *,
+    sample_weight: Array = None,
+    clip: float | None = None,
+    normalize: bool = False,
+    reduction: str = "mean",
+) -> Array:
+    """−log of the probability given to the true label.
+
+    `labels` names the columns of `proba`, in order. Without it, integers are column indices, and
+    other labels take the columns in sorted order. A 1-D `proba` is P(second class). Probabilities
+    are taken as they are, unless `clip` gives the least that one may count for.
+
+    >>> print(f"{log_loss(['yes', 'no'], [[0.9, 0.1], [0.2, 0.8]], ['yes', 'no']):.4f}")
+    0.1643
+    """
+    if clip is not None and not 0 < clip < 1:
+        raise ValueError(f"clip must lie between 0 and 1, but is {clip}")
+    (proba,) = as_arrays(proba=proba)
+    if proba.ndim not in (1, 2):
+        raise ValueError(
+            f"proba must have one or two dimensions, but has shape {tuple(proba.shape)}"
+        )
+    y_true = y_true if is_tensor(y_true) else np.asarray(y_true)
+    if y_true.shape != proba.shape[:1]:
+        raise ValueError(f"y_true has shape {tuple(y_true.shape)}, but proba has {len(proba)} rows")
+    columns = _columns(y_true, labels, 2 if proba.ndim == 1 else proba.shape[1])
+    proba, columns, weight = as_arrays(proba=proba, y_true=columns, sample_weight=sample_weight)
+    weight, divisor = weight_and_divisor(weight, columns.shape, reduction)
+    operands = (proba, columns, weight, divisor, None if clip is None else -math.log(clip))
+    if proba.ndim == 1:
+        return formulas.binary_log_loss.run(*operands, reduction=reduction)
+    return formulas.log_loss.run(*operands, reduction=reduction, normalize=normalize)
+
+
+def _columns(y_true: Array, labels: Sequence[Any] | None, count: int) -> Array:
+    """The column of each row's label."""
+    if labels is None and (
+        not y_true.is_floating_point() if is_tensor(y_true) else y_true.dtype.kind in "biu"
+    ):
+        return y_true
+    seen, rows = _distinct(to_numpy(y_true))
+    if labels is None:
+        if len(seen) != count and len(rows):
+            raise ValueError(
+                f"y_true has {len(seen)} different labels, but proba is for {count} classes; "
+                "pass labels= to name the columns"
+            )
+        return rows
+    names = to_numpy(labels).tolist() if hasattr(labels, "dtype") else list(labels)
+    column_of = {label: column for column, label in enumerate(names)}
+    if not len(names) == len(column_of) == count:
+        raise ValueError(f"labels must name each of proba's {count} classes once, but is {names}")
+    columns = np.array([column_of.get(label, -1) for label in seen], dtype=np.int64)[rows]
+    if (columns < 0).any():
+        row = int(np.argmax(columns < 0))
+        raise ValueError(f"row {row} of y_true is {seen[rows[row]]!r}, which is not in labels")
+    return columns
+
+
+def _distinct(y_true: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The sorted labels, and each row's place among them."""
+    try:
+        missing = y_true != y_true
+        seen, rows = np.unique(y_true, return_inverse=True)
+    except TypeError:
+        raise ValueError("y_true has missing labels, or labels of several types") from None
+    if missing.any():
+        raise ValueError(f"row {int(np.argmax(missing))} of y_true is missing")
+    return seen.tolist(), rows

@@ -1,0 +1,62 @@
+"""Softmax and its relatives.
+
+A −inf logit is a masked class, and +inf logits share all the mass. NaN spoils its own row only.
+"""
+
+from natfit.arrays import Array, namespace
+from natfit.kernels import jacobian
+from natfit.kernels.formulas import softmax as formulas
+from natfit.kernels.inputs import as_arrays
+from natfit.kernels.operands import check_out, checked_axis
+
+
+def softmax(a: Array, axis: int = -1, *, out: Array = None) -> Array:
+    """exp(a) / Σ exp(a) along `axis`. `out` may be `a` itself.
+
+    >>> softmax([0.0, 0.0, float("-inf")])
+    array([0.5, 0.5, 0. ])
+    """
+    return formulas.softmax.map(a, axis, out)
+
+
+def log_softmax(a: Array, axis: int = -1, *, out: Array = None) -> Array:
+    """a − log Σ exp(a) along `axis`. `out` may be `a` itself.
+
+    >>> log_softmax([50.0, 0.0])
+    array([-1.92874985e-22, -5.00000000e+01])
+    """
+    return formulas.log_softmax.map(a, axis, out)
+
+
+def logsumexp(
+    a: Array, axis: int = -1, *, keepdims: bool = False, weights: Array = None, out: Array = None
+) -> Array:
+    """log Σ weights·exp(a) along `axis`. The weights broadcast, and cannot be negative.
+
+    >>> print(f"{logsumexp([0.0, -50.0]):.4e}")
+    1.9287e-22
+    """
+    if weights is None:
+        result = formulas.logsumexp.run(a, axis=axis)
+    else:
+        result = formulas.weighted_logsumexp.run(a, weights, axis=axis)
+    if keepdims:
+        result = namespace(result).expand_dims(result, axis=axis)
+    if out is None:
+        return result
+    check_out(out, result)
+    out[...] = result
+    return out
+
+
+def softmax_jacobian(a: Array, axis: int = -1) -> Array:
+    """∂sᵢ/∂aⱼ = sᵢ(δᵢⱼ − sⱼ). `axis` is replaced by two axes at the end, for i and j.
+
+    >>> softmax_jacobian([0.0, 0.0])
+    array([[ 0.25, -0.25],
+           [-0.25,  0.25]])
+    """
+    (a,) = as_arrays(a=a)
+    if checked_axis(axis, a.ndim, "a") != a.ndim - 1:
+        a = namespace(a).moveaxis(a, axis, -1)
+    return jacobian.softmax_jacobian(a)
