@@ -1,5 +1,8 @@
 """The array API, through which NumPy and torch run the same lines."""
 
+import dataclasses
+import re
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,3 +26,46 @@ def like(values: Any, model: Array) -> Array:
 def to_numpy(array: Array) -> np.ndarray:
     """`array` in main memory."""
     return array.numpy(force=True) if hasattr(array, "detach") else np.asarray(array)
+
+
+def double(array: Array) -> Array:
+    """`array` in double precision, where it lies."""
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)
+
+
+def identity(size: int, model: Array) -> Array:
+    """An identity matrix in the library, precision and device of `model`."""
+    return namespace(model).eye(size, dtype=model.dtype, device=model.device)
+
+
+def empty_on(device: str, dtype: Any) -> Array:
+    """An empty array that stands for a place to compute: NumPy for "cpu", and otherwise torch.
+
+    "torch" is torch on the CPU, which runs the same lines as a GPU does.
+    """
+    template = np.empty(0, dtype)
+    if device == "cpu":
+        return template
+    if not re.fullmatch(r"torch|cuda(:\d+)?", str(device)):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'torch', not {device!r}")
+    if find_spec("torch") is None:
+        raise ValueError(f"device={device!r} needs torch: install natfit's [torch] extra")
+    import torch
+
+    if device == "torch":
+        return torch.asarray(template)
+    if (torch.device(device).index or 0) >= torch.cuda.device_count():
+        found = torch.cuda.device_count()
+        raise ValueError(f"device={device!r} is not there: torch finds {found} CUDA devices")
+    return torch.asarray(template, device=device)
+
+
+def on_host(value: Any) -> Any:
+    """`value`, with every tensor inside its dataclasses and lists brought to NumPy."""
+    if isinstance(value, list):
+        return [on_host(item) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = dataclasses.fields(value)
+        return type(value)(**{field.name: on_host(getattr(value, field.name)) for field in fields})
+    return to_numpy(value) if hasattr(value, "detach") else value

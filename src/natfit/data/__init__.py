@@ -1,0 +1,1 @@
+"""Where rows live: in memory, on a device or in Dask partitions."""

@@ -1,0 +1,71 @@
+"""A collection that is worked on where it lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Shards(ABC, Generic[Item]):
+    """Items in a fixed order. Functions go to the items, and must not change them."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> "Shards[Result]":
+        """Results that stay beside their items. `each` holds further arguments, one per item."""
+
+    @abstractmethod
+    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+        """Results, brought here. They should be small."""
+
+    def reduce(
+        self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """The results, merged in order."""
+        return reduce(merge, self.gather(function))
+
+    @abstractmethod
+    def pool(
+        self,
+        cut: Callable[[Item, Any], Result],
+        merge: Callable[[list[Result]], Any],
+        picks: Sequence[Any],
+    ) -> "Shards[Any]":
+        """One item, merged from the pieces cut from each item whose pick is not None."""
+
+
+class InMemory(Shards[Item]):
+    def __init__(self, items: Iterable[Item]) -> None:
+        self.items = list(items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> Shards[Result]:
+        return InMemory(function(*arguments) for arguments in zip(self.items, *each, strict=True))
+
+    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+        return [function(item) for item in self.items]
+
+    def pool(
+        self,
+        cut: Callable[[Item, Any], Result],
+        merge: Callable[[list[Result]], Any],
+        picks: Sequence[Any],
+    ) -> Shards[Any]:
+        pairs = zip(self.items, picks, strict=True)
+        return InMemory([merge([cut(item, pick) for item, pick in pairs if pick is not None])])
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two numbers or arrays, or of two tuples or lists of them. None is zero."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, tuple | list):
+        return type(left)(map(add, left, right))
+    return left + right

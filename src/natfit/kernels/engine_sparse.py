@@ -1,0 +1,57 @@
+"""Products with a matrix in compressed sparse row form. Each adds into `out`."""
+
+import numpy as np
+
+from natfit.kernels.jit import kernel
+
+
+@kernel
+def product(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(starts) - 1):
+        if out.shape[1] == 1:
+            total = out[row, 0]
+            for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+                total += values[entry] * matrix[np.uintp(columns[entry]), 0]
+            out[row, 0] = total
+            continue
+        for entry in range(starts[row], starts[row + 1]):
+            value, column = values[entry], np.uintp(columns[entry])
+            for output in range(out.shape[1]):
+                out[row, output] += value * matrix[column, output]
+
+
+@kernel
+def transposed_product(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(starts) - 1):
+        if out.shape[1] == 1:
+            factor = matrix[row, 0]
+            for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+                out[np.uintp(columns[entry]), 0] += values[entry] * factor
+            continue
+        for entry in range(starts[row], starts[row + 1]):
+            value, column = values[entry], np.uintp(columns[entry])
+            for output in range(out.shape[1]):
+                out[column, output] += value * matrix[row, output]
+
+
+@kernel
+def half_grams(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out[:, :, m]` so that it plus its transpose is Xᵀ diag(weights[:, m]) X."""
+    for row in range(len(starts) - 1):
+        for first in range(starts[row], starts[row + 1]):
+            left = np.uintp(columns[first])
+            for second in range(first, starts[row + 1]):
+                right = np.uintp(columns[second])
+                pair = values[first] * values[second] * (0.5 if first == second else 1.0)
+                for gram in range(weights.shape[1]):
+                    out[left, right, gram] += pair * weights[row, gram]

@@ -1,0 +1,1 @@
+"""Layers, likelihoods and the prior: the maths of one batch of rows."""

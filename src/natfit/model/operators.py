@@ -1,0 +1,146 @@
+"""How a layer sees its inputs: as a matrix that can only be multiplied."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from natfit.arrays import Array, like, namespace, to_numpy
+from natfit.kernels import engine_sparse
+
+_PAIRS_AT_ONCE = 1 << 19  # Products of two columns held at a time, so that they stay in cache.
+
+
+@dataclass(slots=True)
+class Dense:
+    """Rows held in a NumPy array or a tensor."""
+
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def entries(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def take(self, rows: Array | slice) -> "Dense":
+        if isinstance(self.values, np.ndarray) and not isinstance(rows, slice):
+            return Dense(self.values.take(rows, axis=0))
+        return Dense(self.values[rows])
+
+    def product(self, matrix: Array) -> Array:
+        return self.values @ matrix
+
+    def transposed_product(self, matrix: Array) -> Array:
+        return self.values.T @ matrix
+
+    def squared(self) -> "Dense":
+        return Dense(self.values * self.values)
+
+    def array(self) -> Array:
+        return self.values
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Xᵀ diag(weights) X."""
+        rows = self.values
+        if weights is not None:
+            rows = rows * namespace(rows).sqrt(weights)[:, None]
+        return rows.T @ rows
+
+    def grams(self, weights: Array) -> Array:
+        """One Gram matrix for each column of `weights`, stacked along the first axis."""
+        xp = namespace(weights)
+        (rows, width), count = self.shape, weights.shape[1]
+        if count < 12 or width > 4 * count:
+            return xp.stack([self.gram(weights[:, column]) for column in range(count)])
+        # Many small matrices come faster from one large product with the pairs of columns.
+        left, right = np.triu_indices(width)
+        step = max(_PAIRS_AT_ONCE // len(left), 256)
+        packed = 0
+        for start in range(0, rows, step):
+            columns = xp.asarray(self.values[start : start + step].T)
+            packed = packed + (columns[left] * columns[right]) @ weights[start : start + step]
+        position = np.empty((width, width), dtype=np.intp)
+        position[left, right] = position[right, left] = np.arange(len(left))
+        return xp.permute_dims(xp.asarray(packed)[position], (2, 0, 1))
+
+
+@dataclass(slots=True)
+class Sparse:
+    """Rows in compressed sparse row form, in main memory, with no column repeated in a row."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    width: int
+
+    @classmethod
+    def from_csr(cls, matrix: Any) -> "Sparse":
+        return cls(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+    @property
+    def entries(self) -> int:
+        return int(self.starts[-1] - self.starts[0])
+
+    def take(self, rows: Array | slice) -> "Sparse":
+        if isinstance(rows, slice):
+            first, last, _ = rows.indices(self.shape[0])
+            starts = self.starts[first : last + 1]
+            span = slice(starts[0], starts[-1])
+            return Sparse(starts - starts[0], self.columns[span], self.values[span], self.width)
+        return Sparse.from_csr(self.csr()[to_numpy(rows)])
+
+    def product(self, matrix: Array) -> Array:
+        if len(matrix) != self.width:
+            raise ValueError(f"cannot multiply {self.width} columns by {len(matrix)} rows")
+        return self._apply(engine_sparse.product, matrix, (self.shape[0],))
+
+    def transposed_product(self, matrix: Array) -> Array:
+        return self._apply(engine_sparse.transposed_product, matrix, (self.width,))
+
+    def squared(self) -> "Sparse":
+        return Sparse(self.starts, self.columns, self.values * self.values, self.width)
+
+    def array(self) -> Array:
+        return self.csr().toarray()
+
+    def gram(self, weights: Array | None = None) -> Array:
+        if weights is None:
+            weights = np.ones(self.shape[0], self.values.dtype)
+        return like(self.grams(weights[:, None])[0], weights)
+
+    def grams(self, weights: Array) -> Array:
+        xp = namespace(weights)
+        # A long sum taken one term at a time needs double precision.
+        precise = xp.astype(weights, xp.float64)
+        half = self._apply(engine_sparse.half_grams, precise, (self.width, self.width))
+        return xp.permute_dims(half, (2, 0, 1)) + xp.permute_dims(half, (2, 1, 0))
+
+    def _apply(self, kernel: Any, matrix: Array, leading: tuple[int, ...]) -> Array:
+        operand = np.ascontiguousarray(to_numpy(matrix))
+        out = np.zeros((*leading, operand.shape[1]), operand.dtype)
+        kernel(self.starts, self.columns, self.values, operand, out)
+        return like(out, matrix)
+
+    def csr(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=self.shape)
+
+
+Operator: TypeAlias = Dense | Sparse
+
+
+def stack(operators: list[Any]) -> Operator:
+    """The rows of operators of one kind, end to end."""
+    if isinstance(operators[0], Dense):
+        return Dense(namespace(operators[0].values).concat([part.values for part in operators]))
+    from scipy.sparse import vstack
+
+    return Sparse.from_csr(vstack([part.csr() for part in operators], format="csr"))

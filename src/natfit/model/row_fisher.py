@@ -1,0 +1,83 @@
+"""Each row's Fisher matrix with respect to the model's outputs, never formed in full."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from natfit.arrays import Array, identity, like, namespace
+from natfit.model.operators import Operator
+
+
+@dataclass(slots=True)
+class IndependentFisher:
+    """Outputs that do not interact: each row's matrix is diagonal."""
+
+    diagonal: Array
+
+    def product(self, vectors: Array) -> Array:
+        return self.diagonal * vectors
+
+    def root_product(self, noise: Array) -> Array:
+        """Turn white noise into errors whose covariance is the Fisher matrix."""
+        return namespace(noise).sqrt(self.diagonal) * noise
+
+    def total(self) -> Array:
+        """The sum of the rows' matrices."""
+        sums = namespace(self.diagonal).sum(self.diagonal, axis=0)
+        return sums * identity(len(sums), sums)
+
+    def through(self, inputs: Operator) -> Array:
+        """A linear layer's Fisher matrix, as the blocks that `assemble` takes."""
+        # Linear models have one output, or Gaussian outputs, whose blocks are all equal.
+        return inputs.grams(self.diagonal[:, :1])
+
+
+@dataclass(slots=True)
+class SoftmaxFisher:
+    """diag(p) − ppᵀ for each row, times the row's weight."""
+
+    probabilities: Array
+    weighted: Array
+
+    @property
+    def diagonal(self) -> Array:
+        return self.weighted * (1 - self.probabilities)
+
+    def product(self, vectors: Array) -> Array:
+        return self.weighted * (vectors - row_sums(self.probabilities * vectors))
+
+    def root_product(self, noise: Array) -> Array:
+        scaled = namespace(noise).sqrt(self.weighted) * noise
+        return scaled - self.probabilities * row_sums(scaled)
+
+    def total(self) -> Array:
+        pairs = self.weighted.T @ self.probabilities
+        diagonal = identity(len(pairs), pairs)
+        pairs = pairs * (1 - diagonal)
+        return diagonal * namespace(pairs).sum(pairs, axis=0) - pairs
+
+    def through(self, inputs: Operator) -> Array:
+        # diag(p) − ppᵀ is the sum over pairs of classes of pᵢpⱼ(eᵢ − eⱼ)(eᵢ − eⱼ)ᵀ. Every term is
+        # positive, so nothing cancels where the model is sure.
+        first, second = np.triu_indices(self.probabilities.shape[1], 1)
+        return inputs.grams((self.weighted.T[first] * self.probabilities.T[second]).T)
+
+
+RowFisher: TypeAlias = IndependentFisher | SoftmaxFisher
+
+
+def assemble(blocks: Array, classes: int) -> Array:
+    """The (class, input, class, input) Fisher array from the blocks of each pair of classes."""
+    xp, width = namespace(blocks), blocks.shape[1]
+    first, second = np.triu_indices(classes, 1)
+    full = xp.zeros((classes, classes, width, width), dtype=blocks.dtype, device=blocks.device)
+    full[first, second] = full[second, first] = -blocks
+    full[np.arange(classes), np.arange(classes)] = -xp.sum(full, axis=1)
+    return xp.permute_dims(full, (0, 2, 1, 3))
+
+
+def row_sums(matrix: Array) -> Array:
+    """Each row's sum, as a column."""
+    # On short rows a matrix product is several times faster than a reduction.
+    return matrix @ like(np.ones((matrix.shape[1], 1)), matrix)
