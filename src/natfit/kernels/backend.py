@@ -15,6 +15,7 @@ from natfit.kernels.precision import Precision
 class Role(Enum):
     DATA = "runs along the rows, and decides the precision of the result"
     COMPANION = "runs along the rows, and may widen the arithmetic but not the result"
+    TARGET = "is a companion that must match the data, not stretch it"
     PER_ROW = "is one number for each row"
     INDEX = "is one column number for each row"
 
@@ -23,6 +24,7 @@ class Role(Enum):
 Value: TypeAlias = Any
 Data: TypeAlias = Annotated[Any, Role.DATA]
 Companion: TypeAlias = Annotated[Any, Role.COMPANION]
+Target: TypeAlias = Annotated[Any, Role.TARGET]
 PerRow: TypeAlias = Annotated[Any, Role.PER_ROW]
 Index: TypeAlias = Annotated[Any, Role.INDEX]
 
@@ -49,7 +51,8 @@ class Backend(ABC):
         """eˣ, for x no larger than half the exponent's bias."""
 
     @abstractmethod
-    def log(self, x: Value) -> Value: ...
+    def log(self, x: Value) -> Value:
+        """For x ≥ 0."""
 
     @abstractmethod
     def log1p(self, x: Value) -> Value:

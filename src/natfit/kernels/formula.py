@@ -6,13 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from natfit.arrays import Array
 from natfit.kernels.backend import Role
 from natfit.kernels.compiler.entry import converts_float16
 from natfit.kernels.compiler.plan import Plan
 from natfit.kernels.compiler.program import Recipe, trace
-from natfit.kernels.inputs import as_arrays, is_tensor
+from natfit.kernels.inputs import as_arrays, as_indices, is_tensor
 from natfit.kernels.operands import Frame, Parameter, check_out, frame_of, type_name
 from natfit.kernels.portable import Portable
 
@@ -41,11 +42,14 @@ class Formula:
 
     def run(self, *operands: Any, axis: int = -1, **options: Any) -> Any:
         """Compiled for arrays in main memory, portable elsewhere, and differentiable on tensors."""
-        key: tuple[Any, ...] = (axis, *options.values())
+        key: tuple[Any, ...] = (axis, *options.values()) if options else (axis,)
         for operand in operands:
-            if operand is not None and type(operand) is not np.ndarray:
+            if operand is None:
+                key += (None,)
+            elif type(operand) is ndarray:
+                key += (operand.shape, operand.strides, operand.dtype)
+            else:
                 return self._run_anything(operands, axis, options)
-            key += (None,) if operand is None else _layout(operand)
         plan = self._plans.get(key)
         if plan is None:
             return self._run_anything(operands, axis, options)
@@ -57,10 +61,10 @@ class Formula:
         """`run`, for a formula with no checks that turns one array into another like it."""
         if out is not None:
             return self._map_into(operand, axis, out)
-        if type(operand) is np.ndarray:
+        if type(operand) is ndarray:
             plan = self._plans.get((axis, operand.shape, operand.strides, operand.dtype))
             if plan is not None:
-                result = plan.allocate()
+                result = plan.allocators[0]()
                 plan.launch((operand,), (result,))
                 return result
         return self.run(operand, axis=axis)
@@ -102,9 +106,10 @@ class Formula:
     def _as_arrays(self, values: Operands) -> Operands:
         named = {it.name: value for it, value in zip(self.parameters, values, strict=True)}
         for name, role in self.parameters:
-            if role is Role.DATA and named[name] is None:
+            if role in (Role.DATA, Role.TARGET, Role.INDEX) and named[name] is None:
                 raise TypeError(f"{name} must hold real numbers, not None")
-        return tuple(as_arrays(**named))
+        arrays = zip(self.parameters, as_arrays(**named), strict=True)
+        return tuple(as_indices(x, name) if role is Role.INDEX else x for (name, role), x in arrays)
 
     def frame(self, operands: Operands, axis: int) -> Frame:
         return frame_of(self.parameters, operands, axis, self.elementwise)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from natfit.arrays import Array
-from natfit.kernels.operands import type_name
+from natfit.arrays import Array, namespace, to_numpy
+from natfit.kernels.operands import is_real, place, type_name
 
 
 def is_tensor(value: Any) -> bool:
@@ -36,6 +36,22 @@ def as_numpy(value: Any, name: str) -> np.ndarray:
     if array.itemsize > 8:
         return array.astype(np.float64)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def as_indices(array: Array, name: str) -> Array:
+    """Whole numbers held as floats, as a table often holds them, become integers."""
+    if not is_real(array):
+        return array
+    xp = namespace(array)
+    whole = (array == xp.round(array)) & xp.isfinite(array)
+    if not xp.all(whole):
+        row = tuple(map(int, np.argwhere(~to_numpy(whole))[0]))
+        value = float(array[row])
+        raise ValueError(
+            f"{place('row', row, name)} is {value:.6g}, which is not the index of a class"
+        )
+    with np.errstate(invalid="ignore"):  # A float too large to cast is out of range either way.
+        return xp.astype(array, xp.int64)
 
 
 def _as_tensor(value: Any, name: str, model: Array) -> Array:

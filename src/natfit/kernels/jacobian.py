@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from natfit.arrays import Array, namespace
-from natfit.kernels.compiler.plan import ranges, task_count
+from natfit.kernels.compiler.geometry import task_count
+from natfit.kernels.compiler.launch import ranges
 from natfit.kernels.formulas.softmax import softmax
 from natfit.kernels.jit import kernel
 from natfit.kernels.threads import map_threads
@@ -38,7 +39,7 @@ def _compiled(logits: np.ndarray) -> np.ndarray:
         (first, last), (top, bottom) = part
         _fill(np.ascontiguousarray(softmax.map(rows[first:last])), out[first:last], top, bottom)
 
-    if (tasks := task_count(out.size)) == 1:
+    if (tasks := task_count(out.size // 16)) == 1:
         fill(((0, count), (0, length)))
     else:
         bands = ranges(length, max(tasks // count, 1))

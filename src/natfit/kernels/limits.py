@@ -11,11 +11,18 @@ import threadpoolctl
 _VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def allowed_threads() -> int:
-    """The tightest of the affinity mask, the CPU quota, the environment and threadpoolctl."""
-    return min(_default_threads(), _Controller.limit or _default_threads())
+def allowed_threads(*, fresh: bool = True) -> int:
+    """The tightest of the affinity mask, the CPU quota, the environment and threadpoolctl.
+
+    Asking the system takes microseconds. Unless `fresh`, its last answer stands.
+    """
+    if fresh:
+        _default_threads.cache_clear()
+    default, limit = _default_threads(), _Controller.limit
+    return default if limit is None or default < limit else limit
 
 
+@cache
 def _default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # OpenMP takes a list, one number for each level of nesting.

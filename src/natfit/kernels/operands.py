@@ -19,7 +19,7 @@ class Parameter(NamedTuple):
 
     @property
     def runs_along(self) -> bool:
-        return self.role in (Role.DATA, Role.COMPANION)
+        return self.role in (Role.DATA, Role.COMPANION, Role.TARGET)
 
 
 class Frame(NamedTuple):
@@ -45,16 +45,17 @@ def frame_of(
     """Raises ValueError unless every operand broadcasts to its place."""
     given = [(it, x) for it, x in zip(parameters, operands, strict=True) if x is not None]
     along = [(it, x) for it, x in given if it.runs_along]
-    shape = _common_shape(along)
+    shape = _common_shape([(it, x) for it, x in along if it.role is not Role.TARGET])
     along_axis = None if elementwise else checked_axis(axis, len(shape), given[0][0].name)
     result = _widest([x for it, x in given if it.role is Role.DATA]) or "float64"
     wide = "float64" in (result, _widest([x for _, x in along]))
     frame = Frame(shape, along_axis, "float64" if wide else "float32", result)
     for parameter, operand in given:
-        if not parameter.runs_along and _broadcast(operand.shape, frame.batch) != frame.batch:
+        if not _fits(parameter.role, tuple(operand.shape), frame):
+            wanted = shape if parameter.runs_along else frame.batch
             raise ValueError(
                 f"{parameter.name} has shape {tuple(operand.shape)}, "
-                f"which does not broadcast to the shape of the batch, {frame.batch}"
+                f"but {given[0][0].name} has shape {shape}, which calls for {wanted}"
             )
     return frame
 
@@ -105,8 +106,24 @@ def place(noun: str, index: tuple[int, ...], name: str) -> str:
     return f"{noun} {index[0] if len(index) == 1 else index} of {name}" if index else name
 
 
+def stretches_to(shape: Sequence[int], full: tuple[int, ...]) -> bool:
+    return _broadcast(shape, full) == full
+
+
 def without(values: tuple[Any, ...], position: int) -> tuple[Any, ...]:
     return values[:position] + values[position + 1 :]
+
+
+def _fits(role: Role, shape: tuple[int, ...], frame: Frame) -> bool:
+    if role is Role.INDEX:
+        return shape == frame.batch
+    if role is Role.TARGET:
+        # Comparing (n, 1) with (n,) would broadcast to (n, n), and give a plausible, wrong loss.
+        whole_rows = frame.axis is None or (
+            len(shape) == len(frame.shape) and shape[frame.axis] == frame.length
+        )
+        return whole_rows and stretches_to(shape, frame.shape)
+    return role is not Role.PER_ROW or stretches_to(shape, frame.batch)
 
 
 def _widest(arrays: list[Array]) -> str | None:

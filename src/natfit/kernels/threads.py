@@ -1,7 +1,6 @@
 """One pool of threads for the whole library, safe under nesting, other threads and forks."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,10 +21,12 @@ class _ThreadState(threading.local):
 _state = _ThreadState()
 
 
-def thread_count() -> int:
+def thread_count(*, fresh: bool = True) -> int:
     """How many threads the caller may use: 1 inside a task of `map_threads`."""
     limit = _state.limit
-    return 1 if limit == 1 else min(allowed_threads(), limit or sys.maxsize)
+    if limit is None:
+        return allowed_threads(fresh=fresh)
+    return 1 if limit == 1 else min(allowed_threads(fresh=fresh), limit)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ import numpy as np
 from natfit.arrays import Array, to_numpy
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, is_tensor
-from natfit.measures.weights import weight_and_divisor
+from natfit.kernels.operands import type_name
+from natfit.measures.weights import divisor, lined_up
 
 
 def log_loss(
@@ -33,28 +34,34 @@ def log_loss(
     """
     if clip is not None and not 0 < clip < 1:
         raise ValueError(f"clip must lie between 0 and 1, but is {clip}")
-    (proba,) = as_arrays(proba=proba)
+    if type(proba) is not np.ndarray:
+        (proba,) = as_arrays(proba=proba)
     if proba.ndim not in (1, 2):
         raise ValueError(
             f"proba must have one or two dimensions, but has shape {tuple(proba.shape)}"
         )
-    y_true = y_true if is_tensor(y_true) else np.asarray(y_true)
-    if y_true.shape != proba.shape[:1]:
-        raise ValueError(f"y_true has shape {tuple(y_true.shape)}, but proba has {len(proba)} rows")
-    columns = _columns(y_true, labels, 2 if proba.ndim == 1 else proba.shape[1])
-    proba, columns, weight = as_arrays(proba=proba, y_true=columns, sample_weight=sample_weight)
-    weight, divisor = weight_and_divisor(weight, columns.shape, reduction)
-    operands = (proba, columns, weight, divisor, None if clip is None else -math.log(clip))
+    if labels is not None or type(y_true) is not np.ndarray or y_true.dtype.kind not in "biu":
+        y_true = _columns(y_true, labels, 2 if proba.ndim == 1 else proba.shape[1])
+    total, ceiling = None, None if clip is None else -math.log(clip)
+    if sample_weight is not None:
+        proba, weight = as_arrays(proba=proba, sample_weight=sample_weight)
+        sample_weight = lined_up(weight, (len(proba),))
+        total = divisor(sample_weight, (len(proba),), reduction)
     if proba.ndim == 1:
-        return formulas.binary_log_loss.run(*operands, reduction=reduction)
-    return formulas.log_loss.run(*operands, reduction=reduction, normalize=normalize)
+        return formulas.binary_log_loss.run(
+            proba, y_true, sample_weight, total, ceiling, reduction=reduction
+        )
+    return formulas.log_loss.run(
+        proba, y_true, sample_weight, total, ceiling, reduction=reduction, normalize=normalize
+    )
 
 
-def _columns(y_true: Array, labels: Sequence[Any] | None, count: int) -> Array:
+def _columns(y_true: Any, labels: Sequence[Any] | None, count: int) -> Array:
     """The column of each row's label."""
-    if labels is None and (
-        not y_true.is_floating_point() if is_tensor(y_true) else y_true.dtype.kind in "biu"
-    ):
+    y_true = y_true if is_tensor(y_true) else np.asarray(y_true)
+    if y_true.ndim != 1:
+        raise ValueError(f"y_true must hold one label a row, but has shape {tuple(y_true.shape)}")
+    if labels is None and type_name(y_true).startswith(("int", "uint", "bool")):
         return y_true
     seen, rows = _distinct(to_numpy(y_true))
     if labels is None:

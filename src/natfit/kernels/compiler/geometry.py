@@ -17,10 +17,12 @@ from natfit.kernels.compiler.job import (
 )
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Program
+from natfit.kernels.compiler.team import WORTH_WAKING
 from natfit.kernels.operands import Frame, without
 
 SHORT_ROW_VECTORS = 4  # Below this, transposing costs less than a ragged last vector does.
-CACHED_BYTES = 16_384  # A tile this large is still in the nearest cache for its next pass.
+CACHED_VECTORS = 256  # A tile this large is still in the nearest cache for its next pass.
+FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
 
 
 class Strides(NamedTuple):
@@ -40,6 +42,7 @@ class Geometry(NamedTuple):
     variant: Variant
     job: Job  # For the whole batch.
     tail: list[int]  # What follows the job's head.
+    folds: int  # How many columns are laid side by side, as if they were more rows.
 
     def encode(self, **changes: int) -> np.ndarray:
         return np.array([*self.job._replace(**changes), *self.tail], dtype=np.int64)
@@ -56,26 +59,41 @@ def strides_of(
     return Strides(item, 0, full)
 
 
+def task_count(elements: int) -> int:
+    """A power of two. Large tasks span several huge pages, so threads seldom fault in the same."""
+    count = min(math.isqrt(elements >> 12), max(elements >> 20, 8))
+    return 1 << max(count.bit_length() - 1, 0)
+
+
 def choose(program: Program, frame: Frame, arrays: dict[int, Strides], lead: int) -> Geometry:
     """The walk that suits the array numbered `lead`. The others follow it as best they can."""
     lanes = VECTOR_BYTES // np.dtype(frame.working).itemsize
     outer = _merge(frame.batch, arrays, lead)
-    inner = outer.pop(_inner_dimension(outer, arrays[lead].item, lead, lanes))
-    direction = _direction(frame, arrays[lead], inner.size, inner.strides[lead], lanes)
-    accesses = tuple(
-        (
-            n,
-            _access(
-                direction, program.arrays[n].along, it, inner.strides[n], frame.length, inner.size
-            ),
+    filled = [min(it.size, lanes) for it in outer]
+    inner = outer.pop(filled.index(max(filled)))  # The fastest that fills a vector, or the longest.
+    folds = 1 if outer else _folds(program, frame, arrays, inner, lanes)
+    inner = inner._replace(size=inner.size * folds)
+    direction = _direction(frame, arrays[lead], inner, lead, lanes)
+    accesses, tail = [], [it.size for it in outer]
+    for number, array in arrays.items():
+        walked = direction if program.arrays[number].along else Direction.ACROSS
+        accesses.append(
+            (number, _access(walked, array, frame.length, inner.size, inner.strides[number]))
         )
-        for n, it in arrays.items()
+        tail += [array.column * folds, *(it.strides[number] for it in (inner, *outer))]
+    variant = Variant(program.recipe, direction, lanes, len(outer), tuple(accesses))
+    tile_rows = (
+        inner.size
+        if folds > 1
+        else _tile_rows(direction, frame, arrays[lead], inner.strides[lead], lanes)
     )
-    tile_rows = min(
-        _tile_rows(direction, frame, arrays[lead], inner.strides[lead], lanes), inner.size
-    )
-    tiles_per_run = -(-inner.size // tile_rows)
-    job = Job(
+    job = _job(frame, inner.size, min(tile_rows, inner.size), outer, lanes)
+    return Geometry(variant, job._replace(stop=frame.length // folds), tail, folds)
+
+
+def _job(frame: Frame, rows: int, tile_rows: int, outer: list[Dimension], lanes: int) -> Job:
+    tiles_per_run = math.ceil(rows / tile_rows)
+    return Job(
         slots=0,
         stage=ALL_STAGES,
         first_tile=0,
@@ -84,15 +102,11 @@ def choose(program: Program, frame: Frame, arrays: dict[int, Strides], lead: int
         stop=frame.length,
         length=frame.length,
         count=math.prod(frame.batch),
-        rows=inner.size,
+        rows=rows,
         tile_rows=tile_rows,
-        width=-(-tile_rows // lanes) * lanes,
+        width=math.ceil(tile_rows / lanes) * lanes,
         tiles_per_run=tiles_per_run,
     )
-    tail = [it.size for it in outer]
-    for number, strides in arrays.items():
-        tail += [strides.column, *(it.strides[number] for it in (inner, *outer))]
-    return Geometry(Variant(program.recipe, direction, lanes, len(outer), accesses), job, tail)
 
 
 def _merge(batch: tuple[int, ...], arrays: dict[int, Strides], lead: int) -> list[Dimension]:
@@ -112,43 +126,53 @@ def _merge(batch: tuple[int, ...], arrays: dict[int, Strides], lead: int) -> lis
     return merged or [Dimension(1, dict.fromkeys(arrays, 0))]
 
 
-def _inner_dimension(dimensions: list[Dimension], item: int, lead: int, lanes: int) -> int:
-    """The fastest dimension that fills a vector, or else the longest."""
-    sizes = [min(it.size, lanes) for it in dimensions]
-    return sizes.index(max(sizes))
+def _folds(
+    program: Program, frame: Frame, arrays: dict[int, Strides], inner: Dimension, lanes: int
+) -> int:
+    """A few long, interleaved rows read as one stream if whole vectors of columns are folded."""
+    if not 1 < inner.size <= TILE_ROWS // lanes or inner.size * frame.length < WORTH_WAKING:
+        return 1
+    for number, array in arrays.items():
+        if program.arrays[number].along:
+            fits = (inner.strides[number], array.column) == (array.item, array.item * inner.size)
+        else:
+            fits = number in program.outputs or inner.strides[number] == 0
+        if not fits:
+            return 1
+    return 1 if program.counts_columns else lanes * max(FOLDED_VECTORS // inner.size, 1)
 
 
-def _direction(frame: Frame, lead: Strides, rows: int, row_stride: int, lanes: int) -> Direction:
-    if frame.axis is None or (rows >= lanes and row_stride == lead.item):
+def _direction(frame: Frame, array: Strides, inner: Dimension, lead: int, lanes: int) -> Direction:
+    if frame.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
         return Direction.ACROSS
-    if rows >= lanes and 0 < frame.length < SHORT_ROW_VECTORS * lanes:
+    if inner.size >= lanes and 0 < frame.length < SHORT_ROW_VECTORS * lanes:
         return Direction.PACKED
     return Direction.ALONG
 
 
 def _access(
-    direction: Direction, along: bool, array: Strides, row_stride: int, length: int, rows: int
+    direction: Direction, array: Strides, length: int, rows: int, row_stride: int
 ) -> Access:
-    if along and direction is Direction.PACKED:
-        piece = min(4, 1 << length.bit_length() - 1) if array.column == array.item else 1
+    if direction is Direction.PACKED:
+        piece = min(4, 1 << (length.bit_length() - 1)) if array.column == array.item else 1
         return Access(Spacing.ADJACENT, piece)
-    size, stride = (
-        (length, array.column) if along and direction is Direction.ALONG else (rows, row_stride)
-    )
+    size, stride = (length, array.column) if direction is Direction.ALONG else (rows, row_stride)
     if stride == array.item or size <= 1:
         return Access(Spacing.ADJACENT)
     return Access(Spacing.STRIDED if stride else Spacing.REPEATED)
 
 
 def _tile_rows(
-    direction: Direction, frame: Frame, lead: Strides, row_stride: int, lanes: int
+    direction: Direction, frame: Frame, array: Strides, row_stride: int, lanes: int
 ) -> int:
     if frame.axis is None:
-        return 4 * TILE_ROWS
-    if direction is Direction.ACROSS or (
-        direction is Direction.ALONG and abs(row_stride) < abs(lead.column)
-    ):
-        return TILE_ROWS
-    elements = min(PACKED_ELEMENTS, CACHED_BYTES * lanes // VECTOR_BYTES)
-    fitting = min(elements // max(frame.length, 1), TILE_ROWS)
+        return 2 * TILE_ROWS  # It has no slots.
+    if direction is Direction.ALONG and abs(row_stride) < abs(array.column):
+        return TILE_ROWS  # The rows share their cache lines.
+    if direction is Direction.ACROSS:
+        rows = math.prod(frame.batch)
+        # A small array is not worth splitting along its rows, so each task needs a tile.
+        tasks = task_count(rows * frame.length) if rows * frame.length < WORTH_WAKING else 1
+        return min(math.ceil(max(rows, 1) / (tasks * lanes)) * lanes, TILE_ROWS)
+    fitting = min(min(PACKED_ELEMENTS, CACHED_VECTORS * lanes) // max(frame.length, 1), TILE_ROWS)
     return fitting // lanes * lanes or max(fitting, 1)

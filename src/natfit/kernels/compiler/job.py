@@ -9,6 +9,8 @@ from natfit.kernels.compiler.program import Recipe
 VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
 TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
 PACKED_ELEMENTS = 4096  # The most that one transposed tile holds.
+# So many vectors are summed in the working precision, before the sum moves to a slot.
+ALONG_BLOCK, ACROSS_BLOCK = 64, 8
 SLOT_BYTES = 8
 ALL_STAGES = -1
 

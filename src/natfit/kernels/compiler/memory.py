@@ -39,6 +39,9 @@ class Memory(Arithmetic):
     def variable(self, initial: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, initial)
 
+    def update(self, variable: Any, operation: Callable[[Any, Any], Any], value: Any) -> None:
+        self.builder.store(operation(self.builder.load(variable), value), variable)
+
     def scratch(self, size: int) -> Any:
         """Bytes on the stack, not cleared."""
         with self.builder.goto_entry_block():

@@ -1,31 +1,22 @@
-"""A formula made ready for arrays of one layout: its kernel, its outputs and its threads."""
+"""A formula made ready for arrays of one layout: its kernel, its outputs and its jobs."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from natfit.kernels.compiler.entry import entry_point
-from natfit.kernels.compiler.geometry import Geometry, choose, strides_of
-from natfit.kernels.compiler.job import Direction
+from natfit.kernels.compiler.geometry import choose, strides_of
+from natfit.kernels.compiler.launch import Arrays, launcher
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import BFLOAT16, Frame, type_name
-from natfit.kernels.threads import map_threads
-
-Arrays = tuple[Any, ...]
-# Whether a row was faulty, then the totals.
-Outcome = tuple[Any, ...]
-
-TASK_ELEMENTS = 1 << 15  # Waking a thread takes about as long as this much work.
-PIECE_BLOCKS = 2048  # The longest chain of additions that keeps a sum within 1e-13.
-_MERGES = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
 
 class Plan:
-    """Safe only for arrays with the shapes, strides and types of those it was made for."""
+    """Safe only for arrays with the shapes, strides and types of those it was made for.
+
+    `run(operands)` gives the formula's results, or None if a row was faulty.
+    """
 
     def __init__(self, program: Program, frame: Frame, operands: Arrays, out: Any) -> None:
         dtype = _result_type(frame, operands)
@@ -34,36 +25,46 @@ class Plan:
         for number in sorted(program.operands):
             x, along = operands[number], program.recipe.parameters[number].runs_along
             arrays[number] = strides_of(x.shape, x.strides, x.itemsize, frame, along)
-        allocators = []
+        shapes, self.allocators = [], []
         for number, node in program.outputs.items():
-            shape = frame.shape if node.along else frame.batch
+            shapes.append(shape := frame.shape if node.along else frame.batch)
             strides = (
                 _strides_like(operands[lead], shape, dtype.itemsize) if out is None else out.strides
             )
             arrays[number] = strides_of(shape, strides, dtype.itemsize, frame, node.along)
-            allocators.append(_allocator(shape, dtype, strides))
-        self.allocate = allocators[0] if allocators else tuple
-        self.launch = _launcher(program, choose(program, frame, arrays, lead))
-        self._allocators = allocators
+            self.allocators.append(_allocator(shape, dtype, strides))
+        self.launch = launcher(choose(program, frame, arrays, lead))
+        self._has_total = program.total is not None
         self._scalar = np.float32 if dtype == BFLOAT16 else dtype.type
+        # On a few numbers the call is all overhead, so the usual cases have short cuts.
+        self.run = self._run
+        if not shapes:
+            self.run = self._run_for_total
+        elif len(shapes) == 1 and shapes[0] and not self._has_total:
+            self.run = self._run_for_array
 
-    def run(self, operands: Arrays) -> Any:
-        """The formula's results, or None if a row was faulty."""
-        outputs: Arrays = ()
-        for allocate in self._allocators:
-            outputs += (allocate(),)
-        faulty, *totals = self.launch(operands, outputs)
+    def _run(self, operands: Arrays) -> Any:
+        outputs = tuple([allocate() for allocate in self.allocators])
+        faulty, total = self.launch(operands, outputs)
         if faulty:
             return None
-        results: Arrays = tuple(map(self._scalar, totals)) if totals else ()
-        for output in outputs:
-            results += (output if output.ndim else output[()],)
+        first = (self._scalar(total), *outputs) if self._has_total else outputs
+        results = (first[0] if first[0].ndim else first[0][()], *first[1:])
         return results if len(results) > 1 else results[0]
+
+    def _run_for_array(self, operands: Arrays) -> Any:
+        output = self.allocators[0]()
+        return None if self.launch(operands, (output,))[0] else output
+
+    def _run_for_total(self, operands: Arrays) -> Any:
+        faulty, total = self.launch(operands, ())
+        return None if faulty else self._scalar(total)
 
 
 def _result_type(frame: Frame, operands: Arrays) -> np.dtype:
-    held = (x.dtype for x in operands if x is not None and type_name(x) == frame.result)
-    return next(held, None) or np.dtype(frame.result)
+    """An operand's own type if one fits, since that may be a bfloat16 that NumPy cannot name."""
+    held = [x.dtype for x in operands if x is not None and type_name(x) == frame.result]
+    return held[0] if held else np.dtype(frame.result)
 
 
 def _strides_like(model: np.ndarray | None, shape: tuple[int, ...], item: int) -> tuple[int, ...]:
@@ -88,73 +89,3 @@ def _allocator(
     if strides == _strides_like(None, shape, dtype.itemsize):
         return partial(np.empty, shape, dtype)
     return partial(np.ndarray, shape, dtype, None, 0, strides)
-
-
-def _launcher(program: Program, geometry: Geometry) -> Callable[[Arrays, Arrays], Outcome]:
-    """The work is cut by its size alone, so the number of threads never changes a result."""
-    job, call = geometry.job, entry_point(geometry.variant)
-    tiles, tasks = job.last_tile, task_count(job.count * job.length)
-    if job.count == 0:
-        return partial(call, geometry.encode(last_tile=0))
-    block = 64 * geometry.variant.lanes if geometry.variant.direction is Direction.ALONG else 8
-    pieces = max(min(tasks // tiles, job.length // 256), -(-job.length // (block * PIECE_BLOCKS)))
-    if pieces > 1:
-        return _Split(
-            program, geometry, ranges(tiles, max(tasks // pieces, 1)), ranges(job.length, pieces)
-        )
-    jobs = [geometry.encode(first_tile=a, last_tile=b) for a, b in ranges(tiles, tasks)]
-    return partial(call, jobs[0]) if len(jobs) == 1 else partial(_share, call, jobs)
-
-
-def task_count(elements: int) -> int:
-    """Tasks grow in size as well as in number, so that threads seldom fault in the same page."""
-    return 1 << max(math.isqrt(elements // TASK_ELEMENTS).bit_length() - 1, 0)
-
-
-def ranges(size: int, parts: int) -> list[tuple[int, int]]:
-    parts = min(parts, size)
-    return list(pairwise(size * part // parts for part in range(parts + 1)))
-
-
-def _share(
-    call: Callable[..., Outcome], jobs: Sequence[np.ndarray], operands: Arrays, outputs: Arrays
-) -> Outcome:
-    faults, *totals = zip(*map_threads(lambda job: call(job, operands, outputs), jobs), strict=True)
-    return any(faults), *map(sum, totals)
-
-
-class _Split:
-    """For rows too long to leave to one thread. Each pass is shared, and its sums then merged."""
-
-    def __init__(
-        self,
-        program: Program,
-        geometry: Geometry,
-        tiles: list[tuple[int, int]],
-        pieces: list[tuple[int, int]],
-    ) -> None:
-        job = geometry.job
-        self._program = program
-        self._call = entry_point(geometry.variant)
-        self._shape = (job.last_tile, len(program.slots), job.width)
-        self._jobs = np.array(
-            [
-                [geometry.encode(first_tile=a, last_tile=b, start=c, stop=d) for a, b in tiles]
-                for c, d in pieces
-            ]
-        )
-
-    def __call__(self, operands: Arrays, outputs: Arrays) -> Outcome:
-        jobs = self._jobs.copy()
-        slots = np.zeros((len(jobs), *self._shape))
-        addresses, stages = jobs[..., 0], jobs[..., 1]
-        addresses[:] = slots.ctypes.data + slots.strides[0] * np.arange(len(jobs))[:, None]
-        for stage, trip in enumerate(self._program.passes):
-            stages[:] = stage
-            _share(self._call, list(jobs.reshape(-1, jobs.shape[-1])), operands, outputs)
-            with np.errstate(all="ignore"):
-                for node in trip.reductions:
-                    parts = slots[:, :, self._program.slots[node]]
-                    parts[:] = _MERGES[node.op].reduce(parts)
-        stages[:] = len(self._program.passes)
-        return _share(self._call, list(jobs[0]), operands, outputs)

@@ -40,8 +40,9 @@ class Program:
     passes: list[Pass]
     operands: dict[int, Node]  # Those that are read.
     outputs: dict[int, Node]
-    totals: list[Node]
+    total: Node | None  # Each row's share of it.
     faulty: Node | None
+    counts_columns: bool
     slots: dict[Node, int]  # Where each row's values wait between passes.
 
     @property
@@ -65,8 +66,9 @@ def trace(recipe: Recipe) -> Program:
         passes,
         operands={it.detail: it for it in nodes if it.op == "operand"},
         outputs=outputs,
-        totals=totals,
+        total=totals[0] if totals else None,
         faulty=reduce(operator.or_, tracer.faults) if tracer.faults else None,
+        counts_columns=any(it.op == "column" for it in nodes),
         slots={it: slot for slot, it in enumerate(waiting)},
     )
 

@@ -47,10 +47,10 @@ class TileWalk:
             self._outer_strides[number] = [next(numbers) for _ in self._outer_sizes]
 
     def kernel(self) -> list[Any]:
-        """Returns whether a row was faulty, then the totals."""
+        """Returns whether a row was faulty, and the total."""
         emit, builder, passes = self.emit, self.builder, self.program.passes
         self._faulty = emit.variable(emit.constant(0, BOOLEAN))
-        totals = [emit.variable(emit.constant(0, FLOAT64)) for _ in self.program.totals]
+        total = emit.variable(emit.constant(0, FLOAT64))
         with emit.loop(self.job.first_tile, self.job.last_tile) as index:
             self._locate(index)
             with self.tile():
@@ -59,10 +59,10 @@ class TileWalk:
                         self._for_rows(partial(self._prepare, trip))
                         self.sweep(trip, stage)
             with self._in_stage(len(passes)):
-                self._conclude(totals)
+                self._conclude(total)
         flags = builder.bitcast(builder.load(self._faulty), ir.IntType(emit.lanes))
-        sums = [emit.reduce_lanes("sum", builder.load(total)) for total in totals]
-        return [builder.icmp_unsigned("!=", flags, flags.type(0)), *sums]
+        faulty = builder.icmp_unsigned("!=", flags, flags.type(0))
+        return [faulty, emit.reduce_lanes("sum", builder.load(total))]
 
     @contextmanager
     def tile(self) -> Iterator[None]:
@@ -155,30 +155,23 @@ class TileWalk:
                 self.slot(node, row), emit.constant(REDUCTIONS[node.op], self.slot_type(node))
             )
 
-    def _conclude(self, totals: list[Any]) -> None:
-        """Write each row's results. A tile's own subtotals keep the chains of additions short."""
-        emit, builder = self.emit, self.builder
-        subtotals = [emit.variable(emit.constant(0, FLOAT64)) for _ in totals]
-        self._for_rows(partial(self._finish, subtotals))
-        for total, subtotal in zip(totals, subtotals, strict=True):
-            builder.store(builder.fadd(builder.load(total), builder.load(subtotal)), total)
+    def _conclude(self, total: Any) -> None:
+        """Write each row's results. A subtotal for each tile keeps chains of additions short."""
+        subtotal = self.emit.variable(self.emit.constant(0, FLOAT64))
+        self._for_rows(partial(self._finish, subtotal))
+        self.emit.update(total, self.builder.fadd, self.builder.load(subtotal))
 
-    def _finish(self, totals: list[Any], row: Any, count: Any, known: dict[Node, Any]) -> None:
+    def _finish(self, total: Any, row: Any, count: Any, known: dict[Node, Any]) -> None:
         emit, builder, program = self.emit, self.builder, self.program
-
-        def real_lanes(node: Node) -> Any:
-            value = self._row_value(node, row, count, known)
-            return (
-                value
-                if count is None
-                else builder.select(emit.mask(count), value, value.type(None))
-            )
-
-        for total, node in zip(totals, program.totals, strict=True):
-            builder.store(builder.fadd(builder.load(total), real_lanes(node)), total)
-        if program.faulty is not None:
-            faulty = builder.or_(builder.load(self._faulty), real_lanes(program.faulty))
-            builder.store(faulty, self._faulty)
+        for variable, merge, node in (
+            (total, builder.fadd, program.total),
+            (self._faulty, builder.or_, program.faulty),
+        ):
+            if node is not None:
+                value = self._row_value(node, row, count, known)
+                if count is not None:
+                    value = builder.select(emit.mask(count), value, value.type(None))
+                emit.update(variable, merge, value)
         for number, node in program.outputs.items():
             if not node.along:
                 address, dtype, spacing, _, stride = self.views[number]

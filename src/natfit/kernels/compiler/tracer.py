@@ -58,22 +58,23 @@ class Tracer(Backend):
 
     def exp(self, x: Value) -> Value:
         """eˣ = 2ⁿ·eʳ with |r| ≤ ½ ln 2."""
-        digits, bias, (ln2_high, ln2_low) = self.precision[:3]
+        digits, bias = self.precision.digits, self.precision.bias
         # 2ⁿ is built too large and eʳ too small, so that their product underflows gradually.
         spare = digits + 2
         x = self.maximum(x, -(bias + spare) * LN2)
         # Adding this rounds to a whole number, and leaves 2ⁿ's exponent in the lowest bits.
         rounder = 1.5 * 2**digits + bias + spare
         rounded = self.fma(x, 1 / LN2, rounder)
-        n = rounded - rounder
-        r = self.fma(n, -ln2_low, self.fma(n, -ln2_high, x))
+        n, r = rounded - rounder, x
+        for part in self.precision.ln2:
+            r = self.fma(n, -part, r)
         series = [term * 2.0**-spare for term in (1.0, *self.precision.exp)]
         return self.polynomial(series, r) * self.from_bits(self.bits(rounded) << digits)
 
     def log(self, x: Value) -> Value:
         scale = self.where(x < 1, self.precision.lift, 0.125)
-        edge = self.where(x == 0, -math.inf, self.where(x < 0, math.nan, x))
-        return self.where((x > 0) & (x < math.inf), log_ratio(self, x * scale, scale), edge)
+        inside = self.where(x < math.inf, log_ratio(self, x * scale, scale), x)
+        return self.where(x == 0, -math.inf, inside)
 
     def log1p(self, x: Value) -> Value:
         return log_ratio(self, 1 + x, as_node(1.0, self.real), x)

@@ -1,6 +1,6 @@
 """Three ways to sweep a pass over a tile. Each formula gets all three, from the same lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from natfit.kernels.compiler.graph import REDUCTIONS, Node, reachable
 from natfit.kernels.compiler.instructions import INT64, scalar_type
-from natfit.kernels.compiler.job import PACKED_ELEMENTS, Direction
+from natfit.kernels.compiler.job import ACROSS_BLOCK, ALONG_BLOCK, PACKED_ELEMENTS, Direction
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Pass
 from natfit.kernels.compiler.tiles import TileWalk, View
@@ -62,6 +62,11 @@ class _Walk(TileWalk):
         start = self.emit.offset(view.address, row, view.row_stride)
         return self.emit.offset(start, column, view.column_stride)
 
+    def prefetch(self, numbers: Iterable[int], row: Any, column: Any) -> None:
+        for view in (self.views[number] for number in numbers):
+            if view.spacing is Spacing.ADJACENT:
+                self.emit.prefetch(self.address(view, row, column))
+
     @contextmanager
     def blocks(self, size: int) -> Iterator[tuple[Any, Any]]:
         """Stretches of columns, short enough to sum in the working precision."""
@@ -76,13 +81,15 @@ class Along(_Walk):
 
     def sweep(self, trip: Pass, stage: int) -> None:
         emit = self.emit
-        with self.blocks(64 * emit.lanes) as (start, stop), emit.loop(0, self.rows) as row:
+        along = [number for number, node in self.program.operands.items() if node.along]
+        with self.blocks(ALONG_BLOCK * emit.lanes) as (start, stop), emit.loop(0, self.rows) as row:
             inputs = {node: emit.splat(self._read_slot(node, row)) for node in trip.inputs}
             sums = self.start_sums(trip)
 
             def body(column: Any, count: Any) -> None:
                 if stage == min(1, len(self.program.passes) - 1) and count is None:
-                    self._prefetch(row, column)
+                    # The costly pass works from the cache, so the next tile can load meanwhile.
+                    self.prefetch(along, self.builder.add(row, self.job.tile_rows), column)
                 self.visit(trip, inputs, sums, row, column, count)
 
             emit.for_vectors(start, stop, body)
@@ -99,13 +106,6 @@ class Along(_Walk):
         value = self.emit.read(self.slot(node, row), scalar_type(stored))
         return self.emit.cast(value, stored, node.dtype)
 
-    def _prefetch(self, row: Any, column: Any) -> None:
-        """Fetch the next tile while the costly pass works on this one, which is in the cache."""
-        ahead = self.builder.add(row, self.job.tile_rows)
-        for number, node in self.program.operands.items():
-            if node.along and self.views[number].spacing is Spacing.ADJACENT:
-                self.emit.prefetch(self.address(self.views[number], ahead, column))
-
 
 class Across(_Walk):
     """For rows that lie side by side in memory, as along the first axis of a C array."""
@@ -113,7 +113,7 @@ class Across(_Walk):
     direction = Direction.ACROSS
 
     def sweep(self, trip: Pass, stage: int) -> None:
-        with self.blocks(8) as (start, stop):
+        with self.blocks(ACROSS_BLOCK) as (start, stop):
             self.emit.for_vectors(0, self.rows, partial(self.descend, trip, start, stop))
 
     def descend(self, trip: Pass, start: Any, stop: Any, row: Any, count: Any) -> None:
@@ -121,6 +121,10 @@ class Across(_Walk):
         inputs = {node: self.read_slots(node, row) for node in trip.inputs}
         sums = self.start_sums(trip)
         with emit.loop(start, stop) as column:
+            if self.long_rows:  # The hardware cannot follow so many short streams.
+                self.prefetch(
+                    trip.loads.values(), row, self.builder.add(column, INT64(ACROSS_BLOCK))
+                )
             self.visit(trip, inputs, sums, row, column, count)
         for node, variable in sums.items():
             stored, slot = self.slot_type(node), self.slot(node, row)
@@ -155,9 +159,10 @@ class Packed(Across):
     def _copy(self, number: int, array: View, *, inward: bool) -> None:
         """Transpose between an array and its scratch space, in small blocks."""
         emit, builder, piece = self.emit, self.builder, self.accesses[number].piece
-        whole = builder.and_(self.rows, INT64(-4))
+        tall = emit.lanes // 2
+        whole = builder.and_(self.rows, INT64(-tall))
         last = builder.sub(self.job.length, INT64(piece))
-        for start, stop, height in ((0, whole, 4), (whole, self.rows, 1)):
+        for start, stop, height in ((0, whole, tall), (whole, self.rows, 1)):
             with (
                 emit.loop(0, self.job.length, piece) as column,
                 emit.loop(start, stop, height) as row,

@@ -27,21 +27,14 @@ def surprisal(xp: Backend, p: Data, unit: PerRow) -> Value:
 
 @formula
 def entropy(xp: Backend, p: Data, unit: PerRow, *, normalize: bool) -> Value:
-    scaled = p / checked_sum(xp, p, True) if normalize else p
-    nats, total, _ = _cross_entropy(xp, scaled, scaled)
-    if not normalize:
-        checked_sum(xp, p, False, total)
-    return in_units(xp, nats, unit)
+    p = _nearly_normalised(xp, p, normalize)
+    return in_units(xp, _cross_entropy(xp, p, p), unit)
 
 
 @formula
 def cross_entropy(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: bool) -> Value:
-    scaled = [x / checked_sum(xp, x, True) if normalize else x for x in (p, q)]
-    nats, p_total, q_total = _cross_entropy(xp, *scaled)
-    if not normalize:
-        checked_sum(xp, p, False, p_total)
-        checked_sum(xp, q, False, q_total)
-    return in_units(xp, nats, unit)
+    p, q = (_nearly_normalised(xp, x, normalize) for x in (p, q))
+    return in_units(xp, _cross_entropy(xp, p, q), unit)
 
 
 @formula
@@ -76,22 +69,30 @@ def in_units(xp: Backend, nats: Value, unit: Value) -> Value:
     return xp.per_row(nats if unit is None else nats * unit)
 
 
-def _cross_entropy(xp: Backend, p: Value, q: Value) -> tuple[Value, Value, Value]:
-    """H(p, q) and the two sums, in one pass over rows that sum to nearly 1.
+def _nearly_normalised(xp: Backend, operand: Value, normalize: bool) -> Value:
+    """A row that already sums to nearly 1 is left alone, which saves a pass."""
+    total = checked_sum(xp, operand, normalize)
+    return operand / total if normalize else operand
+
+
+def _cross_entropy(xp: Backend, p: Value, q: Value) -> Value:
+    """H(p, q), in one pass over rows that sum to nearly 1.
 
     The log of a q close to 1 is decided by the small entries beside it, so it is taken from them.
     """
     likely = q > 0.75
-    p_likely, q_likely = (xp.sum(xp.where(likely, x, 0.0)) for x in (p, q))
+    p_total, q_total = xp.sum(p), xp.sum(q)
     p_rest, q_rest = (xp.sum(xp.where(likely, 0.0, x)) for x in (p, q))
-    p_total, q_total = p_likely + p_rest, q_likely + q_rest
-    head = p_likely * xp.log1p(q_rest / xp.maximum(q_likely, 0.75))
-    tail = p_rest * _log_near_one(xp, q_total) - xp.sum(xp.where(likely, 0.0, xp.xlogy(p, q)))
-    return (head + tail) / p_total, p_total, q_total
+    head = (p_total - p_rest) * _log_close(xp, q_rest, 2 * q_total - q_rest)
+    tail = p_rest * _log_close(xp, q_total - 1, q_total + 1) - xp.sum(
+        xp.where(likely, 0.0, xp.xlogy(p, q))
+    )
+    return (head + tail) / p_total
 
 
-def _log_near_one(xp: Backend, x: Value) -> Value:
-    s = (x - 1) / (x + 1)
+def _log_close(xp: Backend, difference: Value, total: Value) -> Value:
+    """log(a/b) from a − b and a + b, where the two are within a factor of 1.5."""
+    s = difference / total
     return s * xp.fma(s * s, xp.polynomial(xp.precision.atanh, s * s), 2.0)
 
 

@@ -7,7 +7,7 @@ is absent. It returns the loss, or with `return_grad` the loss and its gradient.
 import math
 from typing import NamedTuple
 
-from natfit.kernels.backend import Backend, Companion, Data, Index, PerRow, Value
+from natfit.kernels.backend import Backend, Companion, Data, Index, PerRow, Target, Value
 from natfit.kernels.formula import elementwise, formula
 from natfit.kernels.formulas.checks import (
     checked_sum,
@@ -37,6 +37,8 @@ def weighted(xp: Backend, loss: Loss, weight: Value) -> tuple[Value, Value]:
 def reduced(
     xp: Backend, loss: Loss, weight: Value, divisor: Value, reduction: str, return_grad: bool
 ) -> Value:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     if weight is not None:
         xp.reject(weight < 0, weight, "is {:.6g}, but a weight cannot be negative", weight)
     if reduction == "mean":
@@ -111,7 +113,7 @@ def index_cross_entropy(
 def soft_cross_entropy(
     xp: Backend,
     logits: Data,
-    target: Companion,
+    target: Target,
     sample_weight: PerRow,
     divisor: PerRow,
     class_weight: Companion,
@@ -130,7 +132,7 @@ def soft_cross_entropy(
 def binary_cross_entropy(
     xp: Backend,
     logits: Data,
-    target: Companion,
+    target: Target,
     sample_weight: PerRow,
     divisor: PerRow,
     *,
@@ -146,7 +148,7 @@ def binary_cross_entropy(
 def squared_error(
     xp: Backend,
     prediction: Data,
-    target: Companion,
+    target: Target,
     sample_weight: PerRow,
     divisor: PerRow,
     *,

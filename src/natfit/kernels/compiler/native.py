@@ -1,0 +1,177 @@
+"""What kernels need and Numba lacks: Python objects by address, atomics, and CPython's locks."""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+from natfit.kernels.compiler.instructions import INT32, INT64
+from natfit.kernels.compiler.memory import BYTES
+
+_X86 = platform.machine().lower() in ("x86_64", "amd64")
+SPINS = 4096 if _X86 else 1 << 17  # Turns of a waiting loop that take about 100 µs.
+
+
+class Object(types.Opaque):
+    """A Python object, passed as it is. One kernel then serves arrays of any rank and flags.
+
+    The label tells Numba's cache which variant of a kernel is meant.
+    """
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        super().__init__(f"Object({label})")
+
+
+register_model(Object)(models.OpaqueModel)
+
+OBJECT, INTEGER, CELLS = Object(""), types.int64, types.int64[::1]
+OUTCOME = types.Tuple([types.boolean, types.float64])  # Whether a row was faulty, and the total.
+
+
+@unbox(Object)
+def _unbox(kind: Any, value: Any, context: Any) -> Any:
+    return NativeValue(context.builder.bitcast(value, BYTES))
+
+
+def array_data(builder: Any, array: Any) -> Any:
+    """NumPy's ABI puts an array's data pointer straight after the header that all objects have."""
+    return _field(builder, array, INT64(object.__basicsize__), BYTES)
+
+
+def tuple_item(builder: Any, items: Any, index: Any) -> Any:
+    """As CPython's PyTuple_GET_ITEM."""
+    offset = builder.add(INT64(tuple.__basicsize__), builder.mul(index, INT64(tuple.__itemsize__)))
+    return _field(builder, items, offset, BYTES)
+
+
+def _field(builder: Any, base: Any, offset: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(base, [offset]), kind.as_pointer()))
+
+
+def _primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(context, builder, *arguments)` callable from a kernel."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            result = emit(
+                context, builder, *cgutils.unpack_tuple(builder, args[0], len(signature.args))
+            )
+            return context.get_dummy_value() if result is None else result
+
+        def typer(typing_context: Any, *args: Any) -> Any:
+            return signature.return_type(types.StarArgTuple.from_types(signature.args)), generate
+
+        typer.__name__ = emit.__name__
+        return intrinsic(typer)
+
+    return decorate
+
+
+def _cell(context: Any, builder: Any, cells: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(CELLS)(context, builder, cells).data, [index])
+
+
+def _external(builder: Any, name: str, returned: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returned, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+@_primitive(INTEGER(OBJECT))
+def address(context: Any, builder: Any, value: Any) -> Any:
+    return builder.ptrtoint(value, INT64)
+
+
+@_primitive(INTEGER(OBJECT))
+def length(context: Any, builder: Any, items: Any) -> Any:
+    return _field(builder, items, INT64(object.__basicsize__), INT64)
+
+
+@_primitive(INTEGER(INTEGER))
+def on_stack(context: Any, builder: Any, count: Any) -> Any:
+    """The address of `count` floats, which last until the calling kernel returns."""
+    return builder.ptrtoint(builder.alloca(ir.DoubleType(), count), INT64)
+
+
+@_primitive(types.float64(INTEGER, INTEGER))
+def read_float(context: Any, builder: Any, floats: Any, index: Any) -> Any:
+    return builder.load(
+        builder.gep(builder.inttoptr(floats, ir.DoubleType().as_pointer()), [index])
+    )
+
+
+@_primitive(types.none(*[INTEGER] * 6))
+def call(
+    context: Any,
+    builder: Any,
+    entry: Any,
+    jobs: Any,
+    job: Any,
+    operands: Any,
+    outputs: Any,
+    outcomes: Any,
+) -> None:
+    """Run one of a tuple of jobs, and write its outcome as two floats."""
+    kinds = (OBJECT,) * 3
+    function = builder.inttoptr(
+        entry, context.call_conv.get_function_type(OUTCOME, kinds).as_pointer()
+    )
+    jobs, operands, outputs = (builder.inttoptr(it, BYTES) for it in (jobs, operands, outputs))
+    args = (tuple_item(builder, jobs, job), operands, outputs)
+    _, outcome = context.call_conv.call_function(builder, function, OUTCOME, kinds, args)
+    faulty, total = cgutils.unpack_tuple(builder, outcome, 2)
+    pairs = builder.inttoptr(outcomes, ir.ArrayType(total.type, 2).as_pointer())
+    pair = cgutils.pack_array(builder, [builder.uitofp(faulty, total.type), total])
+    builder.store(pair, builder.gep(pairs, [job]))
+
+
+@_primitive(INTEGER(CELLS, INTEGER))
+def peek(context: Any, builder: Any, cells: Any, index: Any) -> Any:
+    return builder.load_atomic(_cell(context, builder, cells, index), "seq_cst", 8)
+
+
+@_primitive(INTEGER(CELLS, INTEGER, INTEGER))
+def swap(context: Any, builder: Any, cells: Any, index: Any, value: Any) -> Any:
+    """Returns the old value."""
+    return builder.atomic_rmw("xchg", _cell(context, builder, cells, index), value, "seq_cst")
+
+
+@_primitive(INTEGER(CELLS, INTEGER))
+def decrement(context: Any, builder: Any, cells: Any, index: Any) -> Any:
+    """Returns the new value."""
+    old = builder.atomic_rmw("sub", _cell(context, builder, cells, index), INT64(1), "seq_cst")
+    return builder.sub(old, INT64(1))
+
+
+@_primitive(types.none(INTEGER, INTEGER))
+def acquire(context: Any, builder: Any, lock: Any, microseconds: Any) -> None:
+    """Wait for a lock, for ever if `microseconds` is negative."""
+    _external(
+        builder,
+        "PyThread_acquire_lock_timed",
+        INT32,
+        builder.inttoptr(lock, BYTES),
+        microseconds,
+        INT32(0),
+    )
+
+
+@_primitive(types.none(INTEGER))
+def release(context: Any, builder: Any, lock: Any) -> None:
+    _external(builder, "PyThread_release_lock", ir.VoidType(), builder.inttoptr(lock, BYTES))
+
+
+@intrinsic
+def pause(typing_context: Any) -> Any:
+    """Leave a shared core to its other thread for a moment."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        if _X86:
+            _external(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        return context.get_dummy_value()
+
+    return types.none(), generate
