@@ -147,7 +147,7 @@ def test_spreadsheet_dates_and_parquet_types(read):
         wait=pl.duration(minutes="count"),
         money=pl.col("count").cast(pl.Decimal(5, 2)),
     )
-    row = (moments[0], "true", 3.0, datetime(2024, 1, 1, 15), 180.0, 3.0)
+    row = (moments[0], 1.0, 3.0, moments[0], 180.0, 3.0)
     assert read(parquet(frame)).features.row(0) == row
 
 
@@ -200,13 +200,18 @@ def test_each_remedy_for_a_broken_row_works(read):
     assert read("x,x,z,y\n1,2,3,a\n4,5,6,b\n", drop=("x",)).features.columns == ["z"]
 
 
-def far_corner():
+def far_corner(stray):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content) as book:
         sheet = book.add_worksheet()
-        sheet.write("A1", "y")
-        sheet.write("XFD1048576", "stray")
+        for index, row in enumerate([NAMES, *ROWS]):
+            sheet.write_row(index, 0, row)
+        sheet.write("XFD1048576", stray, book.add_format({"bold": True}))
     return content.getvalue()
+
+
+def test_a_far_cell_that_is_only_formatted_is_harmless(read):
+    assert read(far_corner(None)).features.to_dict(as_series=False) == FEATURES
 
 
 def padded_workbook():
@@ -224,7 +229,7 @@ def padded_workbook():
         (lambda: "x" * (limits.LINE_CHARACTERS + 2**17), "characters in one line"),
         (lambda: gzip.compress(bytes(2**22)), "unpacks to over"),
         (padded_workbook, "unpacks to over"),
-        (far_corner, "cells in a sheet, which reaches to XFD1048576"),
+        (lambda: far_corner("stray"), "cells in a sheet, which reaches to XFD1048576"),
         (lambda: "x,y\n" + "".join(f"{i % 7},c{i // 2}\n" for i in range(20_002)), "many classes"),
     ],
     ids=["columns", "cell", "line", "gzip", "zip", "sheet", "classes"],

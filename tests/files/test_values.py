@@ -128,10 +128,11 @@ def test_levels_that_differ_in_case_stay_distinct(read, reread, table_of):
     assert reread(examples, table_of(["Aa", "aA", " OTHER"])) == {"x": ["Aa", "aA", "Other"]}
 
 
-def test_true_and_false_are_two_levels_in_any_spelling(read, reread, table_of):
+def test_true_and_false_are_one_and_zero_in_any_spelling(read, reread, table_of):
     examples = read(table_of(["True", "False", "TRUE"]))
-    assert examples.features["x"].to_list() == ["True", "False", "True"]
-    assert reread(examples, table_of(["false", "1"])) == {"x": ["False", "True"]}
+    assert examples.features["x"].to_list() == [1, 0, 1]
+    assert reread(examples, table_of(["false", "1"])) == {"x": [0, 1]}
+    assert read("x,y\n1,True\n2,False\n3,TRUE\n").target.to_list() == ["True", "False", "True"]
 
 
 @pytest.mark.parametrize(
@@ -139,8 +140,8 @@ def test_true_and_false_are_two_levels_in_any_spelling(read, reread, table_of):
     [
         "2024-01-31T14:05:00",
         "2024-01-31 14:05:00.000",
-        "2024-01-31T15:35:00+01:30",
-        "2024-01-31T09:05-0500",
+        "2024-01-31T14:05:00+01:30",
+        "2024-01-31T14:05-0500",
         "2024/1/31 14:05Z",
         "31.01.2024 14:05",
         "1/31/24 2:05 PM",

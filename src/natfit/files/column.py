@@ -9,6 +9,7 @@ class Column:
     kind: str  # "number", "text" or "date"
     missing: tuple[str, ...] = ()  # gaps beyond the usual words
     real: tuple[str, ...] = ()  # levels that look like gaps
+    flag: bool = False  # true and false, as 1 and 0
     forgiving: bool = False  # any word among the numbers is a gap
     decimal: str | None = None
     percent: bool = False  # the numbers carry a percent sign
@@ -26,4 +27,5 @@ class Column:
             "month first": self.order == "mdy",
             "NA is a place": "NA" in self.real,
         }
-        return ", ".join([self.kind, *(trait for trait, holds in traits.items() if holds)])
+        kind = "true or false" if self.flag else self.kind
+        return ", ".join([kind, *(trait for trait, holds in traits.items() if holds)])

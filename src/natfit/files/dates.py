@@ -21,7 +21,7 @@ _CLOCK = r"(?i)(?:^|T|,? +(?:at )?)[0-9]{1,2}:[0-9]{2}.*$"
 _CLOCK_PARTS = (
     r"^(?:t|,? +(?:at )?)?(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?:(?<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)?"
-    r"(?:(?<sign>[-+])(?<east_hours>[0-9]{2}):?(?<east_minutes>[0-9]{2})?)?$"
+    r"(?:[-+][0-9]{2}:?(?:[0-9]{2})?)?$"
 )
 _WEEKDAY = r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
 _LONG_YEAR = "(?<year>[12][0-9]{3})"
@@ -53,7 +53,7 @@ _SERIAL_ORIGIN, _NO_DAY = "1899-12-30", "1899-12-31"
 
 
 def parse(text: pl.Series, order: str) -> pl.Series:
-    """The moment that each tidy text names, in UTC if it gives a zone, or else null."""
+    """The moment that each tidy text names, by the local clock that habits follow, or null."""
     clocks = text.str.extract(_CLOCK, 0)
     days = by_distinct(text.str.replace(_CLOCK, ""), lambda days: _parse_days(days, order))
     return days + by_distinct(clocks.fill_null("0:00"), _parse_clocks)
@@ -134,9 +134,5 @@ def _parse_clocks(text: pl.Series) -> pl.Series:
 
     hour, half = pl.col("hour").cast(pl.Float64), pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
-    east = 60 * number("east_hours") + number("east_minutes")
-    minutes = (
-        60 * hour + number("minute") + pl.when(pl.col("sign") == "-").then(east).otherwise(-east)
-    )
     parts = text.str.to_lowercase().str.extract_groups(_CLOCK_PARTS).struct.unnest()
-    return _after(parts.select(60 * minutes + number("second")).to_series())
+    return _after(parts.select(3600 * hour + 60 * number("minute") + number("second")).to_series())

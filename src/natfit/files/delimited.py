@@ -78,27 +78,31 @@ class _Body:
             list(self._records(read_line(self.text) or "\n"))
         size = max(BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * len(self.names))
         while block := read_lines(self.text, size):
-            first = self.row + 1
             frame = self._split_tidy(block)
             if frame is None:
-                rows = [self._fitted(cells) for cells in self._records(block)]
-                frame = pl.DataFrame(rows, self.schema, orient="row")
+                yield self._split_by_rows(block)
             else:
                 self.row += frame.height
-            yield Batch.of(self.names, frame, row_numbers(first, frame.height))
+                yield Batch.of(
+                    self.names, frame, row_numbers(self.row - frame.height + 1, frame.height)
+                )
+
+    def _split_by_rows(self, block: str) -> Batch:
+        rows = {}
+        for cells in self._records(block):
+            if "".join(cells).strip() and not self.hints.skips(self.row):
+                rows[self.row] = self._fitted(cells)
+        frame = pl.DataFrame(list(rows.values()), self.schema, orient="row")
+        return Batch.of(self.names, frame, pl.Series(list(rows), dtype=pl.Int64))
 
     def _split_tidy(self, block: str) -> pl.DataFrame | None:
         """The block's cells, if its quotes are in order and every row has the header's length."""
-        separator = re.escape(self.separator)
-        cell = f'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
-        has_quotes = '"' in block
-        if self.separator == " " or (
-            has_quotes
-            and not pl.Series([block]).str.contains(f"^(?:{cell}[\n{separator}])*{cell}$")[0]
-        ):
-            return None
         # The blank line keeps Polars from taking the block's start for a compressed file's.
         content = b"\n" + block.encode()
+        codes, width, has_quotes = np.frombuffer(content, np.uint8), len(self.names), '"' in block
+        mostly_blank = np.count_nonzero(codes == ord("\n")) * width > 2 * len(content)
+        if mostly_blank or self.separator == " " or (has_quotes and not self._quotes_pair(block)):
+            return None
         try:
             frame = pl.read_csv(
                 content,
@@ -109,12 +113,16 @@ class _Body:
             )
         except pl.exceptions.PolarsError:
             return None
-        separators = np.count_nonzero(np.frombuffer(content, np.uint8) == ord(self.separator))
-        surplus = separators - frame.height * (frame.width - 1)
+        surplus = np.count_nonzero(codes == ord(self.separator)) - frame.height * (width - 1)
         if has_quotes:
             inside = pl.all().str.count_matches(self.separator, literal=True).sum()
             surplus -= sum(frame.select(inside).row(0))
         return None if surplus else frame
+
+    def _quotes_pair(self, block: str) -> bool:
+        separator = re.escape(self.separator)
+        cell = f'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
+        return pl.Series([block]).str.contains(f"^(?:{cell}[\n{separator}])*{cell}$")[0]
 
     def _records(self, block: str) -> Iterator[list[str]]:
         """The block's rows. The last one reads on in the file, if it ends inside a quote."""
@@ -147,10 +155,7 @@ class _Body:
         if len(cells) == width:
             return cells
         too_long = "".join(cells[width:]).strip()
-        too_short = len(cells) < self.least_cells and "".join(cells).strip()
-        if (too_long or (too_short and not self.hints.keeps(self.row))) and not self.hints.skips(
-            self.row
-        ):
+        if too_long or (len(cells) < self.least_cells and not self.hints.keeps(self.row)):
             remedy = (
                 f"put quotes around a cell that holds {self.separator!r}"
                 if too_long

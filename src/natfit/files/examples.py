@@ -1,7 +1,7 @@
 """From a training file to features, a target and a task, with a note on each decision."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,12 @@ import polars as pl
 from natfit.files import summaries, suspects, targets, words
 from natfit.files.cells import Batch, Cells, counted, listed, quoted, row_numbers
 from natfit.files.column import Column
-from natfit.files.inference import infer
+from natfit.files.inference import as_feature, infer
 from natfit.files.recipe import Recipe
 from natfit.files.table import Table
 from natfit.files.values import Style
+
+_FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
 
 @dataclass(frozen=True)
@@ -115,35 +117,44 @@ class _Reading:
         )
 
     def _read(self, name: str, use: str, kind: str | None = None) -> tuple[Cells, Column]:
+        return self._record(use, *self._infer(name, kind))
+
+    def _infer(self, name: str, kind: str | None = None) -> tuple[Cells, Column]:
         cells = self.batch[self.table.find(name)]
         values, column = infer(cells, self.style, self.kinds.get(name, kind))
+        return replace(cells, values=values), column
+
+    def _record(self, use: str, cells: Cells, column: Column) -> tuple[Cells, Column]:
         facts = [column.describe()]
         if column.kind == "number":
-            self.sums.add(cells, values)
-        elif column.kind == "text":
-            levels = values.drop_nulls().unique()
+            self.sums.add(self.batch[cells.name], cells.values)
+        elif column.kind == "text" and not column.flag:
+            levels = cells.values.unique().drop_nulls()
             facts.append(counted(len(levels), "level"))
             if clash := words.differing_in_case(levels):
                 self.notes.append(
-                    f"In {quoted(name)}, levels that differ only in letter case stay distinct: "
-                    f"{listed(clash)}."
+                    f"In {quoted(cells.name)}, levels that differ only in letter case stay "
+                    f"distinct: {listed(clash)}."
                 )
-        if values.null_count():
-            facts.append(counted(values.null_count(), "gap"))
-        self.uses.setdefault(name, (use, ", ".join(facts)))
-        return replace(cells, values=values), column
+        if gaps := cells.values.null_count():
+            facts.append(counted(gaps, "gap"))
+        self.uses.setdefault(cells.name, (use, ", ".join(facts)))
+        return cells, column
 
     def _features(self, kept: pl.Series) -> tuple[dict[str, pl.Series], tuple[Column, ...]]:
         roles = self.roles
         others = {roles.target, roles.weight, roles.group, *roles.drop}
         features, records = {}, []
-        for name in filterfalse(others.__contains__, self.batch.columns):
-            cells, column = self._read(name, "feature")
+        names = [name for name in self.batch.columns if name not in others]
+        with ThreadPoolExecutor(pl.thread_pool_size() if len(kept) > _FEW_ROWS else 1) as threads:
+            inferred = list(threads.map(self._infer, names))
+        for name, (cells, column) in zip(names, inferred, strict=True):
+            self._record("feature", cells, column)
             used = cells.filter(kept).values
             if reason := self._reason_to_leave_out(name, cells.values, used):
                 self.uses[name] = ("left out", reason)
             else:
-                features[name] = used
+                features[name], column = as_feature(used, column)
                 records.append(column)
         if not features:
             reasons = [

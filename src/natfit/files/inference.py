@@ -41,6 +41,13 @@ def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Serie
     return _infer_text(cells, column)
 
 
+def as_feature(values: pl.Series, column: Column) -> tuple[pl.Series, Column]:
+    """True and false become 1 and 0, as they do when a frame in Python holds them."""
+    if not column.flag:
+        return values, column
+    return (values.str.to_lowercase() == "true").cast(pl.Float64), replace(column, kind="number")
+
+
 def _forced_numbers(
     cells: Cells, column: Column, style: Style, plain: pl.Series | None
 ) -> tuple[pl.Series, Column]:
@@ -98,12 +105,14 @@ def _are_slips(values: pl.Series, strays: pl.Series) -> bool:
 def _infer_text(cells: Cells, column: Column) -> tuple[pl.Series, Column]:
     column = replace(column, kind="text")
     values = read_text(cells, column)
-    levels = values.drop_nulls().unique()
+    levels = values.unique().drop_nulls()
     if words.are_places(levels):
         column = replace(column, real=("NA",))
         return read_text(cells, column), column
-    if len(levels) <= 6 and levels.str.to_lowercase().is_in(["true", "false"]).all():
+    if 0 < len(levels) <= 6 and levels.str.to_lowercase().is_in(["true", "false"]).all():
         # True and TRUE are one value, unlike the genotypes Aa and AA.
         spellings = {level.lower(): level for level in sorted(levels)}
-        return by_distinct(values, words.Levels(spellings.values()).respell), column
+        return by_distinct(values, words.Levels(spellings.values()).respell), replace(
+            column, flag=True
+        )
     return values, column

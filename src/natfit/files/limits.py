@@ -4,7 +4,7 @@ COLUMNS = 100_000
 CELL_CHARACTERS = 1_000_000
 LINE_CHARACTERS = 16_000_000
 CELLS_IN_MEMORY = 1_000_000_000
-SHEET_CELLS = 100_000_000
+SPARSE_CELLS = 20_000_000  # laid out for a sheet or a batch of JSON that is almost all gaps
 CLASSES = 10_000
 
 # Real tables pack up to about a hundredfold, and a small file may pack as well as it likes.

@@ -103,7 +103,7 @@ class Reader:
 
     def notes(self) -> list[str]:
         return self._table.notes + [
-            f"{counted(count, 'value')} of {quoted(name)} that the model has not seen; "
+            f"The model has no level for {counted(count, 'value')} of {quoted(name)}; "
             f"the first is at {self._first_unseen[name]}."
             for name, count in self._unseen.items()
         ]

@@ -13,6 +13,7 @@ from natfit.files.header import Grid, Header
 from natfit.files.hints import Hints
 from natfit.files.source import read_lines
 
+_POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _BATCH_CELLS = 2**20
 BLOCK_CHARACTERS = 2**22
 
@@ -22,7 +23,7 @@ def read_parquet(stream: BinaryIO) -> Grid:
         scan = pl.scan_parquet(stream)
         header = Header(0, scan.collect_schema().names())
         height = scan.select(pl.len()).collect().item()
-    except pl.exceptions.PolarsError as error:
+    except _POLARS_FAILURES as error:
         raise _damaged(error) from None
     return Grid(header, _parquet_batches(scan, header.names()), height=height)
 
@@ -33,11 +34,11 @@ def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[Batch]:
         for frame in scan.collect_batches(chunk_size=max(1000, _BATCH_CELLS // (len(names) or 1))):
             yield Batch.of(names, frame, row_numbers(first, frame.height))
             first += frame.height
-    except pl.exceptions.PolarsError as error:
+    except _POLARS_FAILURES as error:
         raise _damaged(error) from None
 
 
-def _damaged(error: Exception) -> ValueError:
+def _damaged(error: BaseException) -> ValueError:
     reason = str(error).partition("\n")[0]
     return ValueError(f"the Parquet file is damaged or cut short ({reason})")
 
@@ -62,6 +63,7 @@ def _json_batches(text: TextIO, hints: Hints) -> Iterator[Batch]:
         first += len(lines)
         keys = dict.fromkeys(chain.from_iterable(records.values()))
         limits.check(len(keys), limits.COLUMNS, "columns")
+        limits.check(len(keys) * len(records), limits.SPARSE_CELLS, "keys left out of records")
         columns = (
             pl.Series([_as_text(record.get(key)) for record in records.values()], dtype=pl.String)
             for key in keys

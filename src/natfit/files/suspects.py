@@ -66,17 +66,19 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
 
     With the rows sorted by such a column, neighbours have almost the same target.
     """
-    rows = np.random.default_rng(0).permutation(len(target))[:_ROWS_COMPARED]
+    rows = np.random.default_rng(0).choice(
+        len(target), min(len(target), _ROWS_COMPARED), replace=False
+    )
     ranks = target[rows].rank("dense" if classify else "average").to_numpy().astype(float)
     by_chance = _differences(ranks, classify).mean() if len(rows) >= 20 else 0
     if not by_chance:
         return []
     found = []
     for name, values in features.items():
-        codes = values[rows].rank("dense").fill_null(0).to_numpy()
+        codes = _sortable(values, rows)
         order = np.argsort(codes, kind="stable")
         differences = _differences(ranks[order], classify)
-        tied = np.diff(codes[order]) == 0
+        tied = codes[order[1:]] == codes[order[:-1]]
         if values.dtype == pl.String or tied.mean() > 0.9:
             differences = differences[tied]
         elif classify:  # One step from each class to the next cannot be avoided.
@@ -84,6 +86,13 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
         if len(differences) > 0.7 * len(rows) and differences.mean() < 0.01 * by_chance:
             found.append(name)
     return found
+
+
+def _sortable(values: pl.Series, rows: np.ndarray) -> np.ndarray:
+    """Those rows as numbers. A gap is a value too, since it may be what tells."""
+    if values.dtype.is_float():
+        return np.nan_to_num(values.to_numpy()[rows], nan=np.inf)
+    return values.gather(rows).rank("dense").fill_null(0).to_numpy()
 
 
 def _differences(ranks: np.ndarray, classify: bool) -> np.ndarray:

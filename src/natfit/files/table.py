@@ -82,6 +82,7 @@ class Table:
 
     def batches(self) -> Iterator[Batch]:
         """The data rows: none that is empty, repeats the header or was to be skipped."""
+        is_bare = True
         for batch in self._grid.batches:
             self._rows_read += len(batch)
             for rows in self.hints.skip_rows:
@@ -90,7 +91,10 @@ class Table:
                 batch = batch.without(_is_empty(batch) | self._grid.header.is_restated(batch))
             if len(batch):
                 _check_cell_lengths(batch)
+                is_bare = False
                 yield batch
+        if is_bare:
+            raise ValueError("the file has no rows of data")
 
     def whole(self) -> Batch:
         what = "cells to hold in memory"

@@ -96,7 +96,7 @@ def _read_spelled(
 ) -> tuple[pl.Series, pl.Series, Column]:
     text = as_text(cells)
     digits = by_distinct(text, lambda t: numbers.bare(words.without_gaps(t, column.missing)))
-    if column.trained:  # A model may have learned true and false as 1 and 0.
+    if column.trained:
         digits = digits.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
     decimal = _decimal(cells, digits, column, style)
     values = by_distinct(digits, lambda d: numbers.parse(d, decimal or "point"))
@@ -125,7 +125,8 @@ def _decimal(cells: Cells, digits: pl.Series, column: Column, style: Style) -> s
 def read_dates(cells: Cells, column: Column, style: Style) -> tuple[pl.Series, Column]:
     values = cells.values
     if values.dtype in (pl.Date, pl.Datetime):
-        return values.cast(dates.DTYPE), column
+        local = values if values.dtype == pl.Date else values.dt.replace_time_zone(None)
+        return local.cast(dates.DTYPE), column
     text = by_distinct(as_text(cells), lambda t: words.without_gaps(t, column.missing))
     order = style.hints.dates or _order(cells, text, column.order)
     values = by_distinct(text, lambda t: dates.parse(t, order or "ymd"))

@@ -15,7 +15,8 @@ from natfit.files.cells import Batch, listed, name_key, quoted, row_numbers
 from natfit.files.header import ROWS_SEARCHED, Grid, count_wanted, find_header
 from natfit.files.hints import Hints
 
-_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_STATED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
 def read_workbook(stream: BinaryIO, wanted: Collection[str], hints: Hints) -> Grid:
@@ -39,16 +40,25 @@ def _check_size(content: bytes) -> None:
     """The reader lays out a sheet's whole rectangle, however few of its cells are filled."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         limits.check_unpacked(sum(part.file_size for part in archive.infolist()), len(content))
-        for part in archive.namelist():
-            if "worksheets/" not in part:
+        for part in archive.infolist():
+            if "worksheets/" not in part.filename:
                 continue
+            allowed = max(limits.SPARSE_CELLS, part.file_size)  # A filled cell takes many bytes.
             with archive.open(part) as sheet:
-                corner = _LAST_CELL.search(sheet.read(2**13))
-            if corner:
-                letters, row = corner[1].decode(), int(corner[2])
-                width = sum(26**place * (ord(c) - 64) for place, c in enumerate(letters[::-1]))
-                what = f"cells in a sheet, which reaches to {letters}{row}"
-                limits.check(width * row, limits.SHEET_CELLS, what)
+                stated = _STATED_CORNER.findall(sheet.read(2**13))
+            # The stated corner also takes in cells that are only formatted, which do no harm.
+            if not stated or _extent(stated)[0] > allowed:
+                area, corner = _extent(_FILLED_CELL.findall(archive.read(part)))
+                what = f"empty cells in a sheet, which reaches to {corner}"
+                limits.check(area if area > allowed else 0, limits.SPARSE_CELLS, what)
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, str]:
+    """The area of the rectangle from A1 that holds these cells, and its far corner."""
+    letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"A")
+    height = max((int(row) for _, row in cells), default=1)
+    width = sum(26**place * (letter - ord("@")) for place, letter in enumerate(letters[::-1]))
+    return width * height, f"{letters.decode()}{height}"
 
 
 def _choose_sheet(
