@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import operator
 import os
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ import numpy as np
 from benchmarks.functions_cases import DTYPES, FUNCTIONS, SHAPES, Case, all_cases
 from benchmarks.functions_peers import PEERS, Call
 from benchmarks.harness import duration, median_seconds, print_header, print_row
-from natfit.kernels.threads import map_threads, thread_count
+from natfit.kernels.threads import at_most, map_threads, thread_count
 
 COLUMNS = (
     "Function",
@@ -32,6 +34,8 @@ COLUMNS = (
     "Speed-up",
     "Over the floor",
 )
+COMPILERS = ("jax.jit", "torch.compile")
+ROUNDS = 3
 SMALL = 10**5  # Elements. Below this, one thread may be a peer's best.
 
 
@@ -92,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     ):
         parser.add_argument(f"--{name}", nargs="*", choices=list(choices), default=list(choices))
     parser.add_argument("--axis", nargs="+", type=int, choices=(-1, 0), default=(-1, 0))
-    parser.add_argument("--budget", type=float, default=0.1, help="seconds for each timing")
+    parser.add_argument("--budget", type=float, default=0.02, help="seconds for each turn")
     parser.add_argument("--record", type=Path, help="append the results to this file")
     parser.add_argument("--summarise", type=Path, help="only summarise a recorded file")
     parser.add_argument("--start-up", action="store_true", help="only time a fresh process")
@@ -100,37 +104,36 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def measure(case: Case, peers: list[str], budget: float) -> Result:
+    """Screen the peers, then time natfit, the contenders and the floor in turns."""
     function, inputs = FUNCTIONS[case.function], case.inputs()
-    ours = (
-        partial(function.call, *inputs)
-        if case.axis == -1
-        else partial(function.call, *inputs, axis=0)
-    )
+    ours = partial(function.call, *inputs, **({"axis": 0} if case.axis == 0 else {}))
     expected = _arrays(ours())
-    times: dict[str, float] = {}
+    screened: dict[str, float] = {}
+    timers: dict[str, Callable[[], float]] = {}
     for peer in sorted(peers, key=list(PEERS).index):
         call = PEERS[peer](case.function, inputs, case.axis)
         start = time.perf_counter()
         answer = call()
-        times[peer] = time.perf_counter() - start
+        screened[peer] = time.perf_counter() - start
         _compare(expected[-1], _arrays(answer)[-1], f"{peer} on {case}")
         del answer
-        # A slow peer that has nothing to compile is not worth repeating.
-        if peer in ("jax.jit", "torch.compile") or times[peer] < max(
-            4 * min(times.values()), budget
-        ):
-            times[peer] = (
-                _best_threads(call, budget)
-                if peer == "torch" and inputs[-1].size < SMALL
-                else _time(call, budget)
-            )
-    return Result(case, _time(ours, budget), _floor(inputs, expected, budget / 2), times)
+        small_torch = peer == "torch" and inputs[-1].size < SMALL
+        timers[peer] = partial(_best_threads if small_torch else _time, call, budget)
+        # A slow first call is final, unless it included compiling.
+        if peer in COMPILERS or screened[peer] < max(4 * min(screened.values()), budget):
+            screened[peer] = timers[peer]()
+    timers = {it: timers[it] for it in screened if screened[it] < 1.5 * min(screened.values())}
+    timers["natfit"] = partial(_time, ours, budget)
+    timers["floor"] = partial(_floor, inputs, expected, budget / 2)
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
+    medians = {name: statistics.median(it[name] for it in rounds) for name in timers}
+    return Result(case, medians.pop("natfit"), medians.pop("floor"), screened | medians)
 
 
 def _time(call: Call, budget: float) -> float:
-    """Calls too short for the clock are timed by the hundred."""
-    time.sleep(0.02)  # The last library's threads may still be spinning.
-    if (seconds := median_seconds(call, budget)) > 2e-5:
+    """The median over a turn. Calls too short for the clock are timed by the hundred."""
+    time.sleep(0.01)  # The last library's threads may still be spinning.
+    if (seconds := median_seconds(call, budget)) > 1e-5:
         return seconds
 
     def hundred() -> None:
@@ -153,33 +156,28 @@ def _best_threads(call: Call, budget: float) -> float:
 def _floor(inputs: list[np.ndarray], outputs: list[np.ndarray], budget: float) -> float:
     """The time to read the inputs and write fresh outputs, on one thread or on all."""
     sources = [x.reshape(-1).view(np.int32) for x in inputs]
+    sizes = [x.nbytes // 4 for x in outputs if x.ndim]
+    threads = {1, thread_count()}
+    return min(median_seconds(partial(_traffic, sources, sizes, it), budget) for it in threads)
 
-    def traffic(parts: int) -> None:
-        work: list[Callable[[], Any]] = []
-        unread = list(sources)
-        for output in outputs:
-            fresh = np.empty(output.nbytes // 4, np.int32)
-            copied = (
-                unread.pop(0)
-                if unread and unread[0].size == fresh.size
-                else np.broadcast_to(np.int32(1), fresh.shape)
-            )
-            work += [
-                partial(np.copyto, *pair)
-                for pair in zip(_cut(fresh, parts), _cut(copied, parts), strict=True)
-            ]
-        work += [part.max for source in unread for part in _cut(source, parts)]
-        list(map(_run, work)) if parts == 1 else map_threads(_run, work)
 
-    return min(median_seconds(partial(traffic, parts), budget) for parts in {1, thread_count()})
+def _traffic(sources: list[np.ndarray], sizes: list[int], threads: int) -> None:
+    """Copy an input to each output of its size, fill the other outputs, and scan what is left."""
+    work: list[Call] = []
+    unread = list(sources)
+    for size in sizes:
+        fresh = _cut(np.empty(size, np.int32), threads)
+        if unread[0].size == size:
+            work += map(partial, repeat(np.copyto), fresh, _cut(unread.pop(0), threads))
+        else:
+            work += [partial(part.fill, 1) for part in fresh]
+    work += [part.max for source in unread for part in _cut(source, threads)]
+    with at_most(threads):
+        map_threads(operator.call, work)
 
 
 def _cut(array: np.ndarray, parts: int) -> list[np.ndarray]:
     return np.array_split(array, parts) if parts > 1 and array.size >= parts else [array]
-
-
-def _run(call: Call) -> Any:
-    return call()
 
 
 def _arrays(result: Any) -> list[np.ndarray]:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,25 @@ from numpy import ndarray
 from natfit.arrays import Array
 from natfit.kernels.backend import Role
 from natfit.kernels.compiler.entry import converts_float16
+from natfit.kernels.compiler.layouts import layout_reader
 from natfit.kernels.compiler.plan import Plan
 from natfit.kernels.compiler.program import Recipe, trace
 from natfit.kernels.inputs import as_arrays, as_indices, is_tensor
-from natfit.kernels.operands import Frame, Parameter, check_out, frame_of, type_name
+from natfit.kernels.operands import (
+    Frame,
+    Parameter,
+    check_out,
+    frame_of,
+    overlap_unevenly,
+    type_name,
+)
 from natfit.kernels.portable import Portable
 
 Operands = tuple[Any, ...]
 Options = dict[str, Any]
 
 _PLANS_KEPT = 256
-_layout = attrgetter("shape", "strides", "dtype")
+_EXAMPLE = np.empty(0)
 
 
 class Formula:
@@ -42,15 +49,9 @@ class Formula:
 
     def run(self, *operands: Any, axis: int = -1, **options: Any) -> Any:
         """Compiled for arrays in main memory, portable elsewhere, and differentiable on tensors."""
-        key: tuple[Any, ...] = (axis, *options.values()) if options else (axis,)
-        for operand in operands:
-            if operand is None:
-                key += (None,)
-            elif type(operand) is ndarray:
-                key += (operand.shape, operand.strides, operand.dtype)
-            else:
-                return self._run_anything(operands, axis, options)
-        plan = self._plans.get(key)
+        plan = None
+        if type(operands[0]) is ndarray and self._plans:
+            plan = self._plans.get((self._layouts(operands, _EXAMPLE), axis, *options.values()))
         if plan is None:
             return self._run_anything(operands, axis, options)
         results = plan.run(operands)
@@ -61,11 +62,11 @@ class Formula:
         """`run`, for a formula with no checks that turns one array into another like it."""
         if out is not None:
             return self._map_into(operand, axis, out)
-        if type(operand) is ndarray:
-            plan = self._plans.get((axis, operand.shape, operand.strides, operand.dtype))
+        if type(operand) is ndarray and self._plans:
+            plan = self._plans.get((self._layouts(operands := (operand,), _EXAMPLE), axis))
             if plan is not None:
                 result = plan.allocators[0]()
-                plan.launch((operand,), (result,))
+                plan.launch(operands, (result,))
                 return result
         return self.run(operand, axis=axis)
 
@@ -93,14 +94,14 @@ class Formula:
     def _map_into(self, value: Any, axis: int, out: Array) -> Array:
         (operand,) = self._as_arrays((value,))
         check_out(out, operand, self.frame((operand,), axis).result)
-        plan = None if is_tensor(out) else self._plan((operand,), axis, {}, out)
+        plain = None if is_tensor(out) else np.asarray(out)  # It may be of a subclass.
+        plan = None if plain is None else self._plan((operand,), axis, {}, plain)
         if plan is None:
             out[...] = self.run(operand, axis=axis)
-            return out
-        in_place = operand.ctypes.data == out.ctypes.data and _layout(operand) == _layout(out)
-        if not in_place and np.may_share_memory(operand, out):
-            return self._map_into(operand.copy(), axis, out)
-        plan.launch((operand,), (out,))
+        elif overlap_unevenly(operand, out):
+            self._map_into(operand.copy(), axis, out)
+        else:
+            plan.launch((operand,), (plain,))
         return out
 
     def _as_arrays(self, values: Operands) -> Operands:
@@ -119,8 +120,8 @@ class Formula:
     ) -> Plan | None:
         """The plan for arrays laid out like these, or None if no kernel can take them."""
         arrays = operands if out is None else (*operands, out)
-        layouts = (part for x in arrays for part in ((None,) if x is None else _layout(x)))
-        key = (axis, *options.values(), *layouts)
+        self._layouts = layout_reader()
+        key = (self._layouts(arrays, _EXAMPLE), axis, *options.values())
         if (plan := self._plans.get(key)) is not None:
             return plan
         frame = self.frame(operands, axis)

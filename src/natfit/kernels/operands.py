@@ -90,6 +90,13 @@ def check_out(out: Array, model: Array, result: str | None = None) -> None:
         raise ValueError("out is broadcast, so its elements share memory")
 
 
+def overlap_unevenly(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether writing an element of one may change a different element of the other."""
+    if a is b or not np.may_share_memory(a, b):
+        return False
+    return (a.ctypes.data, a.strides, a.dtype) != (b.ctypes.data, b.strides, b.dtype)
+
+
 def type_name(array: Array) -> str:
     """The same name in any array library."""
     if isinstance(array, np.ndarray | np.generic):

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from natfit.kernels.compiler.instructions import INT64
 from natfit.kernels.compiler.job import Variant
-from natfit.kernels.compiler.native import OBJECT, OUTCOME, Object, array_data, tuple_item
+from natfit.kernels.compiler.native import INTEGER, OBJECT, OUTCOME, Object, array_data, tuple_item
 from natfit.kernels.compiler.walks import WALKS
 from natfit.kernels.jit import kernel
 
@@ -18,9 +18,10 @@ _variants: dict[str, Variant] = {}
 
 
 class Entry(NamedTuple):
-    """A kernel: `(job, operands, outputs) -> (faulty, total)`, of an array and two tuples.
+    """A kernel: `(stage, slots, job, operands, outputs) -> (faulty, total)`.
 
-    It checks nothing. The arrays must have the types and layouts that the job describes.
+    It runs every stage, or just one, on slots at the address given. It checks nothing:
+    the arrays in the two tuples must have the types and layouts that the job describes.
     """
 
     call: Callable[..., tuple[bool, float]]
@@ -33,7 +34,7 @@ def entry_of(variant: Variant) -> Entry:
     description = repr((function.__module__, function.__qualname__, rest, variant[1:]))
     label = hashlib.sha256(description.encode()).hexdigest()[:32]
     _variants[label] = variant
-    signature = (Object(label), OBJECT, OBJECT)
+    signature = (INTEGER, INTEGER, Object(label), OBJECT, OBJECT)
     call = _kernel.compile(signature)
     compiled = _kernel.overloads[signature]
     return Entry(call, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
@@ -47,26 +48,30 @@ def converts_float16() -> bool:
 
 
 @intrinsic
-def _walk(typing_context: Any, job: Any, operands: Any, outputs: Any) -> Any:
+def _walk(
+    typing_context: Any, stage: Any, slots: Any, job: Any, operands: Any, outputs: Any
+) -> Any:
     variant = _variants[job.label]
     first_output = len(variant.recipe.parameters)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def data(number: int) -> Any:
             group, index = (
-                (args[1], number) if number < first_output else (args[2], number - first_output)
+                (args[3], number) if number < first_output else (args[4], number - first_output)
             )
             return array_data(builder, tuple_item(builder, group, INT64(index)))
 
         addresses = {number: data(number) for number, _ in variant.accesses}
-        walk = WALKS[variant.direction](builder, variant, array_data(builder, args[0]), addresses)
+        walk = WALKS[variant.direction](
+            builder, variant, args[0], args[1], array_data(builder, args[2]), addresses
+        )
         return context.make_tuple(builder, OUTCOME, walk.kernel())
 
-    return OUTCOME(job, operands, outputs), generate
+    return OUTCOME(stage, slots, job, operands, outputs), generate
 
 
-def _call(job: Any, operands: Any, outputs: Any) -> Any:
-    return _walk(job, operands, outputs)
+def _call(stage: int, slots: int, job: Any, operands: Any, outputs: Any) -> Any:
+    return _walk(stage, slots, job, operands, outputs)
 
 
 _kernel = kernel(_call, exact=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from natfit.kernels.compiler.job import (
-    ALL_STAGES,
     PACKED_ELEMENTS,
     TILE_ROWS,
     VECTOR_BYTES,
@@ -17,7 +16,6 @@ from natfit.kernels.compiler.job import (
 )
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Program
-from natfit.kernels.compiler.team import WORTH_WAKING
 from natfit.kernels.operands import Frame, without
 
 SHORT_ROW_VECTORS = 4  # Below this, transposing costs less than a ragged last vector does.
@@ -93,11 +91,12 @@ def choose(program: Program, frame: Frame, arrays: dict[int, Strides], lead: int
 
 def _job(frame: Frame, rows: int, tile_rows: int, outer: list[Dimension], lanes: int) -> Job:
     tiles_per_run = math.ceil(rows / tile_rows)
+    tiles = tiles_per_run * math.prod(it.size for it in outer)
     return Job(
-        slots=0,
-        stage=ALL_STAGES,
+        piece=0,
+        tiles=tiles,
         first_tile=0,
-        last_tile=tiles_per_run * math.prod(it.size for it in outer),
+        last_tile=tiles,
         start=0,
         stop=frame.length,
         length=frame.length,
@@ -130,7 +129,7 @@ def _folds(
     program: Program, frame: Frame, arrays: dict[int, Strides], inner: Dimension, lanes: int
 ) -> int:
     """A few long, interleaved rows read as one stream if whole vectors of columns are folded."""
-    if not 1 < inner.size <= TILE_ROWS // lanes or inner.size * frame.length < WORTH_WAKING:
+    if not 1 < inner.size <= TILE_ROWS // lanes or task_count(inner.size * frame.length) == 1:
         return 1
     for number, array in arrays.items():
         if program.arrays[number].along:
@@ -167,12 +166,9 @@ def _tile_rows(
 ) -> int:
     if frame.axis is None:
         return 2 * TILE_ROWS  # It has no slots.
-    if direction is Direction.ALONG and abs(row_stride) < abs(array.column):
-        return TILE_ROWS  # The rows share their cache lines.
-    if direction is Direction.ACROSS:
-        rows = math.prod(frame.batch)
-        # A small array is not worth splitting along its rows, so each task needs a tile.
-        tasks = task_count(rows * frame.length) if rows * frame.length < WORTH_WAKING else 1
-        return min(math.ceil(max(rows, 1) / (tasks * lanes)) * lanes, TILE_ROWS)
+    if direction is Direction.ACROSS or (
+        direction is Direction.ALONG and abs(row_stride) < abs(array.column)
+    ):
+        return TILE_ROWS  # Neighbouring rows share their cache lines.
     fitting = min(min(PACKED_ELEMENTS, CACHED_VECTORS * lanes) // max(frame.length, 1), TILE_ROWS)
     return fitting // lanes * lanes or max(fitting, 1)

@@ -42,8 +42,8 @@ class Job(NamedTuple):
     The batch is `rows` long in one dimension, which is cut into tiles, and may have outer ones.
     """
 
-    slots: Any  # The address of slots that outlive the call, if only one stage is run.
-    stage: Any
+    piece: Any  # Whose slots to use, if the rows are split and one stage is run at a time.
+    tiles: Any
     first_tile: Any
     last_tile: Any
     start: Any  # The columns to visit.

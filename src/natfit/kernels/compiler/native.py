@@ -7,13 +7,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
 
 from natfit.kernels.compiler.instructions import INT32, INT64
 from natfit.kernels.compiler.memory import BYTES
 
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 SPINS = 4096 if _X86 else 1 << 17  # Turns of a waiting loop that take about 100 µs.
+FIRST_ITEM = tuple.__basicsize__ // 8  # The word at which a tuple's items begin.
 
 
 class Object(types.Opaque):
@@ -36,6 +37,11 @@ OUTCOME = types.Tuple([types.boolean, types.float64])  # Whether a row was fault
 @unbox(Object)
 def _unbox(kind: Any, value: Any, context: Any) -> Any:
     return NativeValue(context.builder.bitcast(value, BYTES))
+
+
+@box(Object)
+def _box(kind: Any, value: Any, context: Any) -> Any:
+    return context.builder.bitcast(value, context.pyapi.pyobj)
 
 
 def array_data(builder: Any, array: Any) -> Any:
@@ -91,42 +97,42 @@ def length(context: Any, builder: Any, items: Any) -> Any:
     return _field(builder, items, INT64(object.__basicsize__), INT64)
 
 
+@_primitive(INTEGER(INTEGER, INTEGER))
+def word(context: Any, builder: Any, words: Any, index: Any) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(words, INT64.as_pointer()), [index]))
+
+
+@_primitive(INTEGER(INTEGER, INTEGER, INTEGER))
+def put(context: Any, builder: Any, words: Any, index: Any, value: Any) -> Any:
+    """Returns the next index."""
+    builder.store(value, builder.gep(builder.inttoptr(words, INT64.as_pointer()), [index]))
+    return builder.add(index, INT64(1))
+
+
+@_primitive(OBJECT(INTEGER, INTEGER))
+def as_bytes(context: Any, builder: Any, start: Any, size: Any) -> Any:
+    """A new `bytes`. The kernel must hold the GIL, and return it."""
+    made = context.get_python_api(builder).bytes_from_string_and_size(
+        builder.inttoptr(start, BYTES), size
+    )
+    return builder.bitcast(made, BYTES)
+
+
 @_primitive(INTEGER(INTEGER))
 def on_stack(context: Any, builder: Any, count: Any) -> Any:
-    """The address of `count` floats, which last until the calling kernel returns."""
-    return builder.ptrtoint(builder.alloca(ir.DoubleType(), count), INT64)
+    """The address of `count` words, which last until the calling kernel returns."""
+    return builder.ptrtoint(builder.alloca(INT64, count), INT64)
 
 
-@_primitive(types.float64(INTEGER, INTEGER))
-def read_float(context: Any, builder: Any, floats: Any, index: Any) -> Any:
-    return builder.load(
-        builder.gep(builder.inttoptr(floats, ir.DoubleType().as_pointer()), [index])
-    )
-
-
-@_primitive(types.none(*[INTEGER] * 6))
-def call(
-    context: Any,
-    builder: Any,
-    entry: Any,
-    jobs: Any,
-    job: Any,
-    operands: Any,
-    outputs: Any,
-    outcomes: Any,
-) -> None:
-    """Run one of a tuple of jobs, and write its outcome as two floats."""
-    kinds = (OBJECT,) * 3
+@_primitive(OUTCOME(*[INTEGER] * 6))
+def call(context: Any, builder: Any, entry: Any, *args: Any) -> Any:
+    """Call the kernel at an address, with the addresses of its objects."""
+    kinds = (INTEGER, INTEGER, OBJECT, OBJECT, OBJECT)
     function = builder.inttoptr(
         entry, context.call_conv.get_function_type(OUTCOME, kinds).as_pointer()
     )
-    jobs, operands, outputs = (builder.inttoptr(it, BYTES) for it in (jobs, operands, outputs))
-    args = (tuple_item(builder, jobs, job), operands, outputs)
-    _, outcome = context.call_conv.call_function(builder, function, OUTCOME, kinds, args)
-    faulty, total = cgutils.unpack_tuple(builder, outcome, 2)
-    pairs = builder.inttoptr(outcomes, ir.ArrayType(total.type, 2).as_pointer())
-    pair = cgutils.pack_array(builder, [builder.uitofp(faulty, total.type), total])
-    builder.store(pair, builder.gep(pairs, [job]))
+    values = (*args[:2], *(builder.inttoptr(it, BYTES) for it in args[2:]))
+    return context.call_conv.call_function(builder, function, OUTCOME, kinds, values)[1]
 
 
 @_primitive(INTEGER(CELLS, INTEGER))

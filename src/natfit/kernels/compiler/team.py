@@ -7,6 +7,8 @@ watch a board for a moment after each call, as OpenMP's do, and only then go to 
 import ctypes
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,9 +18,9 @@ from natfit.kernels.compiler import native
 from natfit.kernels.jit import kernel
 from natfit.kernels.threads import thread_count
 
-# The board's cells. A call posts its work there, and each job is claimed by counting down.
-TAKEN, SEATS, ENTRY, JOBS, OPERANDS, OUTPUTS, OUTCOMES, NAP = range(8)
-UNCLAIMED, UNFINISHED, HELPERS = 8, 16, 24  # Each in a cache line of its own.
+# The board's cells. A call posts its work in the first six, and each job is claimed by
+# counting down. What helpers watch is in cache lines of its own.
+OUTCOMES, UNCLAIMED, SEATS, UNFINISHED, TAKEN, NAP, HELPERS = 6, 8, 9, 16, 24, 25, 32
 MOST_HELPERS = 255  # After HELPERS, each has a bell and a flag that says it is asleep.
 
 WORTH_WAKING = 1 << 17  # Elements. Smaller calls are shared only if they come in quick succession.
@@ -40,36 +42,28 @@ class Team:
         self._size = 0
         self._growing = threading.Lock()
         self._last_call = 0.0
-        self._share: Any = None
 
-    def run(
-        self, entry: int, jobs: tuple[np.ndarray, ...], elements: int, operands: Any, outputs: Any
-    ) -> tuple[bool, float]:
-        """Call the kernel at the address `entry` on each job. Returns any fault, and the total."""
+    def run(self, leader: Callable[..., Any], jobs: int, elements: int, *arguments: Any) -> Any:
+        """`leader(*arguments, board, seats)`, a kernel that calls `share` with those two."""
         seats, large = 0, elements >= WORTH_WAKING
         if large or perf_counter() - self._last_call < QUICK_SUCCESSION:
-            seats = min(thread_count(fresh=large), len(jobs), MOST_HELPERS) - 1
-        if seats > self._size or self._share is None:
+            seats = min(thread_count(fresh=large), jobs, MOST_HELPERS) - 1
+        if seats > self._size:
             self._grow(seats)
-        outcome: tuple[bool, float] = self._share(
-            self._board, seats, entry, jobs, operands, outputs
-        )
+        outcome = leader(*arguments, self._board, seats)
         self._last_call = perf_counter()
         return outcome
 
     def _grow(self, size: int) -> None:
+        # Compiled here, so that no helper holds Numba's lock across a fork or an exit.
+        serve = _serve.compile((native.CELLS, native.INTEGER))
         with self._growing:
-            self._share = _share.compile(
-                (native.CELLS, native.INTEGER, native.INTEGER, *[native.OBJECT] * 3)
-            )
-            while self._size < size:
-                # Compiled here, so that a helper never holds Numba's lock across a fork or an exit.
-                serve = _serve.compile((native.CELLS, native.INTEGER))
-                self._board[HELPERS + 2 * self._size] = _held_lock()
+            for seat in range(self._size, size):
+                self._board[HELPERS + 2 * seat] = _held_lock()
                 threading.Thread(
-                    target=serve, args=(self._board, self._size), name="natfit", daemon=True
+                    target=serve, args=(self._board, seat), name="natfit", daemon=True
                 ).start()
-                self._size += 1
+                self._size = seat + 1
 
 
 def _held_lock() -> int:
@@ -78,40 +72,55 @@ def _held_lock() -> int:
     return lock
 
 
-def _exact_kernel(function: Any) -> Any:
-    return kernel(function, exact=True)
-
-
-@_exact_kernel
-def _share(
-    board: Any, seats: int, entry: int, jobs: Any, operands: Any, outputs: Any
+@partial(kernel, exact=True)
+def share(
+    entry: int,
+    stage: int,
+    slots: int,
+    jobs: Any,
+    operands: Any,
+    outputs: Any,
+    board: Any,
+    seats: int,
 ) -> tuple[bool, float]:
+    """Call the kernel at the address `entry` on each job. Returns any fault, and the total."""
     count = native.length(jobs)
     outcomes = native.on_stack(2 * count)
+    work = (
+        entry,
+        stage,
+        slots,
+        native.address(jobs),
+        native.address(operands),
+        native.address(outputs),
+    )
     if seats == 0 or native.swap(board, TAKEN, 1) == 1:  # Another thread may have the team.
         for job in range(count):
-            native.call(
-                entry,
-                native.address(jobs),
-                job,
-                native.address(operands),
-                native.address(outputs),
-                outcomes,
-            )
+            _do(work, job, outcomes)
     else:
-        board[SEATS], board[ENTRY], board[OUTCOMES] = seats, entry, outcomes
-        board[JOBS] = native.address(jobs)
-        board[OPERANDS], board[OUTPUTS] = native.address(operands), native.address(outputs)
+        for cell, value in enumerate(work):
+            board[cell] = value
+        board[OUTCOMES], board[SEATS] = outcomes, seats
         _lead(board, seats, count)
         native.swap(board, TAKEN, 0)
-    faults = total = 0.0
+    faults, total = 0, 0.0
     for job in range(count):  # In a fixed order, so that the sum never depends on the threads.
-        faults += native.read_float(outcomes, 2 * job)
-        total += native.read_float(outcomes, 2 * job + 1)
+        faults += native.word(outcomes, 2 * job)
+        total += np.int64(native.word(outcomes, 2 * job + 1)).view(np.float64)
     return faults > 0, total
 
 
-@_exact_kernel
+@kernel
+def _do(work: Any, job: int, outcomes: int) -> None:
+    entry, stage, slots, jobs, operands, outputs = work
+    faulty, total = native.call(
+        entry, stage, slots, native.word(jobs, native.FIRST_ITEM + job), operands, outputs
+    )
+    native.put(outcomes, 2 * job, faulty)
+    native.put(outcomes, 2 * job + 1, np.float64(total).view(np.int64))
+
+
+@kernel
 def _lead(board: Any, seats: int, count: int) -> None:
     native.swap(board, UNFINISHED, count)
     native.swap(board, UNCLAIMED, count)
@@ -127,7 +136,7 @@ def _lead(board: Any, seats: int, count: int) -> None:
             native.acquire(board[NAP], 20)
 
 
-@_exact_kernel
+@kernel
 def _serve(board: Any, seat: int) -> None:
     bell, spins = HELPERS + 2 * seat, 0
     while True:
@@ -145,21 +154,19 @@ def _serve(board: Any, seat: int) -> None:
             spins = 0
 
 
-@_exact_kernel
+@kernel
 def _is_wanted(board: Any, seat: int) -> bool:
     return native.peek(board, UNCLAIMED) > 0 and seat < native.peek(board, SEATS)
 
 
-@_exact_kernel
+@kernel
 def _work(board: Any) -> None:
     # The board is read only after a claim. Until that job is finished, its owner cannot leave.
     while True:
         job = native.decrement(board, UNCLAIMED)
         if job < 0:
             return
-        native.call(
-            board[ENTRY], board[JOBS], job, board[OPERANDS], board[OUTPUTS], board[OUTCOMES]
-        )
+        _do((board[0], board[1], board[2], board[3], board[4], board[5]), job, board[OUTCOMES])
         native.decrement(board, UNFINISHED)
 
 

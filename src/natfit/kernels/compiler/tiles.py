@@ -32,8 +32,16 @@ class TileWalk:
 
     long_rows = True  # Their sums are carried in double precision.
 
-    def __init__(self, builder: Any, variant: Variant, job: Any, addresses: dict[int, Any]) -> None:
-        self.builder = builder
+    def __init__(
+        self,
+        builder: Any,
+        variant: Variant,
+        stage: Any,
+        slots: Any,
+        job: Any,
+        addresses: dict[int, Any],
+    ) -> None:
+        self.builder, self._stage, self._lasting_slots = builder, stage, slots
         self.emit = Memory(builder, variant.lanes)
         self.program = trace(variant.recipe)
         self.accesses = dict(variant.accesses)
@@ -104,15 +112,14 @@ class TileWalk:
                 address = emit.offset(address, position, stride)
             self.views[number] = array._replace(address=address)
         size = len(self.program.slots) * SLOT_BYTES
-        lasting = emit.offset(
-            builder.inttoptr(job.slots, BYTES), builder.mul(index, job.width), size
-        )
+        before = builder.mul(builder.add(builder.mul(job.piece, job.tiles), index), job.width)
+        lasting = emit.offset(builder.inttoptr(self._lasting_slots, BYTES), before, size)
         self._slots = builder.select(
             self._is_stage(ALL_STAGES), emit.scratch(size * TILE_ROWS), lasting
         )
 
     def _is_stage(self, stage: int) -> Any:
-        return self.builder.icmp_signed("==", self.job.stage, INT64(stage))
+        return self.builder.icmp_signed("==", self._stage, INT64(stage))
 
     def _in_stage(self, stage: int) -> Any:
         wanted = self.builder.or_(self._is_stage(ALL_STAGES), self._is_stage(stage))
