@@ -113,14 +113,16 @@ class Network:
         return join(blocks[::-1])
 
     def initial_weights(self, rng: np.random.Generator, input_energy: float) -> np.ndarray:
-        """Hidden layers at random, with sums of about unit size, and the last layer at zero.
+        """Random weights that give each layer sums of about unit size.
 
         `input_energy` is the mean squared length of a row of inputs.
         """
         weights = np.zeros(self.size, np.float32)
-        for layer, matrix in enumerate(self.split(weights)[:-1]):
+        for layer, matrix in enumerate(self.split(weights)):
             rng.standard_normal(dtype=np.float32, out=matrix)
-            matrix /= np.sqrt(input_energy if layer == 0 else len(matrix) / 2)
+            matrix /= np.sqrt(
+                input_energy if layer == 0 else len(matrix) / (1 + (layer < len(self.hidden)))
+            )
         return weights
 
 

@@ -1,0 +1,16 @@
+"""The scikit-learn face. It holds no maths."""
+
+from natfit.estimators.auto import AutoClassifier, AutoRegressor
+from natfit.estimators.base import load
+from natfit.estimators.linear import LinearClassifier, LinearRegressor
+from natfit.estimators.networks import NetClassifier, NetRegressor
+
+__all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
+    "LinearClassifier",
+    "LinearRegressor",
+    "NetClassifier",
+    "NetRegressor",
+    "load",
+]

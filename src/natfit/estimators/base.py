@@ -1,0 +1,175 @@
+"""What every estimator shares: fitting, saving, and the fitted attributes."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from natfit import predictor, training
+from natfit.arrays import to_numpy
+from natfit.predictor import Predictor
+from natfit.predictor.member import NoPosterior
+from natfit.tables import inputs
+from natfit.training import HeldOut, Settings
+
+_ESTIMATORS: dict[str, type["Estimator"]] = {}
+
+
+class Estimator(BaseEstimator):
+    _family: ClassVar[str]
+    _task: ClassVar[str]
+    device: str
+    predictor_: Predictor
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _ESTIMATORS.setdefault(cls.__name__, cls)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to an array, a sparse matrix, a frame, a tensor or a Dask collection.
+
+        Rows that share a value in `groups` stay on one side of every internal split.
+        """
+        return self._fit(training.Task(X, self._target(y), sample_weight, groups))
+
+    def fit_and_assess(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
+    ) -> HeldOut:
+        """Fit to every row, and return predictions for rows that the predicting model never saw.
+
+        With `times`, those rows are later than the ones that it saw.
+        """
+        task = training.Task(X, self._target(y), sample_weight, groups, times)
+        fitted, held_out = training.fit_and_assess(self._settings(), task)
+        self._adopt(fitted)
+        return held_out
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `natfit.load` and the command line read."""
+        predictor.save(self._fitted, path)
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """For each step or epoch: "step", "seconds", "objective" and any "validation" loss."""
+        return self._fitted.notes["history"]
+
+    @property
+    def stop_reason_(self) -> str:
+        return self._fitted.notes["stop"]
+
+    @property
+    def n_iter_(self) -> int:
+        """A linear model's steps, or a network's epochs."""
+        return self._fitted.notes["steps"]
+
+    def _fit(self, task: training.Task) -> Self:
+        return self._adopt(training.fit(self._settings(), task))
+
+    def _adopt(self, fitted: Predictor) -> Self:
+        self.predictor_, encoding = fitted, fitted.encoding
+        self.n_features_in_ = encoding.width
+        vars(self).pop("feature_names_in_", None)
+        if encoding.named:
+            self.feature_names_in_ = np.array([column.name for column in encoding.columns], object)
+        if fitted.classes is not None:
+            self.classes_ = fitted.classes
+        return self
+
+    def _settings(self) -> Settings:
+        own = Settings.__dataclass_fields__
+        parameters = {name: value for name, value in vars(self).items() if name in own}
+        return Settings(self._family, self._task, **parameters)
+
+    def _target(self, y: Any) -> Any:
+        """`y`, as a vector if it is one column and this model takes no more."""
+        if y is None or (self._task == "regress" and self._family != "auto") or inputs.is_dask(y):
+            return y
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        if len(shape) != 2 or shape[1] != 1:
+            return y
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return to_numpy(y)[:, 0]
+
+    @property
+    def _fitted(self) -> Predictor:
+        try:
+            return self.predictor_
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet: call fit"
+            ) from None
+
+    def _fact(self, name: str) -> Any:
+        facts = self._fitted.members[0].facts
+        if name not in facts:
+            raise NoPosterior
+        return np.array(facts[name]) if isinstance(facts[name], list) else facts[name]
+
+    def _apply(self, method: Callable[..., np.ndarray], X: Any, *aligned: Any) -> Any:
+        """`method(predictor, X, device, *aligned)`, which stays lazy on a Dask collection."""
+        fitted = self._fitted
+        if type(X) is not np.ndarray or X.shape[1:] != (fitted.encoding.width,):
+            X = self._checked(X)
+            if inputs.is_dask(X):
+                from natfit.estimators.lazy import apply_lazily
+
+                return apply_lazily(method, fitted, X, self.device, aligned)
+        return method(fitted, X, self.device, *aligned)
+
+    def _checked(self, X: Any) -> Any:
+        X, encoding = X if inputs.is_dask(X) else inputs.normalise(X), self._fitted.encoding
+        if encoding.named and (names := inputs.column_names(X)) is not None:
+            known = {column.name for column in encoding.columns}
+            # The encoding names a missing column, which is the more useful thing to hear.
+            if set(names) > known:
+                extra = next(name for name in names if name not in known)
+                raise ValueError(f"X has the column {extra!r}, which the model was not fitted with")
+        elif X.shape[1] != encoding.width:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{encoding.width} features as input"
+            )
+        return X
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class SingleModel(Estimator):
+    """A linear model or one network, which has a weight decay and an evidence of its own."""
+
+    @property
+    def weight_decay_(self) -> Any:
+        """λ. With weight_decay="relevance", one for each column of X."""
+        return self._fact("weight_decay")
+
+    @property
+    def log_evidence_(self) -> float:
+        """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
+        if (value := self._fact("log_evidence")) is None:
+            raise AttributeError("there is no evidence without a prior: use a weight_decay above 0")
+        return value
+
+    @property
+    def effective_parameters_(self) -> float:
+        """γ: how many of the penalised weights the data determine."""
+        return self._fact("effective_parameters")
+
+
+def load(path: str | os.PathLike[str]) -> Estimator:
+    """The estimator that `save` or `natfit fit` wrote to `path`. It predicts on the CPU."""
+    fitted = predictor.load(path)
+    kind = _ESTIMATORS.get(fitted.notes.get("estimator", ""))
+    if kind is None:
+        raise ValueError(f"{path} does not say which estimator it holds")
+    saved = training.restored_parameters(fitted.notes["parameters"])
+    return kind(**{name: saved[name] for name in kind._get_param_names() if name in saved})._adopt(
+        fitted
+    )

@@ -1,0 +1,144 @@
+"""Logistic, softmax and Gaussian regression."""
+
+from typing import Any
+
+import numpy as np
+
+from natfit.estimators.base import SingleModel
+from natfit.estimators.roles import Classifier, Regressor
+from natfit.estimators.summary import Summary
+from natfit.predictor import coefficients
+from natfit.predictor.targets import Quantity
+
+
+class LinearModel(SingleModel):
+    _family = "linear"
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """In the columns' own units, with a column for each of `coef_names_`."""
+        return self._shaped(coefficients.coefficients(self._fitted)[0])
+
+    @property
+    def intercept_(self) -> Any:
+        return self._shaped(coefficients.coefficients(self._fitted)[1])
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The numbers' names, then the text levels', then those of the flags for gaps."""
+        return coefficients.term_names(self._fitted)
+
+    @property
+    def log_likelihood_(self) -> float:
+        return self._fact("log_likelihood")
+
+    @property
+    def covariance_(self) -> np.ndarray:
+        """The posterior covariance of the estimates in `summary`, in their order."""
+        return coefficients.covariance(self._fitted)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Each coefficient's `estimate`, `std_error` and interval from `lower` to `upper`.
+
+        They are contrasts against the first class, and against each text column's first level.
+        """
+        return Summary(coefficients.summary(self._fitted, level))
+
+    def _shaped(self, values: np.ndarray) -> Any:
+        target = self._fitted.target
+        return values[0] if isinstance(target, Quantity) and target.flat else values
+
+
+class LinearClassifier(Classifier, LinearModel):
+    """Logistic or softmax regression, with its weight decay chosen by the evidence.
+
+    It minimises Σ cross entropy + (λ/2)‖w‖². `weight_decay` is λ, scikit-learn's 1/C: "evidence",
+    "relevance" for one per column, or a number, where 0 is maximum likelihood. `tol` is the distance
+    from the optimum to stop at, in standard errors. docs/estimators.md has every parameter.
+
+    >>> model = LinearClassifier().fit([[0.0], [1.0], [2.0], [3.0]] * 5, ["a", "a", "b", "b"] * 5)
+    >>> model.predict([[0.5], [2.5]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        weight_decay: float | str = "evidence",
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        optimizer: Any = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        uncertainty: bool | str = "auto",
+        class_weight: Any = None,
+        weight_kind: str = "relative",
+        categorical: Any = None,
+        cv: Any = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: Any = False,
+    ) -> None:
+        self.weight_decay = weight_decay
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.optimizer = optimizer
+        self.tol = tol
+        self.max_iter = max_iter
+        self.uncertainty = uncertainty
+        self.class_weight = class_weight
+        self.weight_kind = weight_kind
+        self.categorical = categorical
+        self.cv = cv
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class LinearRegressor(Regressor, LinearModel):
+    """Gaussian regression, with its weight decay and noise chosen by the evidence.
+
+    It minimises ½ Σ residual² + (λ/2)‖w‖². `weight_decay` is λ, Ridge's alpha: "evidence",
+    "relevance" for one per column, or a number, where 0 is least squares. docs/estimators.md has
+    every parameter.
+
+    >>> model = LinearRegressor(weight_decay=0).fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> model.coef_.round(6)
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        weight_decay: float | str = "evidence",
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        optimizer: Any = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        uncertainty: bool | str = "auto",
+        weight_kind: str = "relative",
+        categorical: Any = None,
+        cv: Any = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: Any = False,
+    ) -> None:
+        self.weight_decay = weight_decay
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.optimizer = optimizer
+        self.tol = tol
+        self.max_iter = max_iter
+        self.uncertainty = uncertainty
+        self.weight_kind = weight_kind
+        self.categorical = categorical
+        self.cv = cv
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

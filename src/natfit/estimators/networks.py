@@ -1,0 +1,153 @@
+"""One feed-forward network."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from natfit import training
+from natfit.estimators.base import SingleModel
+from natfit.estimators.roles import Classifier, Regressor
+from natfit.predictor import Predictor
+from natfit.training import Task
+
+
+class NetModel(SingleModel):
+    _family = "net"
+    warm_start: bool
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Fit, stopping and calibrating by `X_val` and `y_val` if given, or else by held-out rows."""
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        validation = None if X_val is None else (X_val, self._target(y_val))
+        return self._fit(Task(X, self._target(y), sample_weight, groups, validation=validation))
+
+    def _fit(self, task: Task) -> Self:
+        start = getattr(self, "predictor_", None) if self.warm_start else None
+        return self._adopt(training.fit(self._settings(), task, start))
+
+    def _partial_fit(self, task: Task) -> Self:
+        start, stream = getattr(self, "predictor_", None), getattr(self, "_stream", None)
+        fitted, stream = training.fit_more(self._settings(), task, start, stream)
+        self._adopt(fitted)._stream = stream
+        return self
+
+    def _adopt(self, fitted: Predictor) -> Self:
+        self._stream: Any = None
+        return super()._adopt(fitted)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._task == "regress"
+        return tags
+
+
+class NetClassifier(Classifier, NetModel):
+    """A network with a softmax or sigmoid output, trained by natural gradient.
+
+    With the defaults, held-out rows choose when to stop and calibrate the probabilities, and the
+    final network trains on every row. A 0/1 matrix as `y` means several labels for each row.
+    docs/estimators.md has every parameter.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (128, 128),
+        *,
+        activation: str = "silu",
+        weight_decay: float | str = "auto",
+        optimizer: Any = "auto",
+        epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        early_stopping: bool | str = "auto",
+        uncertainty: bool | str = "auto",
+        warm_start: bool = False,
+        loss: str = "cross_entropy",
+        class_weight: Any = None,
+        weight_kind: str = "relative",
+        categorical: Any = None,
+        cv: Any = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: Any = False,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.weight_decay = weight_decay
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.early_stopping = early_stopping
+        self.uncertainty = uncertainty
+        self.warm_start = warm_start
+        self.loss = loss
+        self.class_weight = class_weight
+        self.weight_kind = weight_kind
+        self.categorical = categorical
+        self.cv = cv
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch on these rows. The first call fixes the columns' scaling, and the `classes`."""
+        return self._partial_fit(Task(X, self._target(y), sample_weight, classes=classes))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class NetRegressor(Regressor, NetModel):
+    """A network with Gaussian noise, trained by natural gradient.
+
+    With the defaults, held-out rows choose when to stop and measure the noise, and the final network
+    trains on every row. docs/estimators.md has every parameter.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (128, 128),
+        *,
+        activation: str = "silu",
+        weight_decay: float | str = "auto",
+        optimizer: Any = "auto",
+        epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        early_stopping: bool | str = "auto",
+        uncertainty: bool | str = "auto",
+        warm_start: bool = False,
+        weight_kind: str = "relative",
+        categorical: Any = None,
+        cv: Any = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: Any = False,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.weight_decay = weight_decay
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.early_stopping = early_stopping
+        self.uncertainty = uncertainty
+        self.warm_start = warm_start
+        self.weight_kind = weight_kind
+        self.categorical = categorical
+        self.cv = cv
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One epoch on these rows. The first call fixes the scaling of the columns and of `y`."""
+        return self._partial_fit(Task(X, y, sample_weight))

@@ -1,0 +1,102 @@
+"""The methods of a classifier, and those of a regressor."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from natfit.arrays import to_numpy
+from natfit.estimators.base import Estimator
+from natfit.predictor import Predictor
+from natfit.tables import inputs
+from natfit.training import Task
+
+
+class Classifier(ClassifierMixin, Estimator):
+    _task = "classify"
+
+    def fit_proba(
+        self,
+        X: Any,
+        probabilities: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        classes: Any = None,
+    ) -> Self:
+        """Fit to soft labels: a row of class probabilities for each row of X.
+
+        The classes are `classes`, or a frame's column names, or 0, 1, 2 and so on.
+        """
+        if classes is None:
+            classes = inputs.column_names(probabilities) or []
+        return self._fit(Task(X, probabilities, sample_weight, groups, soft=np.asarray(classes)))
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class, or for several labels a 0 or a 1 for each."""
+        return self._apply(_labels, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """A probability for each of `classes_`."""
+        return self._apply(Predictor.probabilities, X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._apply(_log_probabilities, X)
+
+    def decision_function(self, X: Any) -> Any:
+        """The logits behind `predict_proba`. For two classes, the second's log odds."""
+        return self._apply(_logits, X)
+
+
+class Regressor(RegressorMixin, Estimator):
+    _task = "regress"
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean and, if asked, the standard deviation of a new observation."""
+        if not return_std:
+            return self._apply(Predictor.mean, X)
+        both = self._apply(_mean_and_std, X)
+        return both[..., 0], both[..., 1]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
+        """Lower and upper ends that hold a new observation with probability `level`.
+
+        The shape is (rows, 2), or (rows, targets, 2).
+        """
+        return self._apply(partial(_interval, level=level), X)
+
+    def log_density(self, X: Any, y: Any) -> Any:
+        """The log of the predictive density at `y`, for each row."""
+        return self._apply(_log_density, X, y)
+
+
+def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
+    logits = predictor.predictive(X, device).logits
+    return logits[:, 0] if logits.shape[1] == 1 else logits
+
+
+def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
+    predictive = predictor.predictive(X, device)
+    logits = predictive.logits
+    if predictive.multilabel:
+        return (logits > 0).astype(np.int64)
+    return np.take(
+        predictor.classes, logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1)
+    )
+
+
+def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:
+    return predictor.predictive(X, device).log_probabilities
+
+
+def _mean_and_std(predictor: Predictor, X: Any, device: str) -> np.ndarray:
+    predictive = predictor.predictive(X, device)
+    return np.stack([predictive.mean, predictive.std], axis=-1)
+
+
+def _interval(predictor: Predictor, X: Any, device: str, level: float) -> np.ndarray:
+    return predictor.predictive(X, device).interval(level)
+
+
+def _log_density(predictor: Predictor, X: Any, device: str, y: Any) -> np.ndarray:
+    return predictor.predictive(X, device).log_density(to_numpy(y))

@@ -1,0 +1,157 @@
+"""From a table's numbers to features. NaN is a gap. `rows` picks the rows to work on.
+
+The arithmetic is in double precision whatever is stored, so that centring 2020/2021 loses nothing.
+"""
+
+import numpy as np
+
+from natfit.kernels.jit import kernel
+
+
+@kernel
+def moments(numbers: np.ndarray, weights: np.ndarray | None, out: np.ndarray) -> None:
+    """Fill the rows of `out`: weight, mean, sum of squared deviations, least, most, gaps' weight."""
+    width = numbers.shape[1]
+    origin, missing = np.zeros(width), np.zeros(width)
+    sums, squares = np.zeros(width), np.zeros(width)
+    low, high, total = np.full(width, np.inf), np.full(width, -np.inf), 0.0
+    for column in range(width):
+        for row in range(len(numbers)):
+            if np.isfinite(numbers[row, column]) and (weights is None or weights[row] > 0):
+                origin[column] = numbers[row, column]
+                break
+    for row in range(len(numbers)):
+        weight = 1.0 if weights is None else weights[row]
+        if weight == 0:
+            continue
+        total += weight
+        for column in range(width):
+            value = np.float64(numbers[row, column])
+            deviation = value - origin[column] if value == value else 0.0
+            sums[column] += weight * deviation
+            squares[column] += weight * deviation * deviation
+        for column in range(width):
+            value = np.float64(numbers[row, column])
+            missing[column] += 0.0 if value == value else weight
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
+    for column in range(width):
+        present = total - missing[column] if low[column] <= high[column] else 0.0
+        drift = sums[column] / present if present > 0 else 0.0
+        out[0, column], out[1, column] = present, origin[column] + drift
+        out[2, column] = squares[column] - drift * sums[column]
+        out[3, column], out[4, column], out[5, column] = low[column], high[column], missing[column]
+
+
+@kernel
+def standardise(
+    numbers: np.ndarray,
+    rows: np.ndarray,
+    sources: np.ndarray,
+    shifts: np.ndarray,
+    scales: np.ndarray,
+    clip: float,
+    out: np.ndarray,
+) -> int:
+    """Fill the first columns of `out`, softly clipped at ±`clip`. Return the count of infinities."""
+    width, infinities = len(sources), 0
+    values = np.empty(width, numbers.dtype)
+    softness, one = out.dtype.type(1 / clip**2), out.dtype.type(1)
+    for row in range(len(rows)):
+        source = np.uintp(rows[row])
+        if width == numbers.shape[1]:
+            for column in range(width):
+                value = numbers[source, column]
+                infinities += abs(value) == np.inf
+                out[row, column] = (
+                    (value - shifts[column]) * scales[column] if value == value else 0
+                )
+        else:
+            for column in range(numbers.shape[1]):
+                infinities += abs(numbers[source, column]) == np.inf
+            for column in range(width):
+                values[column] = numbers[source, np.uintp(sources[column])]
+            for column in range(width):
+                value = values[column]
+                out[row, column] = (
+                    (value - shifts[column]) * scales[column] if value == value else 0
+                )
+        if softness > 0:
+            for column in range(width):
+                bounded = min(max(out[row, column], -one / softness**4), one / softness**4)
+                out[row, column] = bounded / np.sqrt(one + softness * bounded * bounded)
+    return infinities
+
+
+@kernel
+def ramps(
+    numbers: np.ndarray,
+    rows: np.ndarray,
+    sources: np.ndarray,
+    shapes: np.ndarray,
+    first: int,
+    out: np.ndarray,
+) -> None:
+    """Features that climb from 0 to 1. The rows of `shapes`: foot, slope, mean, value at a gap."""
+    for row in range(len(rows)):
+        for ramp in range(len(sources)):
+            value = np.float64(numbers[np.uintp(rows[row]), np.uintp(sources[ramp])])
+            height = min(max((value - shapes[0, ramp]) * shapes[1, ramp], 0.0), 1.0)
+            feature = height - shapes[2, ramp] if value == value else shapes[3, ramp]
+            out[row, np.uintp(first + ramp)] = feature
+
+
+@kernel
+def scatter(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    out: np.ndarray,
+) -> None:
+    """Write sparse rows into `out`, from column `first` on."""
+    for row in range(len(rows)):
+        out[row, first : first + len(scales)] = 0
+        for entry in range(starts[rows[row]], starts[rows[row] + 1]):
+            out[row, first + columns[entry]] = values[entry] * scales[columns[entry]]
+
+
+@kernel
+def interleave(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    dense: np.ndarray,
+    constant: bool,
+    out_starts: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    """Sparse rows made of a row of `dense`, a scaled sparse row and, if `constant`, a 1."""
+    first = dense.shape[1]
+    for row in range(len(rows)):
+        at = out_starts[row]
+        for column in range(first):
+            out_columns[at], out_values[at] = column, dense[row, column]
+            at += 1
+        for entry in range(starts[rows[row]], starts[rows[row] + 1]):
+            out_columns[at] = first + columns[entry]
+            out_values[at] = values[entry] * scales[columns[entry]]
+            at += 1
+        if constant:
+            out_columns[at], out_values[at] = first + len(scales), 1
+
+
+@kernel
+def fingerprints(bits: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """Mix the words of `bits` between each two `starts` into that row's entry of `out`."""
+    for row in range(len(out)):
+        state = out[row]
+        for entry in range(starts[row], starts[row + 1]):
+            state = (state ^ bits[entry]) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+        out[row] = state

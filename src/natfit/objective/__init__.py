@@ -1,0 +1,1 @@
+"""The loss, gradient and curvature of a model on data."""

@@ -1,0 +1,143 @@
+"""(F + Λ)⁻¹ in structured form: a preconditioner while fitting, and the posterior afterwards."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from natfit.arrays import Array, like, namespace
+from natfit.model.network import join
+from natfit.model.operators import Operator
+from natfit.objective.linalg import squared_lengths
+
+
+@dataclass(frozen=True)
+class ExactCovariance:
+    """One layer's covariance: R Rᵀ, or diag(`prior_variances`) − R Rᵀ when rows are few.
+
+    For softmax it is over (contrast, input) pairs, with `contrasts` as the basis of the outputs.
+    Otherwise it is over the inputs, and the same for each of the independent outputs.
+    """
+
+    root: Array
+    outputs: int
+    log_det: float
+    contrasts: Array | None = None
+    prior_variances: Array | None = None
+    unidentified: Array | None = None  # Directions that neither the data nor the prior constrain.
+
+    def times(self, vector: Array) -> Array:
+        columns = like(vector, self.root).reshape(-1, self.outputs)
+        if self.contrasts is not None:
+            columns = (self.contrasts.T @ columns.T).reshape(-1, 1)
+        result = self.root @ (self.root.T @ columns)
+        if self.prior_variances is not None:
+            result = self.prior_variances[:, None] * columns - result
+        if self.contrasts is not None:
+            result = result.reshape(self.outputs - 1, -1).T @ self.contrasts.T
+        return like(result.reshape(-1), vector)
+
+    def input_variances(self) -> list[Array]:
+        """For each layer and input, the summed variance of the weights that leave the input."""
+        variances = squared_lengths(self.root)
+        if self.prior_variances is not None:
+            variances = self.prior_variances - variances
+        if self.contrasts is None:
+            return [variances * self.outputs]
+        return [namespace(variances).sum(variances.reshape(self.outputs - 1, -1), axis=0)]
+
+    def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
+        """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
+        explained = self.projected_length(self.root, inputs[0], errors[0])
+        if self.prior_variances is None:
+            return explained
+        prior = like(self.prior_variances[: inputs[0].shape[1], None], errors[0])
+        left = inputs[0].squared().product(prior)[:, 0] * squared_lengths(errors[0]) - explained
+        return namespace(left).clip(left, min=0)
+
+    def projected_length(self, basis: Array, inputs: Operator, errors: Array) -> Array:
+        """The squared length of `inputs` ⊗ `errors` along the columns of `basis`."""
+        basis = like(basis, errors)
+        if self.contrasts is None:
+            return squared_lengths(inputs.product(basis)) * squared_lengths(errors)
+        reduced = errors @ like(self.contrasts, errors)
+        parts = enumerate(basis.reshape(self.outputs - 1, inputs.shape[1], -1))
+        return squared_lengths(sum(inputs.product(part) * reduced[:, [i]] for i, part in parts))
+
+    def matrix(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The covariance of (`inputs` W `outputs`ᵀ)ᵀ, flattened, for the layer's matrix W."""
+        mixing = outputs if self.contrasts is None else outputs @ self.contrasts
+        mapped = inputs @ self.root.reshape(-1, inputs.shape[1], self.root.shape[1])
+        if self.contrasts is None:
+            result = np.kron(mixing @ mixing.T, mapped[0] @ mapped[0].T)
+        else:
+            mapped = np.tensordot(mixing, mapped, 1).reshape(-1, self.root.shape[1])
+            result = mapped @ mapped.T
+        if self.prior_variances is None:
+            return result
+        prior = (inputs * self.prior_variances[: inputs.shape[1]]) @ inputs.T
+        return np.kron(mixing @ mixing.T, prior) - result
+
+
+@dataclass(frozen=True)
+class LayerCovariance:
+    """Independent `variances` along the Kronecker product of two bases. None is the identity."""
+
+    variances: Array
+    input_basis: Array | None = None
+    output_basis: Array | None = None
+
+    def times(self, matrix: Array) -> Array:
+        left, right = self.input_basis, self.output_basis
+        matrix = matrix if left is None else left.T @ matrix
+        matrix = (matrix if right is None else matrix @ right) * self.variances
+        matrix = matrix if left is None else left @ matrix
+        return matrix if right is None else matrix @ right.T
+
+    def input_variances(self) -> Array:
+        sums = namespace(self.variances).sum(self.variances, axis=1)
+        return sums if self.input_basis is None else self.input_basis**2 @ sums
+
+    def variance(self, inputs: Operator, errors: Array) -> Array:
+        variances = like(self.variances, errors)
+        if self.input_basis is None:
+            spread = inputs.squared().product(variances)
+        else:
+            spread = inputs.product(like(self.input_basis, errors)) ** 2 @ variances
+        if self.output_basis is not None:
+            errors = errors @ like(self.output_basis, errors)
+        return namespace(errors).vecdot(spread, errors * errors)
+
+
+@dataclass(frozen=True)
+class FactoredCovariance:
+    """Independent layers, each in Kronecker or diagonal form."""
+
+    layers: list[LayerCovariance]
+    log_det: float
+
+    def times(self, vector: Array) -> Array:
+        results, start = [], 0
+        for layer in self.layers:
+            rows, columns = layer.variances.shape
+            block = vector[start : (start := start + rows * columns)].reshape(rows, columns)
+            results.append(layer.times(like(block, layer.variances)))
+        return like(join(results), vector)
+
+    def input_variances(self) -> list[Array]:
+        return [layer.input_variances() for layer in self.layers]
+
+    def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
+        return sum(map(LayerCovariance.variance, self.layers, inputs, errors))
+
+    def matrix(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        (layer,) = self.layers
+        left = inputs if layer.input_basis is None else inputs @ layer.input_basis
+        right = outputs if layer.output_basis is None else outputs @ layer.output_basis
+        full = np.einsum(
+            "ac,bc,ij,kj,jc->aibk", right, right, left, left, layer.variances, optimize="optimal"
+        )
+        return full.reshape(len(left) * len(right), -1)
+
+
+Covariance: TypeAlias = ExactCovariance | FactoredCovariance

@@ -1,0 +1,194 @@
+"""Each layer's Fisher matrix as A ⊗ G: second moments of its inputs and of its output errors.
+
+A factor too wide to factorise is kept as its diagonal, a vector.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, double, like, namespace
+from natfit.data.rows import Batch
+from natfit.model.network import Network, Trace, join
+from natfit.model.operators import Dense, Operator
+from natfit.model.prior import Prior, contrasts
+from natfit.model.row_fisher import row_sums
+from natfit.objective.covariance import FactoredCovariance, LayerCovariance
+from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_log_det
+from natfit.objective.model import Model
+
+WIDEST_FACTOR = 2048
+_TINY = 1e-30
+
+
+def layer_moments(
+    model: Model,
+    trace: Trace,
+    batch: Batch,
+    rng: np.random.Generator,
+    *,
+    by_curvature: bool,
+    widest: int = WIDEST_FACTOR,
+) -> list[tuple[Array, Array, Array]]:
+    """For each layer, sums over the batch: weighted input moments, error moments, and the weight.
+
+    `by_curvature` weights a row's inputs by how much curvature it carries. That is closer to the
+    Fisher matrix, but rests on fewer rows.
+    """
+    fisher = model.likelihood.fisher(trace.outputs, batch.weights)
+    xp, sides = namespace(trace.outputs), []
+    if model.network.hidden:
+        for errors in model.network.backward(trace, model.sampled_errors(trace, batch, rng))[:-1]:
+            shares = xp.vecdot(errors, errors) if by_curvature else batch.weights
+            sides.append((_moments(Dense(errors), None, widest), shares))
+    narrow = model.network.outputs <= WIDEST_FACTOR
+    shares = row_sums(fisher.diagonal)[:, 0] if by_curvature else batch.weights
+    sides.append((fisher.total() if narrow else xp.sum(fisher.diagonal, axis=0), shares))
+    ones = xp.ones_like(trace.outputs[:, 0])
+    return [
+        (_moments(x, shares, widest, ones), errors, len(batch) if shares is None else shares.sum())
+        for x, (errors, shares) in zip(trace.inputs, sides, strict=True)
+    ]
+
+
+def _moments(rows: Operator, weights: Array | None, widest: int, ones: Array = None) -> Array:
+    if rows.shape[1] <= widest:
+        return rows.gram(weights) if isinstance(rows, Dense) else rows.gram(_or(weights, ones))
+    if isinstance(rows, Dense) and weights is None:
+        return namespace(rows.values).sum(rows.values**2, axis=0)
+    return rows.squared().transposed_product(_or(weights, ones)[:, None])[:, 0]
+
+
+def _or(weights: Array | None, ones: Array) -> Array:
+    return ones if weights is None else weights
+
+
+@dataclass(frozen=True)
+class Kronecker:
+    """`inputs` holds each layer's A, a mean over rows, and `errors` its G, a sum over rows."""
+
+    model: Model
+    inputs: list[Array]
+    errors: list[Array]
+
+    @classmethod
+    def from_moments(cls, model: Model, moments: list[Any], scale: Array = 1.0) -> "Kronecker":
+        inputs = [moment / (weight + _TINY) for moment, _, weight in moments]
+        return cls(model, inputs, [errors * scale for _, errors, _ in moments])
+
+    def toward(self, other: "Kronecker", share: float) -> "Kronecker":
+        """A running average."""
+
+        def mix(old: list[Array], new: list[Array]) -> list[Array]:
+            return [a + share * (b - a) for a, b in zip(old, new, strict=True)]
+
+        return Kronecker(self.model, mix(self.inputs, other.inputs), mix(self.errors, other.errors))
+
+    def preconditioner(self, prior: Prior, damping: float = 1e-5) -> "FactoredInverse":
+        """An inverse that needs no eigenvectors, because prior and damping go into the factors.
+
+        A factor's damping is `damping` times its typical eigenvalue, tr(A²)/tr(A). The mean
+        eigenvalue would not do: columns that add nothing lower it.
+        """
+        sides = []
+        for inputs, errors, precision in zip(
+            self.inputs, self.errors, prior.precisions, strict=True
+        ):
+            strength = _trace(errors) / len(errors) + 1e-12
+            ridge = precision / strength + damping * _typical_eigenvalue(inputs)
+            error_ridge = max(damping, 1e-2) * _typical_eigenvalue(errors) + 1e-12
+            if damping > 1e-4:
+                from natfit.objective.minibatch import TUNE as T
+
+                ridge = (
+                    T["pr"] * precision / strength
+                    + T["at"] * _typical_eigenvalue(inputs)
+                    + T["am"] * _trace(inputs) / len(inputs)
+                )
+                error_ridge = T["gt"] * _typical_eigenvalue(errors) + T["gm"] * strength + 1e-12
+            sides.append((_damped_inverse(inputs, ridge), _damped_inverse(errors, error_ridge)))
+        return FactoredInverse(self.model.network, sides)
+
+    def covariance(self, prior: Prior) -> FactoredCovariance:
+        layers, log_det = [], 0.0
+        for index, precision in enumerate(prior.precisions):
+            redundant = self.model.likelihood.shift_invariant and index == len(self.inputs) - 1
+            errors, output_basis = _error_spectrum(double(self.errors[index]), redundant)
+            layer, part = _layer_covariance(
+                double(self.inputs[index]), errors, output_basis, double(precision), redundant
+            )
+            layers.append(layer)
+            log_det += part
+        return FactoredCovariance(layers, log_det)
+
+
+@dataclass(frozen=True)
+class FactoredInverse:
+    network: Network
+    sides: list[tuple[Array, Array]]
+
+    def __call__(self, vector: Array) -> Array:
+        results = []
+        for matrix, (left, right) in zip(self.network.split(vector), self.sides, strict=True):
+            matrix = left @ matrix if left.ndim == 2 else left[:, None] * matrix
+            results.append(matrix @ right if right.ndim == 2 else matrix * right)
+        return join(results)
+
+
+def _trace(factor: Array) -> Array:
+    return factor.sum() if factor.ndim == 1 else factor.trace()
+
+
+def _typical_eigenvalue(factor: Array) -> Array:
+    flat = factor.reshape(-1)
+    return (flat @ flat) / (_trace(factor) + _TINY)
+
+
+def _damped_inverse(factor: Array, ridge: Array) -> Array:
+    return 1 / (factor + ridge) if factor.ndim == 1 else inverse(plus_diagonal(factor, ridge))
+
+
+def _error_spectrum(errors: Array, redundant: bool) -> tuple[Array, Array | None]:
+    """G's eigenvalues and eigenvectors. Softmax's redundant direction comes first."""
+    if errors.ndim == 1:
+        return errors, None
+    xp = namespace(errors)
+    if not redundant:
+        values, basis = xp.linalg.eigh(errors)
+        return xp.clip(values, min=0), basis
+    free = like(contrasts(len(errors)), errors)
+    values, basis = xp.linalg.eigh(free.T @ errors @ free)
+    shift = xp.full_like(free[:, :1], 1 / math.sqrt(len(errors)))
+    values = xp.concat([xp.zeros_like(values[:1]), xp.clip(values, min=0)])
+    return values, xp.concat([shift, free @ basis], axis=1)
+
+
+def _layer_covariance(
+    inputs: Array, errors: Array, output_basis: Array | None, precision: Array, redundant: bool
+) -> tuple[LayerCovariance, float]:
+    """(A ⊗ G + Λ ⊗ I)⁻¹ and its log determinant.
+
+    Whitening by ḡA + Λ makes ḡA and Λ sum to the identity, so one basis diagonalises both, even
+    where Λ is zero.
+    """
+    xp = namespace(inputs)
+    strength = xp.mean(errors) + _TINY
+    if inputs.ndim == 1:
+        basis, whitening = None, 0.0
+        curvatures = inputs[:, None] * errors + precision[:, None]
+    else:
+        root = inverse_root(plus_diagonal(strength * inputs, precision))
+        shares, rotation = xp.linalg.eigh(strength * (root.T @ inputs @ root))
+        shares = xp.clip(shares, min=0, max=1)[:, None]
+        basis, whitening = root @ rotation, root_log_det(root)
+        curvatures = shares * (errors / strength) + (1 - shares)
+    variances = 1 / (curvatures + 1e-12)
+    logs, free = xp.log(variances), len(errors) - redundant
+    if redundant and output_basis is not None:
+        variances[:, 0], logs = 0, logs[:, 1:]
+    elif redundant:
+        variances *= free / len(errors)
+    log_det = free * (float(xp.sum(xp.mean(logs, axis=1))) + whitening)
+    return LayerCovariance(variances, basis, output_basis), log_det

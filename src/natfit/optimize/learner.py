@@ -1,0 +1,106 @@
+"""Training on minibatches, an epoch at a time."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from natfit.arrays import Array, namespace
+from natfit.data.rows import Block, Rows
+from natfit.model.prior import Prior
+from natfit.objective.minibatch import Minibatch, RunningCurvature
+from natfit.objective.model import Model
+from natfit.optimize.momentum import diverged
+from natfit.optimize.optimizer import Optimizer
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The pace falls in a straight line from `start` to `end` over one call of `Learner.train`."""
+
+    batch_size: int
+    total: float  # The weight of all the rows that the objective sums over.
+    start: float = 1.0
+    end: float = 1.0
+    epochs: int = 1
+
+
+@dataclass
+class Learner:
+    """Everything that training carries from one epoch to the next. It travels to the rows."""
+
+    model: Model
+    optimizer: Optimizer
+    prior: Prior
+    weights: Array
+    rng: np.random.Generator
+    velocity: Array = None
+    average: Array = None  # Of the weights over the last call of `train`.
+    curvature: RunningCurvature = field(default_factory=RunningCurvature)
+    caution: float = 1.0  # Halved whenever an epoch is undone.
+    loss: float = math.inf  # Per unit of weight, over the last call of `train`.
+    _losses: list[tuple[Array, Array]] = field(default_factory=list)
+    _rows_seen: int = 0
+
+    def objective(self, total: float) -> float:
+        return total * self.loss + float(self.prior.penalty(self.weights)[0])
+
+    def train(self, rows: Rows, schedule: Schedule) -> Self:
+        """The learner after the schedule's epochs. If they do harm, it is back where it was."""
+        zeros = partial(namespace(self.weights).zeros_like, self.weights)
+        velocity = zeros() if self.velocity is None else self.velocity
+        after = replace(self, velocity=velocity, average=zeros(), _losses=[], _rows_seen=0)
+        try:
+            for _ in range(schedule.epochs):
+                visit = partial(_visit, schedule, schedule.epochs * rows.count)
+                after = rows.sweep(visit, after, after.rng)
+            spread = after._summarise()
+        except FloatingPointError:
+            after.loss = spread = math.nan
+        before, now = self.objective(schedule.total), after.objective(schedule.total)
+        if self.optimizer.literal:
+            if not now < 1e3 * before:
+                raise diverged(self.optimizer)
+            return after
+        if now < before + 0.05 * before + 4 * spread * schedule.total:
+            return after
+        # The old loss was a mean over a moving model, and may have been lucky: relax it a little.
+        return replace(
+            self,
+            rng=after.rng,
+            velocity=None,
+            average=self.weights if self.average is None else self.average,
+            curvature=RunningCurvature(),
+            caution=self.caution / 2,
+            loss=self.loss * 1.1,
+        )
+
+    def _summarise(self) -> float:
+        """Finish the means over the minibatches, and return the standard error of the loss."""
+        losses, weights = np.array([[float(value) for value in pair] for pair in self._losses]).T
+        self.average /= len(losses)
+        self.loss = float(losses.sum() / weights.sum())
+        with np.errstate(invalid="ignore", over="ignore"):
+            # Differences between neighbours, because a trend is no noise; their median, because
+            # neither is a blow-up.
+            jumps = np.abs(np.diff(losses / weights))
+        return float(np.median(jumps) / math.sqrt(len(losses))) if len(jumps) else 0.0
+
+
+def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block) -> Learner:
+    model, optimizer, prior = learner.model, learner.optimizer, learner.prior
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        for batch in block.minibatches(schedule.batch_size, learner.rng):
+            done = learner._rows_seen / rows_in_all
+            pace = learner.caution * (schedule.start + done * (schedule.end - schedule.start))
+            minibatch = Minibatch(
+                model, prior, learner.weights, batch, schedule.total, learner.curvature, learner.rng
+            )
+            step, learner.velocity = optimizer.move(minibatch, learner.velocity, pace)
+            learner.weights = learner.weights - step
+            learner.average += learner.weights
+            learner._losses.append((minibatch.loss, batch.weight()))
+            learner._rows_seen += len(batch)
+    return learner

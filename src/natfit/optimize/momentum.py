@@ -1,0 +1,107 @@
+"""Gradient descent with momentum."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Real
+
+from natfit.arrays import Array, namespace
+from natfit.objective.minibatch import Minibatch
+from natfit.optimize.optimizer import Optimizer
+from natfit.optimize.problem import Point, Problem, evaluate, line_search
+
+_USUAL_MOMENTUM = 0.9
+_RADIUS = 0.1
+
+
+@dataclass(frozen=True)
+class Momentum(Optimizer, name="momentum"):
+    """v ← αv + (1 − α)g, then w ← w − ηv.
+
+    g is the gradient of the whole objective, a sum over rows, and v starts at zero. Given a
+    `learning_rate` η, the formula is followed exactly, with `momentum` α = 0.9 unless set. Without
+    one, η comes from a line search and α from the Polak-Ribière rule; on minibatches, η gives each
+    step a fixed size in the Fisher norm.
+
+    >>> from natfit import minimize
+    >>> rule = Momentum(learning_rate=0.25, momentum=0)
+    >>> minimize(lambda x: (x @ x, 2 * x), [8.0], rule, max_iter=3).x
+    array([1.])
+    """
+
+    learning_rate: float | None = None
+    momentum: float | None = None
+
+    batch_rows = 128
+    slowness = 6
+
+    def __post_init__(self) -> None:
+        rate, momentum = self.learning_rate, self.momentum
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+            raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
+        if momentum is not None and not (isinstance(momentum, Real) and 0 <= momentum < 1):
+            raise ValueError(f"momentum must be at least 0 and less than 1, not {momentum!r}")
+
+    @property
+    def literal(self) -> bool:
+        return self.learning_rate is not None
+
+    def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
+        if self.learning_rate is None:
+            return self._searched(problem, start)
+        return self._fixed(problem, start, self.learning_rate)
+
+    def move(self, minibatch: Minibatch, velocity: Array, pace: float) -> tuple[Array, Array]:
+        velocity = self._blend(velocity, minibatch.gradient)
+        if self.learning_rate is not None:
+            return self.learning_rate * velocity, velocity
+        return minibatch.steady_rate(velocity, _RADIUS) * pace * velocity, velocity
+
+    def _blend(self, velocity: Array, gradient: Array) -> Array:
+        alpha = _USUAL_MOMENTUM if self.momentum is None else self.momentum
+        return alpha * velocity + (1 - alpha) * gradient
+
+    def _fixed(self, problem: Problem, start: Point, rate: float) -> Iterator[tuple[Point, float]]:
+        point, velocity = start, namespace(start.x).zeros_like(start.x)
+        ceiling = start.value + 1e3 * (abs(start.value) + rate * _squared(start.gradient))
+        while point.value <= ceiling and math.isfinite(point.value):
+            yield point, rate * _squared(point.gradient)
+            velocity = self._blend(velocity, point.gradient)
+            point = evaluate(problem, point.x - rate * velocity)
+        raise diverged(self)
+
+    def _searched(self, problem: Problem, point: Point) -> Iterator[tuple[Point, float]]:
+        velocity, fall = point.gradient, math.sqrt(_squared(point.gradient))
+        gap = math.inf if fall else 0.0
+        while True:
+            yield point, gap
+            for direction in (velocity, point.gradient):
+                slope = float(direction @ point.gradient)
+                # Expect this step to gain what the last one did.
+                found = slope > 0 and line_search(problem, point, -direction, fall / slope, 0.2)
+                if found:
+                    break
+            if not found:
+                return
+            before, (point, rate) = point.gradient, found
+            fall = rate * slope
+            gap = 10 * fall
+            velocity = self._conjugate(direction, slope, before, point.gradient)
+
+    def _conjugate(self, velocity: Array, slope: float, before: Array, gradient: Array) -> Array:
+        if self.momentum is not None:
+            return self._blend(velocity, gradient)
+        # This ratio of α to 1 − α undoes none of the last step's work, on a quadratic.
+        odds = max(float(gradient @ (gradient - before)) / slope, 0)
+        return (odds * velocity + gradient) / (1 + odds)
+
+
+def diverged(optimizer: Optimizer) -> FloatingPointError:
+    return FloatingPointError(
+        f"{optimizer} diverged. Lower learning_rate, which multiplies the gradient of the sum over "
+        "rows, or leave it out and it sets itself"
+    )
+
+
+def _squared(vector: Array) -> float:
+    return float(vector @ vector)

@@ -1,0 +1,90 @@
+"""What an optimiser is: a step rule for whole passes, and one for minibatches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from natfit.arrays import Array
+from natfit.objective.minibatch import Minibatch
+from natfit.optimize.driver import Result, Step, Stop, Stopping, drive
+from natfit.optimize.problem import Point, Problem, decrease, evaluate, noise
+
+OPTIMIZERS: dict[str, type["Optimizer"]] = {}
+
+_NOISY_STEPS = 12  # Steps that show no progress, after which only rounding is left.
+
+
+class Optimizer(ABC):
+    """Settings only, so that one instance can serve many fits. Subclasses register under `name`."""
+
+    # Minibatches of about this many rows suit it, and it needs about this many times the
+    # epochs that natural gradient does.
+    batch_rows: ClassVar[int] = 512
+    slowness: ClassVar[int] = 1
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            OPTIMIZERS[name] = cls
+
+    @property
+    def literal(self) -> bool:
+        """Whether the user has fixed the step, so that nothing may shrink or undo it."""
+        return False
+
+    @abstractmethod
+    def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
+        """Each point from `start` on, with an estimate of its value's gap to the least."""
+
+    @abstractmethod
+    def move(self, minibatch: Minibatch, velocity: Array, pace: float) -> tuple[Array, Array]:
+        """The step to subtract from the weights, and the new velocity.
+
+        `pace` falls from 1 to 0 as training anneals.
+        """
+
+
+def choose(optimizer: object) -> Optimizer:
+    if isinstance(optimizer, Optimizer):
+        return optimizer
+    # The cost model picks natural gradient's form of curvature, down to one as cheap as momentum.
+    name = "natural_gradient" if optimizer == "auto" else optimizer
+    if not isinstance(name, str) or name not in OPTIMIZERS:
+        names = ", ".join(map(repr, ["auto", *sorted(OPTIMIZERS)]))
+        raise ValueError(f"optimizer must be an optimiser or one of {names}, not {optimizer!r}")
+    return OPTIMIZERS[name]()
+
+
+def descend(
+    problem: Problem,
+    x: Array,
+    optimizer: Optimizer,
+    stopping: Stopping,
+    watch: Callable[[int, Step], None] | None = None,
+) -> Result:
+    """Minimise `problem` from `x`, with whole passes."""
+    # A trial point may overflow. The rule sees that in the value, and steps back.
+    with np.errstate(over="ignore", invalid="ignore"):
+        start = evaluate(problem, x)
+        if not np.isfinite(start.value + float(abs(start.gradient).max())):
+            raise ValueError("the value or the gradient is not finite at the starting point")
+        return drive(_steps(problem, start, optimizer), stopping, watch)
+
+
+def _steps(problem: Problem, start: Point, optimizer: Optimizer) -> Iterator[Step]:
+    falls: list[float] = []
+    previous, mark, nearest, idle, gap = start, start, np.inf, 0, 0.0
+    for point, gap in optimizer.points(problem, start):
+        falls.append(decrease(problem, previous, point) if point is not previous else 0.0)
+        # A rule that sees little of the curvature underestimates the gap. In slow convergence,
+        # the last eighth of the steps gained more than all the later ones will.
+        recent = sum(falls[len(falls) - len(falls) // 8 :])
+        distance = problem.distance(point.value, point.gradient, max(gap, recent))
+        progress = distance < nearest or mark.value - point.value > noise(problem, mark)
+        idle, mark = (0, point) if progress or optimizer.literal else (idle + 1, mark)
+        previous, nearest = point, min(nearest, distance)
+        spent = idle >= _NOISY_STEPS + len(falls) // 4
+        yield Step(point.x, point.value, distance, stop=Stop.ROUNDING if spent else None)
+    at_floor = gap <= 1e3 * max(noise(problem, previous), problem.rounding * noise(problem, start))
+    yield Step(previous.x, previous.value, stop=Stop.ROUNDING if at_floor else Stop.STUCK)

@@ -1,0 +1,1 @@
+"""The evidence, the weight decay that it chooses, and predictive distributions."""

@@ -1,0 +1,62 @@
+"""A fit's Gaussian posterior, and the figures that come with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from natfit.arrays import Array
+from natfit.objective import costs
+from natfit.objective.covariance import Covariance
+from natfit.objective.curvature import Curvature
+from natfit.objective.objective import Objective
+from natfit.posterior import evidence
+
+
+@dataclass(frozen=True)
+class Laplace:
+    curvature: Curvature
+    covariance: Covariance
+    by_input: list[np.ndarray]  # γ for each layer and input.
+    determined: float  # γ in all.
+    losses: np.ndarray
+    noise: np.ndarray  # A variance for each output. 1 where the likelihood has no noise.
+
+    @classmethod
+    def at(
+        cls,
+        objective: Objective,
+        weights: Array,
+        curvature: Curvature | None = None,
+        covariance: Covariance | None = None,
+        losses: np.ndarray | None = None,
+    ) -> "Laplace":
+        """The posterior around `weights`. Parts that are already known may be passed in."""
+        model, prior, rows = objective.model, objective.prior, objective.rows
+        flat = not prior.precisions[0].any()
+        if curvature is None:
+            form = costs.posterior_form(model, rows, flat)
+            curvature = objective.measure(form, weights, costs.posterior_share(form, rows))
+        covariance = covariance or curvature.covariance(prior)
+        by_input = evidence.determined(model, prior, covariance)
+        determined = float(sum(counts.sum() for counts in by_input))
+        fitted = evidence.unpenalised(model, prior)
+        if flat:
+            fitted -= _unidentified(covariance, model.likelihood.shift_invariant)
+        elif not curvature.exact and not model.network.hidden:
+            determined = evidence.probe_determined(objective, weights)
+        if not curvature.exact:
+            # An estimate can exceed the number of observations, which the truth cannot.
+            determined = min(determined, 0.95 * rows.weight * model.free_outputs)
+        if losses is None:
+            losses = evidence.output_losses(objective, weights)
+        noise = np.ones(len(losses))
+        if model.likelihood.has_noise:
+            noise = evidence.noise_variances(losses, rows.weight, determined + fitted)
+        return cls(curvature, covariance, by_input, fitted if flat else determined, losses, noise)
+
+
+def _unidentified(covariance: Covariance, joint: bool) -> int:
+    basis = getattr(covariance, "unidentified", None)
+    return (
+        0 if basis is None else basis.shape[1] * (1 if joint else getattr(covariance, "outputs", 1))
+    )

@@ -1,0 +1,117 @@
+"""MacKay's search for the weight decay of a linear model: λ ← γ / (β‖w‖²), to its fixed point."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from natfit.arrays import Array, like, to_numpy
+from natfit.model.prior import Prior
+from natfit.objective.model import Model
+from natfit.objective.objective import Objective
+from natfit.optimize.driver import Result
+from natfit.posterior.laplace import Laplace
+
+_ROUNDS = 100
+_LONGEST_STEP = 3.0  # In log λ.
+# λ stays within these multiples of the rows' weight. At the top the data hold no signal, and at the
+# bottom the model passes through every row.
+_RANGE = (1e-12, 1e4)
+
+
+@dataclass(frozen=True)
+class Decay:
+    """A weight decay for each group of inputs. An input's precision is its group's times `units`."""
+
+    values: np.ndarray
+    groups: np.ndarray
+    units: np.ndarray  # Zero for the intercept.
+
+    def prior(self, model: Model, template: Array) -> Prior:
+        return Prior(model.network, [like(self.values[self.groups] * self.units, template)])
+
+    def totals(self, per_input: np.ndarray) -> np.ndarray:
+        return np.bincount(self.groups, per_input, len(self.values))
+
+
+def search(
+    objective: Objective,
+    decay: Decay,
+    weights: Array,
+    minimise: Callable[[Array, float], Result],
+    tol: float,
+) -> tuple[Decay, Result, Laplace]:
+    """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ."""
+    typical = objective.rows.weight / np.median(decay.units[decay.units > 0])
+    bounds = [math.log(typical * multiple) for multiple in _RANGE]
+    root, laplace, slack, measured_at = _Secant(), None, max(tol, 1.0), weights
+    for _ in range(_ROUNDS):
+        objective.prior = decay.prior(objective.model, objective.rows.template)
+        curvature = covariance = None
+        if laplace is not None and laplace.curvature.exact:
+            # A Gaussian's curvature never changes, so the new posterior makes this one Newton step.
+            constant = objective.model.likelihood.has_noise
+            covariance = laplace.curvature.covariance(objective.prior) if constant else None
+            objective.adopt(laplace.curvature, (covariance or laplace.covariance).times)
+        result = minimise(weights, slack)
+        weights = result.x
+        if laplace is not None and (covariance or _near(weights, measured_at, tol / 10)):
+            curvature = laplace.curvature
+        else:
+            measured_at = weights
+        laplace = Laplace.at(objective, weights, curvature, covariance)
+        logs = np.log(decay.values)
+        misses, counts = _misses(decay, laplace, to_numpy(weights))
+        step = np.clip(logs + root.step(logs, misses), *bounds) - logs
+        # A change in log λ moves the weights by at most this many standard errors.
+        movement = math.sqrt(counts @ np.minimum(step**2, 1))
+        rough = not laplace.curvature.exact
+        settled = (
+            np.abs(step).max() < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
+        )
+        if settled and (slack <= tol or rough):
+            break
+        slack = tol if settled else max(tol, 0.03 * movement)
+        slack = tol if slack < 3 * tol else slack
+        decay = replace(decay, values=np.exp(logs + step))
+    else:
+        objective.prior, slack = decay.prior(objective.model, objective.rows.template), math.inf
+    if slack > tol:
+        result = minimise(weights, tol)
+    return decay, result, laplace
+
+
+def _enough(objective: Objective, tol: float, groups: int) -> float:
+    if groups > 1:
+        return 10 * tol  # Fading a column out takes for ever, and the last of it changes nothing.
+    return tol / 100 if objective.model.likelihood.has_noise else tol
+
+
+def _near(weights: Array, other: Array, share: float) -> bool:
+    return float((weights - other) @ (weights - other)) <= share**2 * float(weights @ weights)
+
+
+def _misses(decay: Decay, laplace: Laplace, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far MacKay's update would move each log λ, and each group's γ."""
+    matrix = weights.astype(np.float64).reshape(len(decay.units), -1)
+    squares = decay.totals(decay.units * (matrix**2 / laplace.noise).sum(axis=1))
+    counts = decay.totals(laplace.by_input[0])
+    counts *= laplace.determined / max(counts.sum(), 1e-300)
+    return np.log(counts + 1e-150) - np.log(decay.values * squares + 1e-200), counts
+
+
+class _Secant:
+    """Speeds up a fixed-point iteration, which crawls where the evidence is flat."""
+
+    def __init__(self) -> None:
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def step(self, logs: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        gain = 1.0
+        if self._last is not None and len(logs) == 1:
+            moved, change = float((logs - self._last[0])[0]), float((self._last[1] - misses)[0])
+            # A miss that did not shrink means that the fixed point is still far off.
+            gain = moved / change if moved * change > 0 else 2 * abs(moved / (misses[0] or 1)) + 1
+        self._last = logs, misses
+        return np.clip(min(gain, 50) * misses, -_LONGEST_STEP, _LONGEST_STEP)

@@ -1,0 +1,214 @@
+"""A fitted model: from rows of X to predictive distributions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, empty_on, to_numpy
+from natfit.data.blas import serial_blas
+from natfit.kernels.threads import map_threads
+from natfit.model.network import Trace
+from natfit.posterior import predictive
+from natfit.posterior.predictive import ClassPredictive, RealPredictive
+from natfit.predictor.member import Member, NoPosterior
+from natfit.predictor.targets import Classes, Noise, Quantity, Territory
+from natfit.tables.encoding import Encoding, explain
+from natfit.tables.table import InfiniteValue, Table
+
+_CHUNK_ENTRIES = 1 << 18
+_WIDEST_LOG_SPREAD = 2.0  # Beyond this, a log-normal's moments say nothing useful.
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Some rows of a table, and an empty array in the precision and device to predict in."""
+
+    table: Table
+    rows: np.ndarray
+    template: Array
+    dtype: Any
+
+    def traces(self, members: list[Member]) -> Iterator[tuple[Member, Trace]]:
+        features = None
+        for member in members:
+            if member.features is not features:
+                features = member.features
+                inputs = features(self.table, self.rows, self.dtype)
+            yield member, member.forward(inputs, self.template)
+
+
+@dataclass
+class Predictor:
+    """Outputs are base + Σ share · (member's outputs − base). `notes` is any JSON."""
+
+    encoding: Encoding
+    target: Classes | Quantity
+    members: list[Member]
+    noise: Noise | None = None
+    territory: Territory | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        return "classify" if isinstance(self.target, Classes) else "regress"
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.target.labels if isinstance(self.target, Classes) else None
+
+    def describe(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"members": [member.describe() for member in self.members]}
+        if isinstance(self.target, Quantity) and self.target.log:
+            facts["target_transform"] = "log"
+        return facts
+
+    def predictive(self, X: Any, device: str = "cpu") -> Any:
+        """A `ClassPredictive` or a `RealPredictive`."""
+        return self.on_table(self.encoding.table(X), device)
+
+    def on_table(self, table: Table, device: str = "cpu") -> ClassPredictive | RealPredictive:
+        return self.distribution(self.parameters(table, device))
+
+    def parameters(self, table: Table, device: str = "cpu") -> np.ndarray:
+        """Each row's logits, or its locations and then its spreads."""
+        compute = self._logits if isinstance(self.target, Classes) else self._location_and_spread
+        return self._map(table, device, compute)
+
+    def distribution(self, parameters: np.ndarray) -> ClassPredictive | RealPredictive:
+        if isinstance(self.target, Classes):
+            return ClassPredictive(parameters, self.target.multilabel)
+        assert self.noise is not None
+        location, spread = (
+            half[:, 0] if self.target.flat else half for half in np.hsplit(parameters, 2)
+        )
+        return RealPredictive(location, spread, self.noise.shape, self.target.log)
+
+    def probabilities(self, X: Any, device: str = "cpu") -> np.ndarray:
+        """`predictive(X).probabilities`, finished while each chunk is in cache."""
+        multilabel = isinstance(self.target, Classes) and self.target.multilabel
+        return self._map(
+            self.encoding.table(X),
+            device,
+            lambda chunk: predictive.probabilities(self._logits(chunk), multilabel),
+        )
+
+    def mean(self, X: Any, device: str = "cpu") -> np.ndarray:
+        """`predictive(X).mean`, which needs no posterior."""
+        assert isinstance(self.target, Quantity)
+        if self.target.log:
+            return self.predictive(X, device).mean
+        return self.target.restore(self.outputs(self.encoding.table(X), device))
+
+    @cached_property
+    def _offset(self) -> np.ndarray | None:
+        left = 1 - sum(member.share for member in self.members)
+        return left * self.target.base if left else None
+
+    @cached_property
+    def _entries_per_row(self) -> int:
+        def entries(member: Member) -> int:
+            features, network = member.features, member.network
+            held = features.width if features.dense else features.numeric_width + 32
+            posterior = min(network.size, 3000) if member.moderation else 0
+            return held + 3 * (sum(network.hidden) + network.outputs) + posterior
+
+        return max(map(entries, self.members))
+
+    def _map(self, table: Table, device: str, compute: Callable[[Chunk], np.ndarray]) -> np.ndarray:
+        count = len(table)
+        single = table.numbers.dtype == np.float32 and self.task == "classify"
+        dtype = np.float32 if single else np.float64
+        template, step = empty_on(device, dtype), _CHUNK_ENTRIES // self._entries_per_row + 256
+        step *= 1 if device == "cpu" else 64
+
+        def run(start: int) -> np.ndarray:
+            return compute(
+                Chunk(table, np.arange(start, min(start + step, count)), template, dtype)
+            )
+
+        def fill(start: int) -> None:
+            results[start : start + step] = run(start)
+
+        try:
+            if count <= step:
+                return run(0)
+            with serial_blas():
+                first = run(0)
+                results = np.empty((count, first.shape[1]), first.dtype)
+                results[:step] = first
+                map_threads(fill, range(step, count, step))
+        except InfiniteValue as error:
+            raise explain(error, self.encoding) from None
+        return results
+
+    def _pool(self, outputs: list[np.ndarray]) -> np.ndarray:
+        if self._offset is None and len(outputs) == 1:
+            return outputs[0]
+        pooled = sum(m.share * own for m, own in zip(self.members, outputs, strict=True))
+        return pooled if self._offset is None else (pooled + self._offset).astype(outputs[0].dtype)
+
+    def _plain(self, chunk: Chunk) -> np.ndarray:
+        return self._pool([to_numpy(trace.outputs) for _, trace in chunk.traces(self.members)])
+
+    def outputs(self, table: Table, device: str = "cpu") -> np.ndarray:
+        """The pooled outputs, not moderated."""
+        return self._map(table, device, self._plain)
+
+    def outputs_and_doubts(self, table: Table) -> np.ndarray:
+        """The first member's raw outputs, and then their posterior variances, for calibration."""
+
+        def compute(chunk: Chunk) -> np.ndarray:
+            member, trace = next(chunk.traces(self.members))
+            doubts = np.broadcast_to(self._doubt(member, trace), trace.outputs.shape)
+            return np.concatenate([trace.outputs, doubts], axis=1)
+
+        return self._map(table, "cpu", compute)
+
+    def _logits(self, chunk: Chunk) -> np.ndarray:
+        outputs = []
+        for member, trace in chunk.traces(self.members):
+            logits = to_numpy(trace.outputs)
+            if member.moderation:
+                logits = predictive.moderate(logits, member.moderation * self._doubt(member, trace))
+            outputs.append(logits)
+        return self._pool(outputs)
+
+    def _doubt(self, member: Member, trace: Trace) -> np.ndarray:
+        """The posterior variance of each independent output, or of softmax's leading class."""
+        softmax = isinstance(self.target, Classes) and not self.target.multilabel
+        if not softmax or member.network.outputs == 1:
+            return member.output_variances(trace)
+        direction = predictive.decisive_direction(to_numpy(trace.outputs))
+        return member.variance(trace, direction)[:, None]
+
+    def _location_and_spread(self, chunk: Chunk) -> np.ndarray:
+        target, noise = self.target, self.noise
+        if noise is None:
+            raise NoPosterior
+        assert isinstance(target, Quantity)
+        outputs, doubt = [], np.zeros((len(chunk.rows), 1))
+        for member, trace in chunk.traces(self.members):
+            outputs.append(to_numpy(trace.outputs))
+            if member.moderation:
+                doubt = doubt + member.moderation * self._doubt(member, trace)
+        mean = self._pool(outputs)
+        logs = sum(m.share * to_numpy(trace.outputs) for m, trace in chunk.traces(noise.members))
+        variance = noise.variance * (np.exp(np.clip(logs + noise.trend_at(mean), -15, 15)) + doubt)
+        if noise.disagreement:
+            shares = [member.share + 1e-12 for member in self.members]
+            centre = np.average(outputs, axis=0, weights=shares)
+            variance += noise.disagreement * np.average((outputs - centre) ** 2, 0, shares)
+        novelty = (
+            0 if self.territory is None else self.territory.novelty(chunk.table.numbers[chunk.rows])
+        )
+        location = mean * target.scale + target.shift
+        near = np.sqrt(variance) * target.scale
+        spread = np.sqrt(variance + novelty * np.maximum(noise.variance, variance)) * target.scale
+        if target.log:
+            # Doubt about a strange row widens its distribution, but must not raise its mean.
+            near, spread = (np.minimum(s, _WIDEST_LOG_SPREAD) for s in (near, spread))
+            location += noise.shape.log_mean_exp(near) - noise.shape.log_mean_exp(spread)
+        return np.concatenate([location, spread], axis=1)

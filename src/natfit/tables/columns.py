@@ -1,0 +1,145 @@
+"""What one column of a frame means, and how it becomes numbers."""
+
+import datetime
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from natfit.tables.inputs import Cells, Coded, level
+
+MOST_LEVELS = 10_000
+_MANY_LEVELS = 100  # Beyond this, a level seen once is taken for an identifier.
+_DATE_PARTS = (
+    "day",
+    "year sin",
+    "year cos",
+    "week sin",
+    "week cos",
+    "weekend",
+    "hour sin",
+    "hour cos",
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """`kind` is "number", "date" or "text". A gap in text is the level None."""
+
+    name: str
+    kind: str = "number"
+    levels: tuple[str | None, ...] = ()
+
+    @property
+    def number_names(self) -> list[str]:
+        if self.kind == "date":
+            return [f"{self.name} ({part})" for part in _DATE_PARTS]
+        return [self.name] if self.kind == "number" else []
+
+    @cached_property
+    def _codes(self) -> dict[str | None, int]:
+        return {name: code for code, name in enumerate(self.levels)}
+
+    def codes(self, cells: Cells) -> np.ndarray:
+        """Each row's level, or −1 for one that training did not keep."""
+        coded = _coded(cells)
+        names = [*map(level, coded.values), None]
+        return np.array([self._codes.get(name, -1) for name in names], np.int32)[coded.codes]
+
+    def numbers(self, cells: Cells) -> list[np.ndarray]:
+        values = self._converted(cells) if isinstance(cells, Coded) else cells
+        if (values.dtype.kind == "M") == (self.kind == "date"):
+            return _date_parts(values) if self.kind == "date" else [values]
+        if np.isnan(values).all():
+            return [np.full(len(values), np.nan)] * len(self.number_names)
+        found = "dates" if self.kind == "number" else "numbers"
+        raise ValueError(f"column {self.name!r} holds {found}, but held {self.kind}s in training")
+
+    def _converted(self, cells: Coded) -> np.ndarray:
+        converted: list[Any] = []
+        for code, value in enumerate(cells.values):
+            try:
+                converted.append(float(value) if self.kind == "number" else _instant(value))
+            except (TypeError, ValueError):
+                row = int(np.argmax(cells.codes == code))
+                raise ValueError(
+                    f"column {self.name!r} held {self.kind}s in training, but row {row} is {value!r}"
+                ) from None
+        return np.array([*converted, None], float if self.kind == "number" else "M8[us]")[
+            cells.codes
+        ]
+
+
+@dataclass
+class Survey:
+    """What some rows say about a column. Surveys of different rows add up."""
+
+    kinds: set[str] = field(default_factory=set)
+    counts: Counter[str | None] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, cells: Cells, weights: np.ndarray | None, categorical: bool) -> "Survey":
+        if not categorical and not isinstance(cells, Coded):
+            return cls({"date" if cells.dtype.kind == "M" else "number"})
+        coded = _coded(cells)
+        survey = cls({"text"} if categorical else set(map(_kind, set(map(type, coded.values)))))
+        totals = np.bincount(coded.codes + 1, weights, len(coded.values) + 1)
+        for code in np.argsort(-totals, kind="stable")[: 5 * MOST_LEVELS]:
+            if totals[code] > 0:
+                survey.counts[level(coded.values[code - 1]) if code else None] += totals[code]
+        return survey
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(self.kinds | other.kinds, self.counts + other.counts)
+
+    def column(self, name: str) -> Column:
+        if self.kinds in ({"date"}, {"number"}, set()):
+            return Column(name, "date" if "date" in self.kinds else "number")
+        names = sorted(self.counts, key=lambda name: (name is None, name))
+        if len(names) > _MANY_LEVELS:
+            once = min(self.counts.values())
+            rare = 1.5 * min(once, 1)
+            commonest = sorted(names, key=lambda name: -self.counts[name])[:MOST_LEVELS]
+            kept = {name for name in commonest if self.counts[name] > rare}
+            names = [name for name in names if name in kept]
+        return Column(name, "text", tuple(names))
+
+
+def _kind(type_: type) -> str:
+    if issubclass(type_, Number | np.bool_):
+        return "number"
+    return "date" if issubclass(type_, datetime.date | np.datetime64) else "text"
+
+
+def _coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    values, codes = np.unique(cells, return_inverse=True)
+    return Coded(list(values), np.where(np.isnan(cells), -1, codes))
+
+
+def _instant(value: Any) -> np.datetime64:
+    """A date as the local clock showed it, which is what daily and weekly habits follow."""
+    return np.datetime64(
+        value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value, "us"
+    )
+
+
+def _date_parts(instants: np.ndarray) -> list[np.ndarray]:
+    days = (instants.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    weekday = (np.floor(days) + 3) % 7  # Day zero was a Thursday.
+    year, week, hour = (2 * np.pi * turn for turn in (days / 365.2425, weekday / 7, days % 1))
+    weekend = np.where(np.isnan(days), np.nan, weekday >= 5)
+    return [
+        days,
+        np.sin(year),
+        np.cos(year),
+        np.sin(week),
+        np.cos(week),
+        weekend,
+        np.sin(hour),
+        np.cos(hour),
+    ]

@@ -1,0 +1,213 @@
+"""A model's record of its input columns, which decides how every later X is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from natfit.data.shards import Shards, add
+from natfit.model.operators import Sparse
+from natfit.tables import inputs
+from natfit.tables.columns import Column, Survey
+from natfit.tables.table import InfiniteValue, Table
+
+Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
+
+
+@dataclass(frozen=True)
+class MatrixEncoding:
+    """Numeric columns, known by position.
+
+    From a sparse matrix, the mostly non-zero columns are `dense`, the others `scattered`, and those
+    that were empty in training are in neither.
+    """
+
+    width: int
+    dense: np.ndarray | None = None
+    scattered: np.ndarray | None = None
+    named = False
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(Column(f"x{position}") for position in range(self.width))
+
+    def number_columns(self) -> np.ndarray:
+        """The column of X that each of the table's numbers comes from."""
+        return np.arange(self.width) if self.dense is None else self.dense
+
+    def sparse_columns(self) -> np.ndarray:
+        return np.arange(0) if self.scattered is None else self.scattered
+
+    def table(self, X: Any) -> Table:
+        X = inputs.normalise(X)
+        _check_width(X, self.width)
+        if inputs.is_frame(X) or X.dtype.kind not in "fu":
+            X = FrameEncoding(self.columns, named=False).table(X).numbers
+        if self.dense is None:
+            return Table(X if isinstance(X, np.ndarray) else X.toarray())
+        from scipy.sparse import csr_array
+
+        X = csr_array(X)
+        _check_finite(X)
+        rest = X if len(self.sparse_columns()) == self.width else X[:, self.scattered]
+        if np.isnan(rest.data).any():
+            rest = rest.copy()
+            rest.data[np.isnan(rest.data)] = 0  # In a mostly zero column, the usual value.
+        numbers = (
+            X[:, self.dense].toarray() if len(self.dense) else np.empty((X.shape[0], 0), X.dtype)
+        )
+        return Table(numbers, Sparse.from_csr(rest))
+
+
+@dataclass(frozen=True)
+class FrameEncoding:
+    """Columns of any kind, known by name if `named` and X has names, and otherwise by position."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def number_columns(self) -> np.ndarray:
+        return np.repeat(np.arange(self.width), [len(c.number_names) for c in self.columns])
+
+    def sparse_columns(self) -> np.ndarray:
+        return np.repeat(np.arange(self.width), [len(c.levels) for c in self.columns])
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def table(self, X: Any) -> Table:
+        X = inputs.normalise(X)
+        X = X.toarray() if inputs.is_sparse(X) else X
+        positions = self._positions(X)
+        if self._all_numbers and (matrix := _as_matrix(X, positions)) is not None:
+            return Table(matrix)
+        numbers = np.empty((X.shape[0], len(self.number_columns())), order="F")
+        codes, filled, levels = [], 0, 0
+        for column, position in zip(self.columns, positions, strict=True):
+            cells = inputs.column(X, position)
+            if column.kind == "text":
+                own = column.codes(cells)
+                codes.append(np.where(own < 0, own, own + levels))
+                levels += len(column.levels)
+                continue
+            for values in column.numbers(cells):
+                numbers[:, filled] = values
+                filled += 1
+        return Table(numbers, _indicators(np.stack(codes, axis=1), levels) if levels else None)
+
+    def _positions(self, X: Any) -> Sequence[int]:
+        names = inputs.column_names(X) if self.named else None
+        if names is None:
+            _check_width(X, self.width)
+            return range(self.width)
+        found = {name: position for position, name in enumerate(names)}
+        if missing := [column.name for column in self.columns if column.name not in found]:
+            raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted with")
+        return [found[column.name] for column in self.columns]
+
+
+Encoding: TypeAlias = MatrixEncoding | FrameEncoding
+
+
+def learn_encoding(parts: Shards[Weighted], categorical: Sequence[Any] | None) -> Encoding:
+    """The encoding of an X that is held in parts, each already normalised."""
+    kind, width, names = parts.gather(_outline)[0]
+    declared = _declared(categorical, names, width)
+    if kind == "sparse":
+        if declared:
+            raise ValueError("categorical= needs an array or a frame, not a sparse matrix")
+        filled, total = parts.reduce(_fill, add)
+        mostly = filled > total / 2
+        return MatrixEncoding(width, np.flatnonzero(mostly), np.flatnonzero(~mostly & (filled > 0)))
+    if kind == "numbers" and not declared:
+        return MatrixEncoding(width)
+    surveys = parts.reduce(partial(_survey, declared), add)
+    labels = names or [f"x{position}" for position in range(width)]
+    return FrameEncoding(tuple(map(Survey.column, surveys, labels)), named=names is not None)
+
+
+def explain(error: InfiniteValue, encoding: Encoding) -> ValueError:
+    position = int(encoding.number_columns()[error.number])
+    name = repr(encoding.columns[position].name) if encoding.named else position
+    return _infinite(name, error.row)
+
+
+def _infinite(column: object, row: int) -> ValueError:
+    return ValueError(f"X is infinite in column {column}, row {row}. Use NaN for a gap")
+
+
+def _outline(part: Weighted) -> tuple[str, int, list[str] | None]:
+    X = part[0]
+    numeric = isinstance(X, np.ndarray) and X.dtype.kind in "fu"
+    kind = "sparse" if inputs.is_sparse(X) else "numbers" if numeric else "columns"
+    return kind, X.shape[1], inputs.column_names(X)
+
+
+def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width: int) -> set[int]:
+    """The positions of the categorical columns, from names, positions or a mask."""
+    if categorical is None:
+        return set()
+    keys = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    if len(keys) == width and all(isinstance(key, bool | np.bool_) for key in keys):
+        return set(np.flatnonzero(keys).tolist())
+    positions = set()
+    for key in keys:
+        if isinstance(key, str) and names is not None and key in names:
+            positions.add(names.index(key))
+        elif isinstance(key, int | np.integer) and -width <= key < width:
+            positions.add(int(key) % width)
+        else:
+            raise ValueError(f"categorical names {key!r}, which is not a column of X")
+    return positions
+
+
+def _survey(declared: set[int], part: Weighted) -> list[Survey]:
+    X, weights = part
+    return [Survey.of(inputs.column(X, at), weights, at in declared) for at in range(X.shape[1])]
+
+
+def _fill(part: Weighted) -> tuple[np.ndarray, float]:
+    """The weight of the rows in which each column is not zero, and of all rows."""
+    X, weights = part
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    entries = np.repeat(weights, np.diff(X.indptr)) * (X.data != 0)
+    return np.bincount(X.indices, entries, X.shape[1]), weights.sum()
+
+
+def _as_matrix(X: Any, positions: Sequence[int]) -> np.ndarray | None:
+    """X as it lies, if it is already a matrix of floats in the right order."""
+    if isinstance(X, np.ndarray):
+        return X if X.dtype.kind in "fu" else None
+    kinds = {str(dtype) for dtype in X.dtypes}
+    in_order = list(positions) == list(range(X.shape[1]))
+    if in_order and kinds in ({"float32"}, {"float64"}):
+        return X.to_numpy()
+    return None
+
+
+def _indicators(codes: np.ndarray, width: int) -> Sparse:
+    known = codes >= 0
+    if known.all():
+        starts, columns = np.arange(len(codes) + 1) * codes.shape[1], codes.reshape(-1)
+    else:
+        starts, columns = np.cumulative_sum(known.sum(axis=1), include_initial=True), codes[known]
+    return Sparse(starts, columns, np.ones(len(columns), np.float32), width)
+
+
+def _check_width(X: Any, width: int) -> None:
+    if X.shape[1] != width:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but natfit is expecting {width} features as input"
+        )
+
+
+def _check_finite(X: Any) -> None:
+    if len(bad := np.flatnonzero(np.isinf(X.data))):
+        raise _infinite(X.indices[bad[0]], int(np.searchsorted(X.indptr, bad[0], "right")) - 1)

@@ -1,0 +1,141 @@
+"""A table's rows as a model's inputs."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from natfit.kernels import engine_features
+from natfit.model.operators import Dense, Operator, Sparse
+from natfit.tables.statistics import Statistics
+from natfit.tables.table import InfiniteValue, Table
+
+TUNE = dict(clip=3.0, floor=0.0, ramp=1.0)
+_GAP_FLAG = (0.0, 0.0, 0.0, 1.0)  # A ramp that never climbs, and is 1 at a gap.
+_DENSE_FILL = 1 / 16  # Above this share of non-zero entries, dense products are faster.
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """The features, in order: scaled numbers, ramps, sparse columns, and the constant 1.
+
+    A constant column gives no feature. A gap gives zero, and sets a flag, which is a kind of ramp.
+    """
+
+    sources: np.ndarray
+    shifts: np.ndarray
+    scales: np.ndarray  # Multipliers.
+    ramp_sources: np.ndarray
+    ramp_shapes: np.ndarray
+    sparse_scales: np.ndarray
+    dense: bool
+    constant: bool = True
+    clip: float = math.inf
+
+    @classmethod
+    def standard(cls, statistics: Statistics, weight: float, constant: bool = True) -> "FeatureMap":
+        """Standardised columns. With no `constant` to absorb a shift, they are only scaled."""
+        numbers = statistics.numbers
+        spread = numbers.std if constant else np.hypot(numbers.std, numbers.mean)
+        sources = np.flatnonzero(spread > 0)
+        flagged = np.flatnonzero((numbers.gaps > 0) & (numbers.weight > 0))
+        held = len(sources) + len(flagged) + 1
+        fill = (held + statistics.filled.sum() / weight) / (held + len(statistics.filled))
+        return cls(
+            sources=sources,
+            shifts=numbers.mean[sources] * constant,
+            scales=1 / spread[sources],
+            ramp_sources=flagged,
+            ramp_shapes=np.repeat(np.array(_GAP_FLAG)[:, None], len(flagged), axis=1),
+            sparse_scales=statistics.sparse_scales(),
+            dense=bool(fill > _DENSE_FILL and len(statistics.filled) <= 2048),
+            constant=constant,
+        )
+
+    def with_constant_columns(self, statistics: Statistics) -> "FeatureMap":
+        """With a feature for every column, since rows yet to come may vary where these did not."""
+        shifts = statistics.numbers.mean.copy()
+        scales = 1 / np.maximum(abs(shifts), 1)
+        shifts[self.sources], scales[self.sources] = self.shifts, self.scales
+        return replace(self, sources=np.arange(len(shifts)), shifts=shifts, scales=scales)
+
+    def robust(self, ordered: np.ndarray) -> "FeatureMap":
+        """Scaled by the bulk of each column, with outliers softly clipped.
+
+        `ordered` is a sample of the table's numbers, with each column sorted.
+        """
+        values = (ordered[:, self.sources] - self.shifts) * self.scales
+        low, high = _quantiles(values, np.array([0.02, 0.98]))
+        bulk = (
+            np.ma.masked_invalid(np.clip(values, low, high))
+            if np.isnan(values).any()
+            else np.clip(values, low, high)
+        )
+        centre, spread = np.ma.filled(bulk.mean(axis=0), 0), np.ma.filled(bulk.std(axis=0), 0)
+        usable = high > low
+        shifts = self.shifts + np.where(usable, centre, 0) / self.scales
+        return replace(
+            self, shifts=shifts, scales=self.scales / np.where(usable, spread, 1), clip=TUNE["clip"]
+        )
+
+    def binned(self, ordered: np.ndarray, bins: int) -> "FeatureMap":
+        """With a ramp across each of up to `bins` quantile bins of each column."""
+        edges = _quantiles(ordered[:, self.sources], np.linspace(0, 1, bins + 1))
+        sources, shapes = [self.ramp_sources], [self.ramp_shapes]
+        for source, own in zip(self.sources, edges.T, strict=True):
+            values = ordered[:, source][~np.isnan(ordered[:, source])]
+            distinct = np.unique(values)
+            knots = distinct if len(distinct) <= bins + 1 else np.unique(own)
+            if len(knots) > 2:
+                feet, slopes = knots[:-1], 1 / np.diff(knots)
+                means = np.clip((values[:, None] - feet) * slopes, 0, 1).mean(axis=0)
+                sources.append(np.full(len(feet), source))
+                shapes.append(np.stack([feet, slopes, means, np.zeros_like(feet)]))
+        return replace(self, ramp_sources=np.concatenate(sources), ramp_shapes=np.hstack(shapes))
+
+    @cached_property
+    def numeric_width(self) -> int:
+        return len(self.sources) + len(self.ramp_sources)
+
+    @cached_property
+    def width(self) -> int:
+        return self.numeric_width + len(self.sparse_scales) + self.constant
+
+    def __call__(self, table: Table, rows: np.ndarray, dtype: Any) -> Operator:
+        out = np.empty((len(rows), self.width if self.dense else self.numeric_width), dtype)
+        self.fill(table, rows, out)
+        return Dense(out) if self.dense else self._interleaved(table.sparse, rows, out)
+
+    def fill(self, table: Table, rows: np.ndarray, out: np.ndarray) -> None:
+        """Write the features that are held densely."""
+        numbers, sparse = table.numbers, table.sparse
+        if engine_features.standardise(
+            numbers, rows, self.sources, self.shifts, self.scales, self.clip, out
+        ):
+            raise InfiniteValue.first_in(numbers, rows)
+        if len(self.ramp_sources):
+            engine_features.ramps(
+                numbers, rows, self.ramp_sources, self.ramp_shapes, len(self.sources), out
+            )
+        if self.dense and sparse is not None:
+            parts = (sparse.starts, sparse.columns, sparse.values, self.sparse_scales)
+            engine_features.scatter(*parts, rows, self.numeric_width, out)
+        if self.dense and self.constant:
+            out[:, -1] = 1
+
+    def _interleaved(self, sparse: Sparse | None, rows: np.ndarray, dense: np.ndarray) -> Sparse:
+        assert sparse is not None
+        lengths = sparse.starts[rows + 1] - sparse.starts[rows] + (dense.shape[1] + self.constant)
+        starts = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], dense.dtype)
+        parts = (sparse.starts, sparse.columns, sparse.values, self.sparse_scales)
+        engine_features.interleave(*parts, rows, dense, self.constant, starts, columns, values)
+        return Sparse(starts, columns, values, self.width)
+
+
+def _quantiles(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Values at `levels` of each sorted column, whose gaps come last."""
+    last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
+    return np.take_along_axis(ordered, np.rint(levels[:, None] * last).astype(np.intp), axis=0)

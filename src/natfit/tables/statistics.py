@@ -1,0 +1,111 @@
+"""Weighted statistics of a table's columns. Those of different rows add up."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from natfit.kernels import engine_features
+from natfit.kernels.threads import map_threads, thread_count
+from natfit.tables.table import InfiniteValue, Table
+
+_THREADED_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Moments:
+    """An entry for each column of numbers. `weight` is that of the rows that have a value."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray  # The sum of squared deviations from the mean.
+    low: np.ndarray
+    high: np.ndarray
+    gaps: np.ndarray
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, weights: np.ndarray | None) -> "Moments":
+        def measure(rows: slice) -> Moments:
+            out = np.empty((6, numbers.shape[1]))
+            engine_features.moments(numbers[rows], None if weights is None else weights[rows], out)
+            return cls(*out)
+
+        pieces = thread_count() if numbers.size > _THREADED_CELLS else 1
+        step = -(-max(len(numbers), 1) // pieces)
+        spans = [slice(start, start + step) for start in range(0, max(len(numbers), 1), step)]
+        moments = reduce(cls.__add__, map_threads(measure, spans))
+        if (moments.high == np.inf).any() or (moments.low == -np.inf).any():
+            raise InfiniteValue.first_in(numbers, np.arange(len(numbers)))
+        return moments
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            apart = other.mean - self.mean
+            mean = np.where(self.weight > 0, self.mean + share * apart, other.mean)
+            deviation = self.deviation + other.deviation + apart**2 * (share * self.weight)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Moments(weight, mean, deviation, low, high, self.gaps + other.gaps)
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Whether a column's values differ by more than rounding."""
+        return self.high - self.low > 1e-15 * np.maximum(abs(self.high), abs(self.low))
+
+    @property
+    def std(self) -> np.ndarray:
+        """The standard deviation, or 0 for a constant column."""
+        std = np.sqrt(np.maximum(self.deviation, 0) / np.where(self.weight > 0, self.weight, 1))
+        # Squares overflow, or underflow, long before the values do.
+        usable = (std > 1e-150) & (std < 1e150)
+        return np.where(self.varies, np.where(usable, std, (self.high - self.low) / 4), 0)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """`numbers` for the dense columns. The rest have an entry for each sparse column."""
+
+    numbers: Moments
+    filled: np.ndarray  # The weight of the rows in which it is not zero.
+    squares: np.ndarray
+    others: np.ndarray  # The weight of the rows in which it is neither 0 nor 1.
+
+    @classmethod
+    def of(cls, table: Table, weights: np.ndarray | None) -> "Statistics":
+        moments, sparse = Moments.of(table.numbers, weights), table.sparse
+        if sparse is None:
+            return cls(moments, *np.zeros((3, 0)))
+        values = sparse.values
+        each = None if weights is None else np.repeat(weights, np.diff(sparse.starts))
+
+        def total(terms: np.ndarray) -> np.ndarray:
+            return np.bincount(
+                sparse.columns, terms if each is None else terms * each, sparse.width
+            )
+
+        filled = total(values != 0)
+        if (values == 1).all():
+            return cls(moments, filled, filled, np.zeros_like(filled))
+        squares = total(np.square(values, dtype=np.float64))
+        return cls(moments, filled, squares, total((values != 0) & (values != 1)))
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        sums = (
+            self.filled + other.filled,
+            self.squares + other.squares,
+            self.others + other.others,
+        )
+        return Statistics(self.numbers + other.numbers, *sums)
+
+    def sparse_scales(self) -> np.ndarray:
+        """1 for an indicator, and for the others one factor that gives their entries unit size.
+
+        Scaling each by its own spread would free a rare word or level from the prior.
+        """
+        measured = self.others > 0
+        if not measured.any():
+            return np.ones(len(measured))
+        return np.where(
+            measured, np.sqrt(self.filled[measured].sum() / self.squares[measured].sum()), 1
+        )

@@ -1,0 +1,140 @@
+"""The Auto models: several kinds of member, cross-fitted, and blended by their held-out loss."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from natfit.predictor import Predictor
+from natfit.predictor.targets import Quantity
+from natfit.training import assessment
+from natfit.training.assessment import HeldOut
+from natfit.training.calibration import blend_shares
+from natfit.training.crossfit import Candidate, CrossFit
+from natfit.training.linear import fit_linear
+from natfit.training.noise import FittedNoise, fit_noise
+from natfit.training.progress import Progress
+from natfit.training.recipes import SCOUT, recipes_for
+from natfit.training.settings import Settings
+from natfit.training.splits import Fold, Splitter
+from natfit.training.targets import likelihood_for
+
+_LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
+
+
+@dataclass
+class Blend:
+    crossfit: CrossFit
+    candidates: list[Candidate]
+    noise: FittedNoise | None = None
+
+    @classmethod
+    def fit(cls, splitter: Splitter, settings: Settings, progress: Progress) -> "Blend":
+        budget = math.inf if settings.time_budget is None else settings.time_budget
+        dataset, rng = splitter.dataset, settings.rng()
+        if isinstance(dataset.target, Quantity) and dataset.outputs > 1:
+            raise ValueError("AutoRegressor takes one target. NetRegressor takes several")
+        crossfit = CrossFit(
+            dataset, splitter.folds(5, rng), settings, rng, time.perf_counter() + budget
+        )
+        if not crossfit.folds:
+            return cls(crossfit, [])
+        if settings.task == "regress" and settings.target_transform == "auto":
+            crossfit = _with_better_transform(crossfit)
+        recipes = recipes_for(crossfit.dataset)
+        parts = 3 * len(recipes) + 2
+        candidates = [crossfit.linear(progress.part(0, parts))]
+        for index, recipe in enumerate(recipes):
+            if crossfit.time_left() > 0:
+                share = progress.part(3 * index + 1, parts, 3)
+                candidates.append(
+                    crossfit.networks(recipe, share, 1 / (len(recipes) - index + 0.2))
+                )
+        blend = cls(crossfit, candidates)
+        if settings.task == "regress":
+            blend.noise = fit_noise(crossfit, blend.pooled, progress.part(parts - 1, parts))
+        return blend
+
+    @property
+    def folds(self) -> list[Fold]:
+        return self.crossfit.folds
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        outputs = np.array([candidate.outputs for candidate in self.candidates])
+        shares = self._shares(outputs, slice(None))
+        kept = shares >= min(_LEAST_SHARE, shares.max())
+        shares[kept] = shares[kept] if kept.all() else self._shares(outputs[kept], slice(None))
+        return shares * kept
+
+    @property
+    def pooled(self) -> np.ndarray:
+        """The blend's outputs for the held-out rows."""
+        return self._pool(
+            self.shares, np.array([candidate.outputs for candidate in self.candidates])
+        )
+
+    def predictor(self, fold: int | None = None) -> Predictor:
+        """The whole blend, or only its members that never saw the test rows of `fold`."""
+        dataset, settings = self.crossfit.dataset, self.crossfit.settings
+        if not self.candidates:
+            # With no row to hold out, the evidence is the only guard against overfitting.
+            return fit_linear(dataset, replace(settings, weight_decay="evidence"), Progress())
+        pairs = zip(self.candidates, self.shares.tolist(), strict=True)
+        members = [member for own, share in pairs if share for member in own.sharing(share, fold)]
+        lead = max(self.candidates[1:] or self.candidates, key=lambda own: -own.loss)
+        notes = {"history": lead.history, "stop": lead.stop, "steps": lead.steps}
+        predictor = Predictor(dataset.encoding, dataset.target, members, notes=notes)
+        if self.noise is not None:
+            predictor.noise, predictor.territory = self.noise.model, dataset.territory()
+        return predictor
+
+    def held_out(self) -> HeldOut:
+        """Each fold's predictions, from the checkpoints and shares that the other folds chose."""
+        outputs = np.array([candidate.impartial for candidate in self.candidates])
+        which, pooled = self.crossfit.which_fold, np.empty(outputs.shape[1:])
+        for fold in range(len(self.folds)):
+            shares = self._shares(outputs, which != fold)
+            pooled[which == fold] = self._pool(shares, outputs[:, which == fold])
+        target, last = self.crossfit.dataset.target, self.predictor(len(self.folds) - 1)
+        if isinstance(target, Quantity) and self.noise is not None:
+            pooled = np.hstack(
+                [pooled * target.scale + target.shift, self.noise.spreads * target.scale]
+            )
+        return assessment.assemble(
+            self.crossfit.dataset, self.folds, last.distribution(pooled), last
+        )
+
+    def _shares(self, outputs: np.ndarray, rows: Any) -> np.ndarray:
+        target, (targets, weights) = self.crossfit.dataset.target, self.crossfit.truth
+        return blend_shares(
+            likelihood_for(target), target.base, outputs[:, rows], targets[rows], weights[rows]
+        )
+
+    def _pool(self, shares: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        base = self.crossfit.dataset.target.base
+        return base + np.tensordot(shares, outputs - base, 1)
+
+
+def _with_better_transform(plain: CrossFit) -> CrossFit:
+    """The target or its logarithm: whichever lets a quick network give the higher held-out density."""
+    logged = plain.dataset.logged()
+    if logged is None or plain.time_left() <= 0:
+        return plain
+    trials = [plain, replace(plain, dataset=logged)]
+    return min(trials, key=_scouted_loss)
+
+
+def _scouted_loss(crossfit: CrossFit) -> float:
+    """The negative log density of the held-out rows in the target's own units, up to a constant."""
+    target, (targets, weights) = crossfit.dataset.target, crossfit.truth
+    assert isinstance(target, Quantity)
+    outputs = crossfit.networks(SCOUT, Progress(), 0.1).outputs
+    spread = target.scale[0] * math.sqrt(
+        np.average((outputs - targets)[:, 0] ** 2, weights=weights) + 1e-30
+    )
+    jacobian = np.average(targets[:, 0] * target.scale + target.shift, weights=weights) * target.log
+    return math.log(spread) + float(jacobian)

@@ -1,0 +1,120 @@
+"""Fitting one kind of member on every fold, for predictions on rows that it never saw."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import empty_on, to_numpy
+from natfit.model.likelihoods import Likelihood
+from natfit.predictor.member import Member
+from natfit.training import lockstep
+from natfit.training.dataset import Dataset
+from natfit.training.design import Design, Recipe
+from natfit.training.linear import fit_linear
+from natfit.training.lockstep import Trainee
+from natfit.training.progress import Progress
+from natfit.training.settings import Settings
+from natfit.training.splits import Fold
+from natfit.training.targets import likelihood_for
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A member for each fold, and last, one for all the rows.
+
+    `outputs` are for the folds' test rows, end to end. `impartial` are the same, but from the
+    checkpoints that the other folds would have chosen.
+    """
+
+    members: list[Member]
+    outputs: np.ndarray
+    impartial: np.ndarray
+    loss: float
+    history: list[dict[str, Any]]
+    stop: str
+    steps: int
+
+    def sharing(self, share: float, fold: int | None = None) -> list[Member]:
+        """The members that split `share` between them."""
+        members = self.members if fold is None else [self.members[fold]]
+        if fold is None and not members[-1].network.hidden:
+            members = members[-1:]  # Averaging convex fits to parts of the rows gains nothing.
+        return [replace(member, share=share / len(members)) for member in members]
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    dataset: Dataset
+    folds: list[Fold]
+    settings: Settings
+    rng: np.random.Generator
+    deadline: float = math.inf
+
+    @cached_property
+    def truth(self) -> tuple[np.ndarray, np.ndarray]:
+        """The targets and weights of the folds' test rows, end to end."""
+        targets, weights = zip(*(self.dataset.truth(fold.test) for fold in self.folds), strict=True)
+        return np.concatenate(targets), np.concatenate(weights)
+
+    @cached_property
+    def which_fold(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+    def time_left(self) -> float:
+        return self.deadline - time.perf_counter()
+
+    def linear(self, progress: Progress) -> Candidate:
+        settings = replace(self.settings, weight_decay="evidence", tol=0.3, uncertainty=False)
+        final = fit_linear(self.dataset, settings, progress)
+        members, outputs = [], []
+        for fold in self.folds:
+            # λ is one number, chosen with no held-out row's help, so the folds can share it.
+            fixed = replace(settings, weight_decay=final.members[0].facts["weight_decay"])
+            fit = fit_linear(
+                self.dataset.only(fold.train), fixed, Progress(), members[-1] if members else None
+            )
+            members += fit.members
+            outputs.append(self.dataset.predict(fold.test, fit.outputs))
+        pooled, notes = np.concatenate(outputs), final.notes
+        return Candidate(
+            [*members, *final.members],
+            pooled,
+            pooled,
+            math.inf,
+            notes["history"],
+            notes["stop"],
+            notes["steps"],
+        )
+
+    def networks(
+        self,
+        recipe: Recipe,
+        progress: Progress,
+        time_share: float = 1,
+        likelihood: Likelihood | None = None,
+    ) -> Candidate:
+        """`time_share` is the part of the time that is left, under a budget, that these may take."""
+        dataset, template = self.dataset, empty_on(self.settings.device, np.float32)
+        design = Design.of(dataset, recipe, likelihood or likelihood_for(dataset.target))
+        rows = dataset.all_rows(design.features, template)
+        trainees = lockstep.for_folds(design, rows, self.folds, self.rng)
+        if recipe.all_rows:
+            trainees.append(Trainee(design.learner(template, self.rng), rows.subset(dataset.used)))
+        deadline = time.perf_counter() + time_share * self.time_left()
+        result = lockstep.train(design, trainees, progress, stop_early=True, deadline=deadline)
+        network = design.model.network
+        members = [Member(design.features, network, to_numpy(point.weights)) for point in result.x]
+        chosen, impartial = (
+            np.concatenate(
+                [point.outputs for point in points if point and point.outputs is not None]
+            )
+            for points in (result.x, [trainee.impartial for trainee in trainees])
+        )
+        loss = min(record["validation"] for record in result.history)
+        return Candidate(
+            members, chosen, impartial, loss, result.history, result.message, result.nit
+        )

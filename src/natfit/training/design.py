@@ -1,0 +1,161 @@
+"""The choices that make a network: its inputs, its shape, its prior and its plan of training."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, like
+from natfit.data.rows import Rows
+from natfit.model.likelihoods import Likelihood
+from natfit.model.network import Network
+from natfit.model.prior import Prior
+from natfit.objective.curvature import Curvature, KroneckerFisher
+from natfit.objective.kronecker import Kronecker
+from natfit.objective.model import Model
+from natfit.optimize.learner import Learner, Schedule
+from natfit.optimize.optimizer import Optimizer, choose
+from natfit.posterior import network_prior
+from natfit.predictor.member import Member
+from natfit.tables.features import FeatureMap
+from natfit.training.dataset import Dataset
+from natfit.training.facts import input_columns
+
+TUNE = dict(avg=0.5, patience=0.3, steps=5.0, rounds=20, pace=16.0, wd0=1.0, gain=1.0, minbatches=2)
+_CURVATURE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A kind of network, whatever the data."""
+
+    hidden: tuple[int, ...]
+    activation: str = "silu"
+    weight_decay: Any = "auto"
+    optimizer: Any = "auto"
+    epochs: Any = "auto"
+    batch_size: Any = "auto"
+    bins: int = 0
+    effort: float = 1.0  # A factor on the automatic number of steps.
+    all_rows: bool = True  # Whether a blend also gets a member that trains on every row.
+    open_ended: bool = False  # Whether more rows will come.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Epochs, in rounds. The prior is revised, and the held-out loss measured, between rounds."""
+
+    epochs: int
+    rounds: int
+    batch_size: int
+    pace: float
+
+    @classmethod
+    def of(cls, rows: int, optimizer: Optimizer, recipe: Recipe) -> "Plan":
+        epochs, size = recipe.epochs, recipe.batch_size
+        if size == "auto":
+            size = min(optimizer.batch_rows, max(math.ceil(rows / TUNE["minbatches"]), 32))
+        per_epoch = math.ceil(rows / size)
+        if epochs == "auto":
+            steps = recipe.effort * TUNE["steps"] * math.sqrt(rows + 200) * optimizer.slowness
+            epochs = max(round(steps / per_epoch), 3)
+        rounds = min(epochs, TUNE["rounds"], max(epochs * per_epoch // 8, 1))
+        return cls(epochs, rounds, size, pace_for(epochs * per_epoch))
+
+    def epochs_through(self, index: int) -> int:
+        return (index + 1) * self.epochs // self.rounds
+
+    def schedule(self, index: int, total: float) -> Schedule:
+        first, last = self.epochs_through(index - 1), self.epochs_through(index)
+        start, end = (self.pace * (1 - epoch / self.epochs) for epoch in (first, last))
+        return Schedule(self.batch_size, total, start, end, last - first)
+
+
+def pace_for(steps: int) -> float:
+    """As in any stochastic descent, the longer the run, the smaller the best step."""
+    return min(TUNE["pace"] / math.sqrt(steps), 2.5)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A recipe, made to fit one data set."""
+
+    features: FeatureMap
+    model: Model
+    base: np.ndarray
+    optimizer: Optimizer
+    plan: Plan
+    weight_decay: Any
+    columns: np.ndarray  # For each input, the column of X that it comes from.
+    input_energy: float
+    start: Member | None
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, recipe: Recipe, likelihood: Likelihood, start: Member | None = None
+    ) -> "Design":
+        """`start` is a network to go on from, whose features and shape stay."""
+        statistics, features = (
+            dataset.statistics,
+            _features(dataset, recipe) if start is None else start.features,
+        )
+        network = Network(features.width, dataset.outputs, recipe.hidden, recipe.activation)
+        if start is not None and start.network != network:
+            raise ValueError("hidden and activation cannot change when training goes on")
+        optimizer, entries = choose(recipe.optimizer), statistics.filled.sum() / dataset.weight
+        return cls(
+            features=features,
+            model=Model(network, likelihood),
+            base=dataset.target.base,
+            optimizer=optimizer,
+            plan=Plan.of(len(dataset.used), optimizer, recipe),
+            weight_decay=recipe.weight_decay,
+            columns=input_columns(dataset, features),
+            # The variance of a ramp is about a fifth.
+            input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
+            start=start,
+        )
+
+    def learner(self, template: Array, rng: np.random.Generator) -> Learner:
+        network, decay, (own,) = self.model.network, self.weight_decay, rng.spawn(1)
+        if self.start is None:
+            weights = network.initial_weights(own, self.input_energy / TUNE["gain"])
+            network.split(weights)[-1][-1] = self.base
+        else:
+            weights = self.start.weights
+        if isinstance(decay, str):
+            decay = TUNE["wd0"] * (0.3 if self.model.likelihood.has_noise else 1.0)
+            decay = decay if self.start is None else float(np.min(self.start.facts["weight_decay"]))
+        prior = Prior.uniform(network, decay, template)
+        return Learner(self.model, self.optimizer, prior, like(weights, template), own)
+
+    def curvature(self, factors: Kronecker | None, rows: Rows, weights: Array) -> Curvature:
+        """The `factors` that the optimiser kept or, if it has no use for any, fresh ones."""
+        if factors is None:
+            return KroneckerFisher.measure(
+                self.model, rows, weights, min(1, _CURVATURE_ROWS / rows.count)
+            )
+        return KroneckerFisher(
+            self.model, [(a, g, 1) for a, g in zip(factors.inputs, factors.errors, strict=True)]
+        )
+
+    def revised_prior(self, learner: Learner, rows: Rows) -> Prior:
+        if not isinstance(self.weight_decay, str) or not math.isfinite(learner.loss):
+            return learner.prior
+        curvature = self.curvature(learner.curvature.factors, rows, learner.weights)
+        model, noise = self.model, 1.0
+        if model.likelihood.has_noise:
+            noise = 2 * learner.loss / model.network.outputs + 1e-12
+        return network_prior.revised(
+            learner.prior, learner.weights, curvature, noise, self.weight_decay, self.columns
+        )
+
+
+def _features(dataset: Dataset, recipe: Recipe) -> FeatureMap:
+    features = FeatureMap.standard(dataset.statistics, dataset.weight)
+    if recipe.open_ended:
+        # The first rows may be few, and say little of the quantiles.
+        return features.with_constant_columns(dataset.statistics)
+    features = features.robust(dataset.ordered_sample)
+    return features.binned(dataset.ordered_sample, recipe.bins) if recipe.bins else features

@@ -1,0 +1,152 @@
+"""The user's X, y and weights, checked, and held in one part or many."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import to_numpy
+from natfit.data.shards import InMemory, Shards
+from natfit.tables import inputs
+from natfit.tables.inputs import Coded
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A 1-D target for a classifier: its distinct values, sorted, and an index into them."""
+
+    values: np.ndarray
+    codes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some rows. `y` is labels, or a matrix: of quantities, soft labels or several labels."""
+
+    X: Any
+    y: Labels | np.ndarray
+    weights: np.ndarray | None = None
+    flat: bool = True  # Whether y came as a vector.
+
+    @classmethod
+    def of(cls, X: Any, y: Any, weights: Any, numeric: bool) -> "Examples":
+        """`numeric` says that y holds numbers, even if it is a vector."""
+        X = inputs.normalise(X)
+        y = y if hasattr(y, "iloc") or hasattr(y, "is_null") else _array(y)
+        if len(y.shape) not in (1, 2):
+            raise ValueError(f"y must be a vector or a matrix, but has shape {y.shape}")
+        if y.shape[0] != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows, but y has {y.shape[0]}")
+        flat = len(y.shape) == 1
+        values = labels_of(y) if flat and not numeric else _quantities(y)
+        return cls(X, values, None if weights is None else _weights(weights, len(y)), flat)
+
+
+def gather_examples(X: Any, y: Any, weights: Any, numeric: bool) -> Shards[Examples]:
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    if inputs.is_dask(X):
+        from natfit.training.partitions import dask_examples
+
+        parts = dask_examples(X, y, weights, numeric)
+    else:
+        parts = InMemory([Examples.of(X, y, weights, numeric)])
+    shapes = parts.gather(lambda part: part.X.shape)
+    shape = (sum(rows for rows, _ in shapes), shapes[0][1])
+    if 0 in shape:
+        empty = "sample(s)" if shape[0] == 0 else "feature(s)"
+        raise ValueError(f"X has 0 {empty} (shape={shape}) while a minimum of 1 is required.")
+    return parts
+
+
+def labels_of(y: Any, name: str = "y") -> Labels:
+    kind = getattr(y.dtype, "kind", None)
+    if kind is None and y.dtype.is_(_polars().String):
+        coded = inputs.cells(y)
+    elif kind == "O" or (kind is None and not y.dtype.is_numeric() and y.null_count()):
+        coded = inputs.factorise(y.to_list() if hasattr(y, "to_list") else y.tolist())
+    else:
+        return _sorted_labels(np.asarray(y), name)
+    assert isinstance(coded, Coded)
+    _refuse_gaps(coded.codes < 0, name)
+    values = np.fromiter(coded.values, object, len(coded.values))
+    if values.size and all(isinstance(value, int | float | np.number) for value in values):
+        values = np.array(coded.values)
+    try:
+        order = np.argsort(values)
+    except TypeError:
+        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+        raise ValueError(f"{name} mixes {kinds}, which cannot be put in order") from None
+    return Labels(values[order], np.argsort(order)[coded.codes])
+
+
+def _polars() -> Any:
+    import polars
+
+    return polars
+
+
+def _sorted_labels(y: np.ndarray, name: str) -> Labels:
+    if y.dtype.kind == "O":
+        return labels_of(y, name)
+    if y.dtype.kind in "fMm":
+        _refuse_gaps(~np.isfinite(y), name)
+    if y.dtype.kind in "iu" and len(y) and y.min() >= 0 and y.max() < 1 << 16:
+        present = np.bincount(y.astype(np.intp, copy=False)) > 0
+        codes = y if present.all() else (np.cumsum(present) - 1)[y]
+        return Labels(np.flatnonzero(present).astype(y.dtype), codes)
+    values = np.unique(y)
+    return Labels(values, np.searchsorted(values, y))
+
+
+def _array(values: Any) -> Any:
+    if inputs.is_frame(values):
+        return values
+    if inputs.is_sparse(values):
+        return values.toarray()
+    array = to_numpy(values)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    # NumPy would spell a NaN among text "nan", and make it a class.
+    mixed = array.dtype.kind == "U" and isinstance(values, list) and array.ndim == 1
+    return np.array(values, object) if mixed and set(map(type, values)) != {str} else array
+
+
+def _quantities(y: Any) -> np.ndarray:
+    columns = [y] if len(y.shape) == 1 else None
+    cells = [inputs.cells(y)] if columns else [inputs.column(y, at) for at in range(y.shape[1])]
+    matrix = np.stack([_numbers(column) for column in cells], axis=1)
+    _refuse_gaps(~np.isfinite(matrix).all(axis=1), "y")
+    return matrix
+
+
+def _numbers(cells: inputs.Cells) -> np.ndarray:
+    if not isinstance(cells, Coded):
+        if cells.dtype.kind == "M":
+            raise ValueError("y must hold numbers, but holds dates")
+        return cells
+    try:
+        return np.array([*cells.values, None], np.float64)[cells.codes]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers: {error}") from None
+
+
+def _refuse_gaps(gaps: np.ndarray, name: str) -> None:
+    if gaps.any():
+        raise ValueError(f"{name} is missing (NaN) or infinite in row {int(gaps.argmax())}")
+
+
+def _weights(weights: Any, rows: int) -> np.ndarray:
+    weights = np.array(to_numpy(weights), np.float64)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {row} is {weights[row]}"
+        )
+    return weights

@@ -1,0 +1,204 @@
+"""Fitting a linear model."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, empty_on, like, on_host, to_numpy
+from natfit.data.rows import Batch
+from natfit.model.network import Network
+from natfit.objective import costs
+from natfit.objective.model import Model
+from natfit.objective.objective import Objective
+from natfit.optimize.driver import Result, Step, Stop, Stopping
+from natfit.optimize.natural_gradient import NaturalGradient
+from natfit.optimize.optimizer import Optimizer, choose, descend
+from natfit.posterior import mackay
+from natfit.posterior.laplace import Laplace
+from natfit.predictor import Predictor
+from natfit.predictor.member import Member
+from natfit.predictor.targets import Classes, Noise
+from natfit.tables.features import FeatureMap
+from natfit.training.dataset import Dataset
+from natfit.training.facts import fit_facts, input_columns, per_column
+from natfit.training.progress import Progress
+from natfit.training.settings import Settings
+from natfit.training.targets import likelihood_for
+
+DEFAULT_TOL = 0.01
+MOST_WEIGHTS_WITH_POSTERIOR = 200  # At a numeric weight decay, unless `uncertainty` says otherwise.
+_MOST_STEPS = 20_000
+_EXACT = 1e-10
+_FEW_ROWS = 100  # With so few, full precision costs next to nothing.
+
+
+@dataclass
+class _Solver:
+    """Runs of the optimiser on one objective, with one history and one limit on their steps."""
+
+    objective: Objective
+    optimizer: Optimizer
+    steps_left: int
+    progress: Progress
+    history: list[dict[str, Any]] = field(default_factory=list)
+    steps: int = 0
+
+    def __call__(self, weights: Array, tol: float) -> Result:
+        # The distance is itself an estimate, so aim a little inside the tolerance.
+        stopping = Stopping(self.steps_left - self.steps, 0.7 * tol)
+        result = descend(self.objective, weights, self.optimizer, stopping, self._watch)
+        began = self.history[-1]["seconds"] if self.history else 0
+        for record in result.history[bool(self.history) :]:
+            step, seconds = record["step"] + self.steps, record["seconds"] + began
+            self.history.append({**record, "step": step, "seconds": seconds})
+        self.steps += result.nit
+        return result
+
+    def _watch(self, index: int, step: Step) -> None:
+        self.progress(1 - math.exp(-(self.steps + index) / 25), "Fitting a linear model")
+
+
+def fit_linear(
+    dataset: Dataset, settings: Settings, progress: Progress, start: Member | None = None
+) -> Predictor:
+    """`start` is a fit to similar rows, whose weights and weight decay to begin from."""
+    searched, flat = isinstance(settings.weight_decay, str), settings.weight_decay == 0
+    exact = flat or dataset.weight <= _FEW_ROWS
+    tol = settings.tol if settings.tol is not None else _EXACT if exact else DEFAULT_TOL
+    features = FeatureMap.standard(dataset.statistics, dataset.weight, bool(settings.fit_intercept))
+    if features.width == 0:
+        raise ValueError(
+            "every column of X is zero, and fit_intercept=False: there is nothing to fit"
+        )
+    model = Model(Network(features.width, dataset.outputs), likelihood_for(dataset.target))
+    rows = dataset.rows(features, empty_on(settings.device, _precision(dataset, model, tol, flat)))
+    decay = _first_decay(dataset, features, settings, start)
+    objective = Objective(model, rows, decay.prior(model, rows.template))
+    steps = _MOST_STEPS if settings.max_iter is None else settings.max_iter
+    solver = _Solver(objective, choose(settings.optimizer), steps, progress)
+    weights = like(_first_weights(dataset, features, start), rows.template)
+    laplace = None
+    if searched and decay.units.any():
+        decay, result, laplace = mackay.search(objective, decay, weights, solver, tol)
+    elif flat and settings.max_iter is None and tol < 1e-4:
+        result = _maximum_likelihood(solver, weights, tol)
+    else:
+        result = solver(weights, tol)
+    if flat and isinstance(dataset.target, Classes) and result.fun < _least_miss(dataset):
+        raise _separable()
+    small = model.network.size <= (costs.LARGEST_EXACT if flat else MOST_WEIGHTS_WITH_POSTERIOR)
+    keep = (searched or small) if settings.uncertainty == "auto" else settings.uncertainty
+    if keep and laplace is None:
+        laplace = Laplace.at(objective, result.x)
+    facts = fit_facts(dataset, objective, result.x, laplace, result.fun)
+    relevance = settings.weight_decay == "relevance"
+    facts["weight_decay"] = (
+        per_column(dataset, features, decay.values[decay.groups])
+        if relevance
+        else float(decay.values[0])
+    )
+    covariance = on_host(laplace.covariance) if keep and laplace else None
+    moderation = float(covariance is not None and (searched or model.likelihood.has_noise))
+    member = Member(
+        features,
+        model.network,
+        to_numpy(result.x).astype(np.float64),
+        covariance,
+        1.0,
+        moderation,
+        facts,
+    )
+    noise = Noise(laplace.noise) if keep and laplace and model.likelihood.has_noise else None
+    notes = {
+        "history": solver.history,
+        "stop": result.message,
+        "steps": solver.steps,
+        "passes": objective.passes,
+    }
+    return Predictor(dataset.encoding, dataset.target, [member], noise, notes=notes)
+
+
+def _precision(dataset: Dataset, model: Model, tol: float, flat: bool) -> type:
+    """Single precision, where it is faster and its rounding is far inside the tolerance."""
+    large = dataset.sizes.sum() * model.network.size > 50_000
+    # A regression can be exact to many digits, and its standard errors with it.
+    rough = tol >= 1e-3 and not flat and not model.likelihood.has_noise
+    return np.float32 if large and rough and dataset.weight < 1e8 else np.float64
+
+
+def _first_decay(
+    dataset: Dataset, features: FeatureMap, settings: Settings, start: Member | None
+) -> mackay.Decay:
+    units = np.ones(features.width)
+    if not settings.standardize:
+        # The features are standardised all the same, for the arithmetic's sake. The prior undoes it.
+        flags = np.ones(len(features.ramp_sources))
+        factors = np.concatenate([features.scales, flags, features.sparse_scales])
+        units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
+    units[features.width - features.constant :] = 0
+    groups = np.zeros(features.width, np.intp)
+    if not isinstance(settings.weight_decay, str):
+        return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units)
+    if settings.weight_decay == "relevance":
+        groups = np.unique(input_columns(dataset, features), return_inverse=True)[1]
+    value = 1 / np.median(units[units > 0]) if units.any() else 1.0
+    if start is not None and settings.weight_decay != "relevance":
+        value = start.facts["weight_decay"]
+    return mackay.Decay(np.full(groups.max() + 1, value), groups, units)
+
+
+def _first_weights(dataset: Dataset, features: FeatureMap, start: Member | None) -> np.ndarray:
+    if start is not None and start.features.width == features.width:
+        return start.weights
+    matrix = np.zeros((features.width, dataset.outputs))
+    if features.constant:
+        matrix[-1] = dataset.target.base
+    return matrix.reshape(-1)
+
+
+def _maximum_likelihood(solver: _Solver, weights: Array, tol: float) -> Result:
+    """Get near with the user's optimiser, and finish with Newton's method where that is affordable.
+
+    At a true optimum the finish hardly moves a logit. With separable classes, some run away.
+    """
+    objective = solver.objective
+    model, form = objective.model, costs.posterior_form(objective.model, objective.rows, True)
+    solver.steps_left = _MOST_STEPS // 20
+    result = solver(weights, 0.1)
+    path = []
+    for aim in (1e-4, max(tol, 1e-7), tol):
+        if form.exact:
+            objective.insist_on(form)
+            solver.optimizer = NaturalGradient()
+        solver.steps_left = solver.steps + (100 if form.exact else 1000)
+        result = solver(result.x, aim)
+        path.append(result.x)
+        if len(path) == 2 and not model.likelihood.has_noise:
+
+            def runaways(batch: Batch, before: Array = path[0], after: Array = path[1]) -> Array:
+                logits = model.outputs(before, batch)
+                return (abs(model.outputs(after, batch) - logits) > 0.5 + 0.02 * abs(logits)).sum()
+
+            if objective.sum(runaways):
+                raise _separable()
+    return replace(result, stop=Stop.ROUNDING) if result.stop is Stop.STUCK else result
+
+
+def _least_miss(dataset: Dataset) -> float:
+    """The least loss that one row on the wrong side of the boundary would cost."""
+
+    def least(part: Any) -> float:
+        hard = part.targets.ndim == 1 or np.isin(part.targets, (0, 1)).all()
+        weights = np.ones(1) if part.weights is None else part.weights[part.weights > 0]
+        return hard * math.log(2) * weights.min(initial=np.inf) if len(weights) else np.inf
+
+    return min(dataset.parts.gather(least))
+
+
+def _separable() -> ValueError:
+    return ValueError(
+        "the classes are separable, wholly or in part, so there is no maximum-likelihood fit: some "
+        "coefficients would be infinite. Use weight_decay='evidence', or a weight_decay above 0"
+    )

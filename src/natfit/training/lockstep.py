@@ -1,0 +1,152 @@
+"""Networks of one design, trained side by side on different rows, and stopped together.
+
+One fold's held-out loss is too noisy to stop by. The sum over the folds is not.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from natfit.arrays import Array, like, to_numpy
+from natfit.data.rows import Batch, Rows
+from natfit.kernels.threads import map_threads
+from natfit.model.prior import Prior
+from natfit.objective.kronecker import Kronecker
+from natfit.objective.model import Model, total
+from natfit.optimize.driver import Result, Step, Stopping, drive
+from natfit.optimize.learner import Learner
+from natfit.training.design import TUNE, Design
+from natfit.training.progress import Progress
+from natfit.training.splits import Fold
+
+# Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
+_TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One network at one time. `losses` are on its held-out rows, at each tempering."""
+
+    weights: Array
+    prior: Prior
+    factors: Kronecker | None
+    outputs: np.ndarray | None
+    losses: np.ndarray
+
+    @classmethod
+    def of(cls, learner: Learner, weights: Array) -> "Checkpoint":
+        factors = learner.curvature.factors
+        return cls(weights, learner.prior, factors, None, np.zeros(len(_TEMPERINGS)))
+
+
+@dataclass
+class Trainee:
+    learner: Learner
+    rows: Rows
+    held_out: Rows | None = None
+    # Before the pace has fallen to zero, the weights jitter around a better point: their average.
+    averaging: bool = False
+    average: Array = None
+    # The checkpoint that the other trainees' held-out rows would have chosen, and their loss there.
+    impartial: Checkpoint | None = None
+    others_loss: float = math.inf
+
+    def advance(self, design: Design, index: int) -> Checkpoint:
+        """Train through round `index` of the design's plan."""
+        plan, before = design.plan, self.learner
+        learner = before.train(self.rows, plan.schedule(index, self.rows.weight))
+        if index < plan.rounds - 1:
+            learner.prior = design.revised_prior(learner, self.rows)
+        self.learner = learner
+        if learner.optimizer.literal or not self.averaging:
+            self.average = learner.weights
+        elif self.average is None:
+            self.average = learner.average
+        else:
+            keep = TUNE["avg"] * index / (index + 2)
+            self.average = keep * self.average + (1 - keep) * learner.average
+        checkpoint = Checkpoint.of(learner, self.average)
+        if self.held_out is None:
+            return checkpoint
+        judged = partial(_judge, design.model, self.average, design.base)
+        outputs, losses = self.held_out.sum(judged, design.model.batch_rows(self.held_out))
+        return replace(checkpoint, outputs=outputs.array, losses=losses)
+
+
+def for_folds(
+    design: Design, rows: Rows, folds: list[Fold], rng: np.random.Generator
+) -> list[Trainee]:
+    return [
+        Trainee(design.learner(rows.template, rng), rows.subset(fold.train), rows.subset(fold.test))
+        for fold in folds
+    ]
+
+
+@dataclass
+class _Stacked:
+    """Rows that add up by being put end to end."""
+
+    pieces: list[np.ndarray] = field(default_factory=list)
+
+    def __add__(self, other: "_Stacked") -> "_Stacked":
+        return _Stacked(self.pieces + other.pieces)
+
+    @property
+    def array(self) -> np.ndarray:
+        return np.concatenate(self.pieces)
+
+
+def _judge(
+    model: Model, weights: Array, base: np.ndarray, batch: Batch
+) -> tuple[_Stacked, np.ndarray]:
+    outputs = model.outputs(weights, batch)
+    centre = like(base, outputs)
+    tempered = (centre + share * (outputs - centre) for share in _TEMPERINGS)
+    losses = [
+        float(total(model.likelihood.loss(own, batch.targets, batch.weights)[0]))
+        for own in tempered
+    ]
+    return _Stacked([to_numpy(outputs)]), np.array(losses)
+
+
+def train(
+    design: Design,
+    trainees: list[Trainee],
+    progress: Progress,
+    *,
+    stop_early: bool,
+    deadline: float = math.inf,
+) -> Result:
+    """The result's `x` holds a checkpoint for each trainee."""
+    rounds = design.plan.rounds
+    for trainee in trainees:
+        trainee.averaging = stop_early
+    patience = (lambda best: TUNE["patience"] * rounds + 2) if stop_early else None
+
+    def watch(index: int, step: Step) -> None:
+        progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
+
+    result = drive(
+        _rounds(design, trainees), Stopping(rounds - 1, patience=patience, deadline=deadline), watch
+    )
+    for record in result.history:
+        record["step"] = design.plan.epochs_through(record["step"])
+    return replace(result, nit=design.plan.epochs_through(result.nit))
+
+
+def _rounds(design: Design, trainees: list[Trainee]) -> Iterator[Step]:
+    held_out = sum(trainee.held_out.weight for trainee in trainees if trainee.held_out)
+    for index in range(design.plan.rounds):
+        checkpoints = map_threads(partial(Trainee.advance, design=design, index=index), trainees)
+        losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
+        for trainee, checkpoint in zip(trainees, checkpoints, strict=True):
+            others = float(np.min(losses - checkpoint.losses))
+            if trainee.impartial is None or others <= trainee.others_loss:
+                trainee.impartial, trainee.others_loss = checkpoint, others
+        value = trainees[-1].learner.objective(trainees[-1].rows.weight)
+        yield Step(
+            checkpoints, value, validation=float(losses.min() / held_out) if held_out else None
+        )

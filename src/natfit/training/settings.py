@@ -1,0 +1,126 @@
+"""Everything that the user can set, by the estimators' names, checked in one place."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from natfit.model.activations import ACTIVATIONS
+from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
+
+
+@dataclass(frozen=True)
+class Settings:
+    family: str  # "linear", "net" or "auto"
+    task: str  # "classify" or "regress"
+    weight_decay: Any = "auto"
+    optimizer: Any = "auto"
+    uncertainty: Any = "auto"
+    standardize: bool = True
+    fit_intercept: bool = True
+    tol: float | None = None
+    max_iter: int | None = None
+    hidden: Any = (128, 128)
+    activation: str = "silu"
+    loss: str = "cross_entropy"
+    epochs: Any = "auto"
+    batch_size: Any = "auto"
+    early_stopping: Any = "auto"
+    warm_start: bool = False
+    time_budget: float | None = None
+    target_transform: str | None = "auto"
+    class_weight: Any = None
+    weight_kind: str = "relative"
+    categorical: Any = None
+    cv: Any = None
+    device: str = "cpu"
+    random_state: Any = 0
+    verbose: Any = False
+
+    def __post_init__(self) -> None:
+        self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
+        self._check("uncertainty", ("auto", True, False))
+        self._check("standardize", (True, False))
+        self._check("fit_intercept", (True, False))
+        self._check("tol", (None,), number=0)
+        self._check("max_iter", (None,), count=0)
+        self._check("activation", tuple(ACTIVATIONS))
+        self._check("loss", ("cross_entropy", "squared_error"))
+        self._check("epochs", ("auto",), count=1)
+        self._check("batch_size", ("auto",), count=1)
+        self._check("early_stopping", ("auto", True, False))
+        self._check("time_budget", (None,), number=0)
+        self._check("target_transform", ("auto", "log", None))
+        self._check("weight_kind", ("relative", "frequency"))
+        choose(self.optimizer)
+        sizes = np.atleast_1d(self.hidden)
+        if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():
+            raise ValueError(f"hidden must be layer sizes, such as (64, 64), not {self.hidden!r}")
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        return tuple(np.atleast_1d(self.hidden).tolist())
+
+    @property
+    def estimator(self) -> str:
+        return self.family.title() + ("Classifier" if self.task == "classify" else "Regressor")
+
+    def parameters(self) -> dict[str, Any]:
+        """What a model file keeps: plain settings that were changed, and bear on the model."""
+        changed = {}
+        for field in dataclasses.fields(self)[2:]:
+            value = _plain(getattr(self, field.name))
+            if field.name not in ("device", "verbose") and value not in (field.default, ...):
+                changed[field.name] = value
+        if self.family == "linear" and self.weight_decay == "auto":
+            changed["weight_decay"] = "evidence"
+        return changed
+
+    def rng(self) -> np.random.Generator:
+        seed = self.random_state
+        return np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
+
+    def _check(
+        self,
+        name: str,
+        choices: tuple[Any, ...],
+        number: int | None = None,
+        count: int | None = None,
+    ) -> None:
+        """Require one of `choices`, or a number or a whole number no less than the one given."""
+        value, allowed = getattr(self, name), [repr(choice) for choice in choices]
+        if (value is None or isinstance(value, str | bool | np.bool_)) and value in choices:
+            return
+        for least, kind, word in ((number, Real, "a number"), (count, Integral, "a whole number")):
+            if least is not None:
+                if isinstance(value, kind) and least <= float(value) < math.inf:
+                    return
+                allowed.append(f"{word} from {least} up")
+        raise ValueError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+
+
+def restored_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `Settings.parameters`."""
+    if isinstance(optimizer := parameters.get("optimizer"), dict):
+        settings = {name: value for name, value in optimizer.items() if name != "name"}
+        return {**parameters, "optimizer": OPTIMIZERS[optimizer["name"]](**settings)}
+    return parameters
+
+
+def _plain(value: Any) -> Any:
+    """`value` in Python's own types, or an ellipsis for an object such as a splitter."""
+    if isinstance(value, Optimizer):
+        name = next(name for name, kind in OPTIMIZERS.items() if isinstance(value, kind))
+        return {"name": name, **vars(value)}
+    if isinstance(value, np.generic | range):
+        return value.item() if isinstance(value, np.generic) else list(value)
+    if isinstance(value, dict):
+        pairs = [(_plain(key), _plain(item)) for key, item in value.items()]
+        return ... if any(... in pair for pair in pairs) else dict(pairs)
+    if isinstance(value, list | tuple) or np.ndim(value) == 1:
+        items = [_plain(item) if np.isscalar(item) else ... for item in value]
+        return ... if ... in items else tuple(items) if isinstance(value, tuple) else items
+    return value if value is None or isinstance(value, bool | int | float | str) else ...

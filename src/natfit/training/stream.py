@@ -1,0 +1,75 @@
+"""Training a network on rows that arrive a few at a time."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from natfit.arrays import empty_on
+from natfit.optimize.learner import Learner, Schedule
+from natfit.predictor import Predictor
+from natfit.predictor.targets import Territory
+from natfit.training import networks
+from natfit.training.dataset import Dataset
+from natfit.training.design import Design, pace_for
+from natfit.training.lockstep import Checkpoint
+from natfit.training.settings import Settings
+from natfit.training.targets import likelihood_for
+
+_STEPS_PER_REVISION = 20
+
+
+@dataclass
+class Stream:
+    """What one call leaves for the next. The objective sums over all the rows that have come."""
+
+    design: Design
+    learner: Learner
+    history: list[dict[str, float]]
+    weight: float = 0
+    revised_at: int = 0
+    territory: Territory | None = None
+
+    @classmethod
+    def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
+        recipe = replace(networks.recipe_of(settings), open_ended=True)
+        likelihood = likelihood_for(dataset.target, settings.loss)
+        design = Design.of(dataset, recipe, likelihood, start.members[0] if start else None)
+        learner = design.learner(empty_on(settings.device, np.float32), settings.rng())
+        return cls(design, learner, [])
+
+    def learn(self, dataset: Dataset, settings: Settings) -> Predictor:
+        design, learner = self.design, self.learner
+        territory = dataset.territory()  # This also finds an infinite value, before any step.
+        rows = dataset.rows(design.features, learner.weights[:0])
+        self.weight += rows.weight
+        size = design.optimizer.batch_rows if settings.batch_size == "auto" else settings.batch_size
+        # The run has no known end, so each call is paced as if it were the middle.
+        pace = pace_for(2 * learner.curvature.steps + 100) * math.sqrt(min(rows.count / size, 1))
+        # These rows may simply be harder than the last, so a higher loss is no reason to undo.
+        learner = replace(learner, loss=math.inf).train(
+            rows, Schedule(size, self.weight, pace, pace)
+        )
+        if learner.curvature.steps >= self.revised_at + _STEPS_PER_REVISION:
+            learner.prior, self.revised_at = (
+                design.revised_prior(learner, rows),
+                learner.curvature.steps,
+            )
+        self.learner = learner
+        self.history.append(
+            {"step": len(self.history) + 1, "objective": learner.objective(self.weight)}
+        )
+        checkpoint = Checkpoint.of(learner, learner.weights)
+        predictor = networks.finished(dataset, design, settings, rows, checkpoint)
+        predictor.territory = predictor.territory and self._widened(territory)
+        predictor.notes.update(
+            history=self.history, stop="ready for more rows", steps=len(self.history)
+        )
+        return predictor
+
+    def _widened(self, territory: Territory) -> Territory:
+        if (old := self.territory) is not None:
+            low, high = np.minimum(old.low, territory.low), np.maximum(old.high, territory.high)
+            territory = Territory(low, high, np.where(old.scales > 0, old.scales, territory.scales))
+        self.territory = territory
+        return territory
