@@ -70,5 +70,10 @@ def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
         parts = []
         for index, frame in enumerate(frames):
             parts.append(Path(folder, f"{index}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False).sink_parquet(stream)
+            content = io.BytesIO()
+            frame.write_parquet(content, compression="lz4", statistics=False)
+            parts[-1].write_bytes(content.getbuffer())
+        try:
+            pl.scan_parquet(parts, glob=False).sink_parquet(stream)
+        except pl.exceptions.ComputeError as error:  # This is how Polars reports a full disk.
+            raise OSError(str(error).rpartition("IO error: ")[2]) from None

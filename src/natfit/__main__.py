@@ -1,0 +1,5 @@
+import sys
+
+from natfit.cli import main
+
+sys.exit(main())

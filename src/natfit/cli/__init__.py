@@ -1,0 +1,24 @@
+"""The command line. It parses, calls and prints, and imports a layer only when a command runs."""
+
+import io
+import signal
+import sys
+from collections.abc import Sequence
+
+from natfit.cli.commands import app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # As an exception, a request to stop unwinds through the writers, which remove their drafts.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="natfit", windows_expand_args=False)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -1,0 +1,77 @@
+"""`natfit evaluate`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from natfit.cli import terminal
+from natfit.cli.failures import name_of, reading
+from natfit.cli.outputs import check_outputs
+from natfit.cli.saved import Saved
+from natfit.files import Batch, Column, Hints, Table, open_table
+from natfit.files.cells import counted, quoted
+from natfit.files.targets import checked_weights, labelled
+from natfit.report import Assessment, assess, write_report
+from natfit.report.assessment import as_truth
+
+
+def evaluate(
+    model: Path, data: str, hints: Hints, target: str | None, report: Path | None, as_json: bool
+) -> None:
+    check_outputs([report], [model, data])
+    saved = Saved.load(model)
+    column = _target_column(saved, target)
+    with (
+        terminal.progress("Scoring"),
+        reading(data),
+        open_table(data, [*saved.names(), column.name], hints) as table,
+    ):
+        assessment, notes = _assess(saved, table, column)
+    terminal.note(*notes)
+    if report:
+        with terminal.progress("Drawing the report"):
+            write_report(assessment, report, f"of {Path(name_of(data)).name}", notes)
+    rows = len(assessment.truth)
+    if as_json:
+        facts = {"task": saved.predictor.task, "target": column.name, "rows": rows}
+        terminal.say_json({**facts, **assessment.scores, "notes": notes})
+        return
+    terminal.say(
+        f"{model}, scored on {counted(rows, 'row')} of {name_of(data)}:",
+        *terminal.score_table(assessment.scores),
+        assessment.verdict(),
+        *([f"Saved the report to {report}"] if report else []),
+    )
+
+
+def _target_column(saved: Saved, name: str | None) -> Column:
+    if name in saved.names():
+        raise ValueError(f"--target {quoted(name)} is one of the model's features")
+    if recorded := saved.recipe.target:
+        return replace(recorded, name=name or recorded.name)
+    if name is None:
+        raise ValueError("this model was fitted in Python; name its target with --target")
+    classes = saved.predictor.classes
+    is_text = classes is not None and isinstance(classes.tolist()[0], str)
+    return Column(name, "text" if is_text else "number")
+
+
+def _assess(saved: Saved, table: Table, target: Column) -> tuple[Assessment, list[str]]:
+    weight = saved.recipe.weight
+    weighted = [weight] if weight and table.has(weight.name) else []
+    reader = saved.reader(table, target, weighted)
+    batch = Batch.join([columns for _, columns in reader.batches()])
+    notes = reader.notes() + [f"Rows are weighted by {quoted(c.name)}." for c in weighted]
+    batch = batch.without(~labelled(batch[target.name], notes))
+    truth = batch[target.name]
+    if saved.predictor.classes is not None:
+        strangers = pl.Series(as_truth(saved.predictor, truth.values) < 0)
+        if strangers.any():
+            raise ValueError(
+                f"{truth.locate(strangers)} is no class that the model knows; "
+                f"--missing {quoted(truth.first(strangers)[1])} leaves such rows out"
+            )
+    weights = checked_weights(batch[weighted[0].name]) if weighted else None
+    features = pl.DataFrame({name: batch.columns[name] for name in saved.names()})
+    return assess(saved.predictor, features, truth.values, weights, target.name), notes

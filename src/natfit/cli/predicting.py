@@ -1,0 +1,91 @@
+"""`natfit predict`. One batch is in memory at a time."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from natfit.cli import terminal
+from natfit.cli.failures import reading
+from natfit.cli.outputs import check_outputs
+from natfit.cli.saved import Saved
+from natfit.files import Hints, open_table
+from natfit.files.cells import quoted
+from natfit.files.predictions import as_csv, check_format, write_predictions
+from natfit.predictor import Predictor
+from natfit.report.text import printable
+
+_MOST_OUTPUT_CELLS = 2**21
+
+
+def predict(
+    model: Path, data: str, hints: Hints, out: Path | None, keep: Sequence[str], level: float
+) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"--level takes a share between 0 and 1, such as 0.9, not {level:g}")
+    out = None if out == Path("-") else out
+    if out:
+        check_format(out)
+    check_outputs([out], [model, data])
+    saved = Saved.load(model)
+    on_screen = out is None and sys.stdout.isatty()
+    with (
+        reading(data),
+        open_table(data, saved.names(), hints) as table,
+        terminal.progress("Predicting", shown=not on_screen) as progress,
+    ):
+        reader = saved.reader(table)
+        kept = list(dict.fromkeys(name for names in keep for name in table.find_each(names)))
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for cells, features in reader.batches():
+                copies = {name: cells[name].values for name in kept}
+                yield from _predictions(saved.predictor, features.columns, copies, level)
+                progress(table.fraction_read(), "Predicting")
+
+        if out:
+            write_predictions(frames(), out)
+        else:
+            _print(as_csv(frames()), on_screen)
+    terminal.note(*reader.notes())
+
+
+def _predictions(
+    predictor: Predictor, features: dict[str, pl.Series], copies: dict[str, pl.Series], level: float
+) -> Iterator[pl.DataFrame]:
+    frame = pl.DataFrame(features)
+    step = _MOST_OUTPUT_CELLS // (4 if predictor.classes is None else len(predictor.classes))
+    for start in range(0, frame.height, step):
+        columns = _outputs(predictor, frame.slice(start, step), level)
+        for name, values in copies.items():
+            if name in columns:
+                raise ValueError(
+                    f"--keep {quoted(name)}: the predictions have a column of that name"
+                )
+            columns[name] = values.slice(start, step)
+        yield pl.DataFrame(columns)
+
+
+def _outputs(predictor: Predictor, features: pl.DataFrame, level: float) -> dict[str, pl.Series]:
+    predictive = predictor.predictive(features)
+    if predictor.classes is None:
+        if np.ndim(predictive.mean) > 1:
+            raise ValueError("this model has several targets; predict from it in Python")
+        names = ("prediction", "std", "lower", "upper")
+        arrays = (predictive.mean, predictive.std, *predictive.interval(level).T)
+        return dict(zip(names, map(pl.Series, arrays), strict=True))
+    classes, probabilities = predictor.classes.tolist(), predictive.probabilities
+    columns = {"prediction": pl.Series(classes).gather(probabilities.argmax(axis=1))}
+    for label, values in zip(classes, probabilities.T, strict=True):
+        columns[f"p_{label}"] = pl.Series(values)
+    return columns
+
+
+def _print(blocks: Iterable[bytes], on_screen: bool) -> None:
+    for block in blocks:
+        if on_screen:
+            print("\n".join(map(printable, block.decode().removesuffix("\n").split("\n"))))
+        else:
+            sys.stdout.buffer.write(block)

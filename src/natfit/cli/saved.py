@@ -1,0 +1,36 @@
+"""A model file, with the recipe by which it reads other files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from natfit.files import Column, Reader, Recipe, Table
+from natfit.predictor import Predictor, load
+
+
+@dataclass(frozen=True)
+class Saved:
+    predictor: Predictor
+    recipe: Recipe
+
+    @classmethod
+    def load(cls, path: Path) -> "Saved":
+        predictor = load(path)
+        if "recipe" in predictor.notes:
+            return cls(predictor, Recipe.from_json(predictor.notes["recipe"]))
+        # A model that was fitted in Python knows the kinds of its columns, but no spellings.
+        columns = (Column(c.name, c.kind) for c in predictor.encoding.columns)
+        return cls(predictor, Recipe(tuple(columns)))
+
+    def names(self) -> list[str]:
+        return [column.name for column in self.recipe.features]
+
+    def reader(
+        self, table: Table, target: Column | None = None, others: Sequence[Column] = ()
+    ) -> Reader:
+        encoded, classes = self.predictor.encoding.columns, self.predictor.classes
+        levels = {c.name: [*filter(None, c.levels)] for c in encoded if c.kind == "text"}
+        if target and target.kind == "text" and classes is not None:
+            levels[target.name] = classes.tolist()
+        columns = [*self.recipe.features, *filter(None, [target]), *others]
+        return Reader(table, columns, levels, self.recipe.separator)

@@ -1,0 +1,49 @@
+"""From the options that describe a model, as they were typed, to its settings."""
+
+import re
+from typing import Any
+
+from natfit.training import Settings
+
+_MODELS_THAT_TAKE = {
+    "optimizer": ("linear", "net"),
+    "weight_decay": ("linear", "net"),
+    "hidden": ("net",),
+    "time_budget": ("auto",),
+}
+
+
+def settings_from(model: str | None, **typed: Any) -> Settings:
+    """`typed` goes by the names of the settings, with None for an option that was not given.
+
+    The task is a placeholder until the target has been read.
+    """
+    given = {name: value for name, value in typed.items() if value is not None}
+    family = model or ("net" if "hidden" in given else "auto")
+    for name, models in _MODELS_THAT_TAKE.items():
+        if name in given and family not in models:
+            raise ValueError(f"--{name.replace('_', '-')} needs --model {' or '.join(models)}")
+    for name, parse in _PARSERS.items():
+        if name in given:
+            given[name] = parse(given[name])
+    return Settings(family, "classify", **given)
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d*(?:[-,x ]+[1-9]\d*)*", text):
+        raise ValueError(f"--hidden takes layer sizes such as 128,64, not {text!r}")
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _weight_decay(text: str) -> float | str:
+    try:
+        return text if text in ("auto", "evidence", "relevance") else float(text)
+    except ValueError:
+        raise ValueError(f"--weight-decay takes a number or 'evidence', not {text!r}") from None
+
+
+_PARSERS: dict[str, Any] = {
+    "hidden": _sizes,
+    "weight_decay": _weight_decay,
+    "optimizer": lambda name: name.replace("-", "_"),
+}

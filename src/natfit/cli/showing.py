@@ -1,0 +1,80 @@
+"""`natfit show`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from natfit.cli import terminal
+from natfit.files.cells import counted, listed, quoted
+from natfit.predictor import Predictor, load, summary
+from natfit.report.page import column_records
+from natfit.report.text import figure
+
+_MOST_COEFFICIENTS = 200
+_MEMBER_FACTS = ("kind", "share", "hidden", "weight_decay", "effective_parameters", "log_evidence")
+
+
+def show(model: Path, as_json: bool) -> None:
+    predictor = load(model)
+    notes = predictor.notes
+    facts = {
+        "task": predictor.task,
+        "classes": None if predictor.classes is None else predictor.classes.tolist(),
+        **{key: notes.get(key) for key in ("estimator", "target", "rows", "held_out", "stop")},
+        "parameters": notes.get("parameters"),
+        "columns": column_records(predictor),
+        **predictor.describe(),
+        "coefficients": _coefficients(predictor),
+    }
+    if as_json:
+        terminal.say_json(facts)
+    else:
+        terminal.say(*_lines(facts))
+
+
+def _coefficients(predictor: Predictor) -> list[dict[str, Any]] | None:
+    try:
+        table = summary(predictor)
+    except ValueError:  # The model is not linear, or kept no posterior.
+        return None
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    target = quoted(facts["target"]) if facts["target"] else "its target"
+    outcome = f"one of {listed(facts['classes'])}" if facts["classes"] else "a number"
+    yield f"{facts['estimator']} that predicts {target} as {outcome}."
+    if facts["rows"]:
+        yield f"It learned from {counted(facts['rows'], 'row')}."
+    yield ""
+    yield from terminal.column_table(facts["columns"])
+    if held_out := facts["held_out"]:
+        yield from ("", f"Scored on {counted(held_out['rows'], 'held-out row')}:")
+        yield from terminal.score_table(held_out)
+    yield from ("", "Members:")
+    yield from _members(facts["members"])
+    if facts["coefficients"]:
+        contrast = (
+            f", as log odds against {quoted(facts['classes'][0])}" if facts["classes"] else ""
+        )
+        yield from ("", f"Coefficients{contrast}, with 95% intervals:")
+        yield from _table(facts["coefficients"][:_MOST_COEFFICIENTS])
+        if (rest := len(facts["coefficients"]) - _MOST_COEFFICIENTS) > 0:
+            yield f"  and {rest:,} more, which --json lists"
+
+
+def _members(members: list[dict[str, Any]]) -> list[str]:
+    keys = [key for key in _MEMBER_FACTS if any(member.get(key) for member in members)]
+    return _table([{key: member.get(key) for key in keys} for member in members])
+
+
+def _table(records: list[dict[str, Any]]) -> list[str]:
+    titles = [key.replace("_", " ").capitalize() for key in records[0]]
+    rows = [[_cell(value) for value in record.values()] for record in records]
+    return terminal.table([titles, *rows], figures=True)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_cell, value)) or "-"
+    return value if isinstance(value, str) else figure(value)

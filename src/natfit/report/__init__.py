@@ -1,0 +1,24 @@
+"""Scores, plots and the HTML report. Matplotlib loads only when something is drawn."""
+
+from natfit.report.assessment import Assessment, assess
+from natfit.report.page import write_report
+from natfit.report.plots import (
+    plot_calibration,
+    plot_confusion,
+    plot_effect,
+    plot_importance,
+    plot_learning_curve,
+    plot_residuals,
+)
+
+__all__ = [
+    "Assessment",
+    "assess",
+    "plot_calibration",
+    "plot_confusion",
+    "plot_effect",
+    "plot_importance",
+    "plot_learning_curve",
+    "plot_residuals",
+    "write_report",
+]

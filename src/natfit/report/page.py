@@ -1,0 +1,84 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+from natfit import __version__
+from natfit.atomic import replacing
+from natfit.predictor import Predictor
+from natfit.report import plots
+from natfit.report.assessment import Assessment, score_rows
+from natfit.report.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Text stays text in the picture, so that the browser finds a font for every script.
+_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "natfit", "font.size": 9}
+
+
+def write_report(
+    assessment: Assessment,
+    path: str | os.PathLike[str],
+    source: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """Write the page, whole or not at all. `source` names the data that was scored."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True, finalize=printable, undefined=jinja2.StrictUndefined
+    )
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    predictor = assessment.predictor
+    page = environment.from_string(template).render(
+        assessment=assessment,
+        classify=predictor.task == "classify",
+        estimator=predictor.notes.get("estimator", "model"),
+        stop=predictor.notes.get("stop"),
+        scores=score_rows(assessment.scores),
+        columns=column_records(predictor),
+        pictures=_pictures(assessment),
+        source=source,
+        notes=notes,
+        version=__version__,
+    )
+    with replacing(path) as stream:
+        stream.write(page.encode())
+
+
+def column_records(predictor: Predictor) -> list[dict[str, str]]:
+    """How each column was read. A model that was fitted in Python knows only the kinds."""
+    return predictor.notes.get("columns") or [
+        {"name": column.name, "use": "feature", "read": column.kind}
+        for column in predictor.encoding.columns
+    ]
+
+
+def _pictures(assessment: Assessment) -> dict[str, Any]:
+    import matplotlib.style
+
+    errors = plots.plot_residuals if assessment.predictor.classes is None else plots.plot_confusion
+    leading = assessment.probe.leading_effects
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        return {
+            "calibration": _as_address(plots.plot_calibration(assessment)),
+            "errors": _as_address(errors(assessment)),
+            "importance": _as_address(plots.plot_importance(assessment)),
+            "effects": {name: _as_address(plots.plot_effect(assessment, name)) for name in leading},
+            "learning": _as_address(plots.plot_learning_curve(assessment)),
+        }
+
+
+def _as_address(ax: "Axes") -> str:
+    picture = io.BytesIO()
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(picture, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()

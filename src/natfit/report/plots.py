@@ -1,0 +1,235 @@
+"""The report's plots. Each draws on `ax`, or on a new figure, and returns the Matplotlib axes."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from natfit.report.assessment import Assessment
+from natfit.report.text import figure, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which survives colour blindness.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+_BLUE, _GREY = _COLOURS[0], "#8a8f98"
+_MOST_CLASSES = 12
+_MOST_BARS = 15
+_MOST_DOTS = 2000
+_FEWEST_IN_BIN = 8
+
+
+def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
+    """Stated probabilities against how often they came true, with 90% ranges."""
+    ax = _axes(ax)
+    if assessment.predictor.classes is None:
+        stated, happened, rows = _coverage(assessment)
+        _label(ax, "Level of the interval", "Share of true values inside it")
+    else:
+        stated, happened, rows = _reliability(assessment)
+        classes = assessment.predictor.classes
+        event = _short(classes[1]) if len(classes) == 2 else "the likeliest class"
+        _label(ax, f"Predicted probability of {event}", "Share of rows where it was so")
+    # Wilson's interval, which stays wide for a share of none or all.
+    slack = 1.645**2 / rows
+    centre = (happened + slack / 2) / (1 + slack)
+    half = np.sqrt(slack * happened * (1 - happened) + slack**2 / 4) / (1 + slack)
+    low, high = min(stated.min(), (centre - half).min()), max(stated.max(), (centre + half).max())
+    ax.plot([low, high], [low, high], color=_GREY, linestyle="--", linewidth=1)
+    ax.vlines(stated, centre - half, centre + half, color=_BLUE, alpha=0.4)
+    ax.plot(stated, happened, "o", color=_BLUE, markersize=5)
+    return ax
+
+
+def _coverage(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+    truth, weights = assessment.truth, assessment.weights
+    inside = []
+    for level in levels:
+        lower, upper = assessment.predictive.interval(level).T
+        inside.append(np.average((lower <= truth) & (truth <= upper), weights=weights))
+    return levels, np.array(inside), np.array(weights.sum() ** 2 / (weights @ weights))
+
+
+def _reliability(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    probabilities, weights = assessment.predictive.probabilities, assessment.weights
+    if probabilities.shape[1] == 2:
+        stated, happened = probabilities[:, 1], assessment.truth == 1
+    else:
+        stated, happened = probabilities.max(axis=1), assessment.guess.point == assessment.truth
+    span = np.ptp(stated) or 1
+    bins = _pooled(np.minimum(10 * (stated - stated.min()) / span, 9).astype(int))
+    total, squares, stated, happened = (
+        np.bincount(bins, weights * values) for values in (1, weights, stated, happened)
+    )
+    used = total > 0
+    total = total[used]
+    return stated[used] / total, happened[used] / total, total**2 / squares[used]
+
+
+def _pooled(bins: np.ndarray) -> np.ndarray:
+    """The bins, with each that has too few rows to say anything joined to the next."""
+    pools, pool, rows = [], 0, 0
+    for count in np.bincount(bins):
+        pools.append(pool)
+        rows += count
+        if rows >= _FEWEST_IN_BIN:
+            pool, rows = pool + 1, 0
+    return np.minimum(pools, max(pool - 1, 0))[bins]
+
+
+def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
+    """Rows by true and predicted class. Beyond a dozen classes, the rarest are pooled."""
+    classes = assessment.predictor.classes
+    if classes is None:
+        raise ValueError("a regression has no confusion matrix; use plot_residuals")
+    sizes = np.bincount(assessment.truth, assessment.weights, len(classes))
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    names = [_short(label, 16) for label in classes[shown]]
+    names += ["(the rest)"] * (len(classes) > len(shown))
+    place = np.full(len(classes), len(shown))
+    place[shown] = np.arange(len(shown))
+    counts = np.zeros((len(names), len(names)))
+    np.add.at(counts, (place[assessment.truth], place[assessment.guess.point]), assessment.weights)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+
+    ax = _axes(ax)
+    ax.pcolormesh(*[np.arange(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+    size = 10 if len(names) < 7 else 6.5
+    for true, predicted in zip(*counts.nonzero(), strict=True):
+        colour = "white" if shares[true, predicted] > 0.55 else "black"
+        text = figure(counts[true, predicted])
+        ax.text(predicted, true, text, ha="center", va="center", color=colour, size=size)
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 45 else {}
+    )
+    ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
+    _name_rows(ax, names)
+    _label(ax, "Predicted", "True")
+    return ax
+
+
+def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
+    """Each row's error against its prediction, for an even sample of a large table."""
+    if assessment.predictor.classes is not None:
+        raise ValueError("a classifier has no residuals; use plot_confusion")
+    ax = _axes(ax)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(assessment.weights))[:_MOST_DOTS]
+    predicted = assessment.guess.point[rows]
+    ax.axhline(0, color=_GREY, linestyle="--", linewidth=1)
+    ax.plot(predicted, assessment.truth[rows] - predicted, ".", color=_BLUE, alpha=0.4, mew=0)
+    _label(ax, f"Predicted {_short(assessment.target)}", "True value minus prediction")
+    return ax
+
+
+def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
+    """How much the log loss rises when each column is shuffled."""
+    top = list(assessment.probe.importance.items())[:_MOST_BARS]
+    ax = _axes(ax, (8.0, 0.8 + 0.26 * len(top)))
+    ax.barh(range(len(top)), [rise for _, rise in top], color=_BLUE, height=0.65)
+    _name_rows(ax, [_short(name, 36) for name, _ in top])
+    _label(ax, "Rise in log loss when the column is shuffled", "")
+    return ax
+
+
+def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -> "Axes":
+    """The mean prediction as one column varies.
+
+    Every column is drawn to the scale of the leading ones, so that a small effect looks small.
+    """
+    leading = assessment.probe.leading_effects
+    effect = leading.get(column) or assessment.probe.effect(column)
+    all_means = np.vstack([each.means for each in (effect, *leading.values())])
+    lines, outcome = _outcomes(assessment, all_means)
+    ordered = effect.values.dtype.is_numeric() or effect.values.dtype.is_temporal()
+    ax, drawn = _axes(ax, (4.4, 2.9)), []
+    for means, colour in zip(effect.means[:, lines].T, _COLOURS, strict=False):
+        if ordered:
+            drawn += ax.plot(effect.values.to_numpy(), means, ".-", color=colour, markersize=4)
+        else:
+            drawn += ax.plot(means, range(len(means)), "o", color=colour)
+    low, high = all_means[:, lines].min(), all_means[:, lines].max()
+    margin = 0.05 * (high - low) or 0.05 * abs(high) or 1
+    if ordered:
+        ax.set_ylim(low - margin, high + margin)
+        _label(ax, _short(column, 40), outcome)
+        _mark_values(ax, effect.values)
+    else:
+        ax.set_xlim(low - margin, high + margin)
+        _name_rows(ax, [_short(level, 20) for level in effect.values])
+        ax.grid(axis="y", alpha=0.3)
+        _label(ax, outcome, _short(column, 30))
+    if (classes := assessment.predictor.classes) is not None and len(lines) > 1:
+        _legend(ax, drawn, [_short(classes[line], 16) for line in lines])
+    return ax
+
+
+def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str]:
+    """Which outputs to draw, and what to call them. Of many classes, those that move the most."""
+    classes = assessment.predictor.classes
+    if classes is None:
+        return [0], f"Mean predicted {_short(assessment.target, 20)}"
+    if len(classes) == 2:
+        return [1], f"Mean probability of {_short(classes[1], 16)}"
+    return sorted(np.argsort(-np.ptp(means, axis=0))[: len(_COLOURS)]), "Mean probability"
+
+
+def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
+    """The training objective, a sum over rows, and on its own scale any validation loss."""
+    history = assessment.predictor.notes.get("history") or []
+    ax = _axes(ax, (8.0, 2.8))
+    ax.locator_params(axis="x", integer=True)
+    ax.set_xlabel("Step")
+    curves = {"objective": "Training objective", "validation": "Validation loss per row"}
+    for (key, name), colour in zip(curves.items(), _COLOURS, strict=False):
+        points = [(entry["step"], entry[key]) for entry in history if entry.get(key) is not None]
+        if points:
+            own: Any = ax if key == "objective" else ax.twinx()
+            own.plot(*zip(*points, strict=True), ".-", color=colour, markersize=4)
+            own.set_ylabel(name, color=colour)
+            own.spines["top"].set_visible(False)
+    return ax
+
+
+def _axes(ax: "Axes | None", size: tuple[float, float] = (4.4, 3.4)) -> "Axes":
+    if ax is None:
+        from matplotlib.figure import Figure
+
+        ax = Figure(size, layout="constrained").subplots()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _short(text: object, width: int = 24) -> str:
+    return printable(text, width)
+
+
+# Without `parse_math=False`, Matplotlib typesets whatever a label holds between dollar signs.
+def _label(ax: "Axes", x: str, y: str) -> None:
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+
+
+def _name_rows(ax: "Axes", names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def _legend(ax: "Axes", drawn: Iterable[Any], names: list[str]) -> None:
+    legend = ax.legend(
+        drawn, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _mark_values(ax: "Axes", values: pl.Series) -> None:
+    if values.dtype in (pl.Date, pl.Datetime):
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif values.dtype.is_numeric():
+        ax.locator_params(axis="x", nbins=6, integer=len(values) < 6)
