@@ -126,7 +126,7 @@ class Formula:
             return plan
         frame = self.frame(operands, axis)
         stored = tuple(None if x is None else type_name(x) for x in operands)
-        if "float16" in stored and not converts_float16():
+        if 0 in frame.shape or ("float16" in stored and not converts_float16()):
             return None
         recipe = Recipe(
             self.function,

@@ -15,7 +15,12 @@ def is_tensor(value: Any) -> bool:
 
 
 def as_arrays(**values: Any) -> list[Array]:
-    """NumPy arrays, or tensors on one device if any value is a tensor. None is passed on."""
+    """NumPy arrays, or tensors on one device if any value is a tensor.
+
+    None is passed on, except in the first place.
+    """
+    if next(iter(values.values())) is None:
+        raise TypeError(f"{next(iter(values))} must hold real numbers, not None")
     tensors = [value for value in values.values() if is_tensor(value)]
     if not tensors:
         return [None if x is None else as_numpy(x, name) for name, x in values.items()]
@@ -63,7 +68,7 @@ def _as_tensor(value: Any, name: str, model: Array) -> Array:
             raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
         return value
     real = torch.promote_types(model.dtype, torch.float32) if model.is_floating_point() else float
-    if isinstance(value, float | int):
+    if isinstance(value, (float, int)):
         dtype = real if isinstance(value, float) else None
         return torch.full((), value, dtype=dtype, device=model.device)
     array = as_numpy(value, name)

@@ -61,7 +61,7 @@ def frame_of(
 
 
 def checked_axis(axis: int, rank: int, name: str) -> int:
-    if not isinstance(axis, int | np.integer):
+    if not isinstance(axis, (int, np.integer)):
         raise TypeError(f"axis must be one integer, not {axis!r}; reshape to join several axes")
     if not -rank <= axis < rank:
         raise np.exceptions.AxisError(axis, rank, name)
@@ -70,7 +70,7 @@ def checked_axis(axis: int, rank: int, name: str) -> int:
 
 def check_out(out: Array, model: Array, result: str | None = None) -> None:
     """Raises ValueError unless `out` is like `model`, or like it but of the type `result`."""
-    numpy, shape = isinstance(model, np.ndarray | np.generic), tuple(model.shape)
+    numpy, shape = isinstance(model, (np.ndarray, np.generic)), tuple(model.shape)
     result = result or type_name(model)
     if not (isinstance(out, np.ndarray) if numpy else hasattr(out, "copy_")):
         wanted = "a NumPy array" if numpy else "a tensor"
@@ -99,7 +99,7 @@ def overlap_unevenly(a: np.ndarray, b: np.ndarray) -> bool:
 
 def type_name(array: Array) -> str:
     """The same name in any array library."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, (np.ndarray, np.generic)):
         return "bfloat16" if array.dtype == BFLOAT16 else array.dtype.name
     return str(array.dtype).rpartition(".")[2]
 

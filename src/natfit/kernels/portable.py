@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 
-from natfit.arrays import Array, namespace, to_numpy
+from natfit.arrays import Array, to_numpy
 from natfit.kernels.backend import Backend, Role, Value
 from natfit.kernels.operands import Frame, Parameter, place, type_name
 from natfit.kernels.precision import EPSILONS, PRECISIONS
@@ -26,7 +27,7 @@ class Portable(Backend):
         self.precision = PRECISIONS[frame.working]
         self.length, self.uniform = frame.length, 1 / max(frame.length, 1)
         self._frame = frame
-        self._xp = xp = namespace(operands[0])
+        self._xp = xp = array_namespace(operands[0])
         self._device = operands[0].device
         self._real = getattr(xp, frame.working)
         self._integer = xp.int32 if frame.working == "float32" else xp.int64
@@ -134,7 +135,7 @@ class Portable(Backend):
         return next(it for it, x in zip(self._given, self._operands, strict=True) if x is operand)
 
     def _array(self, value: Value) -> Array:
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             return self._xp.full((), value, dtype=self._real, device=self._device)
         return value
 
@@ -146,7 +147,7 @@ class Portable(Backend):
     def _align(self, parameter: Parameter, operand: Array) -> Array:
         """`operand` in the working type, with a dimension for each of the frame's."""
         xp, axis = self._xp, self._frame.axis
-        if xp is np and type_name(operand) == "bfloat16":
+        if isinstance(operand, np.ndarray) and type_name(operand) == "bfloat16":
             operand = (operand.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
         dtype = xp.int64 if parameter.role is Role.INDEX else self._real
         shape = [1] * (len(self._frame.shape) - operand.ndim) + list(operand.shape)

@@ -38,6 +38,8 @@ def softmax_cross_entropy(
     """
     if not type(logits) is type(target) is np.ndarray:
         logits, target = as_arrays(logits=logits, target=target)
+        if target is None:
+            raise TypeError("target must hold real numbers, not None")
     smoothing = _smoothing(label_smoothing) if label_smoothing else None
     if sample_weight is None and class_weight is None and ignore_index is None:
         operands = (logits, target, None, None, None, smoothing)

@@ -144,7 +144,7 @@ def _folds(
 def _direction(frame: Frame, array: Strides, inner: Dimension, lead: int, lanes: int) -> Direction:
     if frame.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
         return Direction.ACROSS
-    if inner.size >= lanes and 0 < frame.length < SHORT_ROW_VECTORS * lanes:
+    if inner.size >= lanes and frame.length < SHORT_ROW_VECTORS * lanes:
         return Direction.PACKED
     return Direction.ALONG
 
@@ -170,5 +170,5 @@ def _tile_rows(
         direction is Direction.ALONG and abs(row_stride) < abs(array.column)
     ):
         return TILE_ROWS  # Neighbouring rows share their cache lines.
-    fitting = min(min(PACKED_ELEMENTS, CACHED_VECTORS * lanes) // max(frame.length, 1), TILE_ROWS)
+    fitting = min(min(PACKED_ELEMENTS, CACHED_VECTORS * lanes) // frame.length, TILE_ROWS)
     return fitting // lanes * lanes or max(fitting, 1)

@@ -30,8 +30,6 @@ _SHARING = (OBJECT, OBJECT, CELLS, INTEGER)  # The operands, the outputs, the bo
 
 def launcher(geometry: Geometry) -> Launch:
     job, entry = geometry.job, entry_of(geometry.variant)
-    if job.count == 0:
-        return partial(entry.call, ALL_STAGES, 0, geometry.encode(last_tile=0))
     elements = job.count * job.length
     tasks = task_count(elements)
     along = geometry.variant.direction is Direction.ALONG

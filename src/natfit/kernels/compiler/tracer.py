@@ -31,7 +31,7 @@ class Tracer(Backend):
         if stored == "bfloat16":
             value = (value.astype(np.int32) << 16).view(np.float32)
         elif stored == "bool":
-            value = self.where(value == 0, 0.0, 1.0)
+            value = self.where(value == 0, value, 1)
         value = value.astype(INT64 if index else self.real)
         self._epsilons[value] = EPSILONS.get(stored, 0.0)
         return value

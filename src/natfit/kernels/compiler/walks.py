@@ -128,7 +128,12 @@ class Across(_Walk):
             self.visit(trip, inputs, sums, row, column, count)
         for node, variable in sums.items():
             stored, slot = self.slot_type(node), self.slot(node, row)
-            value = emit.cast(self.builder.load(variable), node.dtype, stored)
+            value = self.builder.load(variable)
+            if count is not None:  # In a folded array, the lanes beyond the end are real rows.
+                value = self.builder.select(
+                    emit.mask(count), value, emit.constant(REDUCTIONS[node.op], node.dtype)
+                )
+            value = emit.cast(value, node.dtype, stored)
             emit.write(slot, emit.combine(node.op, emit.read(slot, value.type), value))
 
 

@@ -22,9 +22,8 @@ def cross_entropy(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
 
 @formula
 def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
-    truth, model = Logits(xp, p), Logits(xp, q)
-    ratio = _log_ratio(xp, p, q, truth, model)
-    p, q = _probabilities(truth), _probabilities(model)
+    truth = Logits(xp, p)
+    p, q, ratio = _compared(xp, truth, Logits(xp, q), 1.0)
     # Each term is p·log(p/q) − p + q, which is never negative.
     is_close = abs(ratio) < 1
     close = p * ratio * ratio * xp.polynomial(xp.precision.excess, ratio)
@@ -35,12 +34,10 @@ def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
 
 @formula
 def js_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
-    first, second, lift = Logits(xp, p), Logits(xp, q), xp.precision.lift
-    ratio = _log_ratio(xp, p, q, first, second)
-    p, q = _probabilities(first, lift), _probabilities(second, lift)
+    p, q, ratio = _compared(xp, Logits(xp, p), Logits(xp, q), xp.precision.lift)
     close = q * ratio * xp.polynomial(xp.precision.exp, ratio)
     difference = xp.where(abs(ratio) < LN2 / 2, close, p - q)
-    return in_units(xp, jensen_shannon(xp, Pair(p, q, difference, lift)), unit)
+    return in_units(xp, jensen_shannon(xp, Pair(p, q, difference, 1 / xp.precision.lift)), unit)
 
 
 def _cross_entropy(xp: Backend, truth: Logits, model: Logits) -> Value:
@@ -49,24 +46,23 @@ def _cross_entropy(xp: Backend, truth: Logits, model: Logits) -> Value:
     return truth.if_defined(model.if_defined(nats))
 
 
-def _probabilities(row: Logits, level: float = 1.0) -> Value:
-    return row.powers * row.if_defined(level / (1 + row.rest()))
-
-
 def _expected(xp: Backend, mass: Value, row: Logits, cost: Value) -> Value:
     """mass·cost. A masked class costs nothing, but one whose mass merely underflowed can."""
     return xp.where(row.shifted == -math.inf, 0.0, xp.where(cost == math.inf, cost, mass * cost))
 
 
-def _log_ratio(xp: Backend, p: Value, q: Value, first: Logits, second: Logits) -> Value:
-    """log softmax(p) − log softmax(q), exact even where it is far smaller than either."""
-    offset = xp.log1p(first.rest()) - xp.log1p(second.rest())
-    lost = _lost(xp, p, first) - _lost(xp, q, second)
-    return (first.shifted - second.shifted - offset) + lost
+def _compared(
+    xp: Backend, first: Logits, second: Logits, lift: float
+) -> tuple[Value, Value, Value]:
+    """Both softmaxes times `lift`, and the log of their ratio, exact even where it is tiny."""
+    (p, p_lost, p_log), (q, q_lost, q_log) = (_expanded(xp, row, lift) for row in (first, second))
+    return p, q, (first.shifted - second.shifted - (p_log - q_log)) + (p_lost - q_lost)
 
 
-def _lost(xp: Backend, logits: Value, row: Logits) -> Value:
-    """What rounding took from the shifted logits, by Knuth's two-sum."""
-    taken = row.shifted - logits
-    lost = (logits - (row.shifted - taken)) - (row.top + taken)
-    return xp.where(lost == lost, lost, 0.0)
+def _expanded(xp: Backend, row: Logits, lift: float) -> tuple[Value, Value, Value]:
+    """The softmax times `lift`, what rounding took from the shifted logits, and log Σ powers."""
+    taken = row.shifted - row.logits  # Knuth's two-sum.
+    lost = (row.logits - (row.shifted - taken)) - (row.top + taken)
+    lost = xp.where(lost == lost, lost, 0.0)
+    rest = row.if_defined(row.rest())
+    return xp.fma(row.powers, lost, row.powers) * (lift / (1 + rest)), lost, xp.log1p(rest)

@@ -11,12 +11,12 @@ from natfit.kernels.precision import LN2
 
 
 class Pair(NamedTuple):
-    """Two distributions, each scaled to sum to `level`, which keeps them clear of underflow."""
+    """Two distributions, lifted to a common sum that keeps them clear of underflow."""
 
     p: Value
     q: Value
     difference: Value  # p − q, to more digits than subtracting them would give.
-    level: Value
+    scale: Value  # Turns those three back into probabilities.
 
 
 @elementwise
@@ -42,7 +42,7 @@ def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: boo
     pair = _pair(xp, p, q, normalize)
     terms = divergence(xp, _floored(xp, pair.p), _floored(xp, pair.q), pair.difference)
     terms = xp.where((q == 0) & (p > 0), math.inf, terms)
-    nats = without_mismatch(xp, xp.sum(terms) / pair.level, xp.sum(pair.difference) / pair.level)
+    nats = without_mismatch(xp, xp.sum(terms) * pair.scale, xp.sum(pair.difference) * pair.scale)
     return in_units(xp, nats, unit)
 
 
@@ -55,7 +55,7 @@ def jensen_shannon(xp: Backend, pair: Pair) -> Value:
     p, q, half = _floored(xp, pair.p), _floored(xp, pair.q), 0.5 * pair.difference
     middle = 0.5 * (p + q)
     terms = divergence(xp, p, middle, half) + divergence(xp, q, middle, -half)
-    nats = without_mismatch(xp, 0.5 * xp.sum(terms) / pair.level, xp.sum(half) / pair.level)
+    nats = without_mismatch(xp, 0.5 * xp.sum(terms) * pair.scale, xp.sum(half) * pair.scale)
     return xp.minimum(nats, LN2)
 
 
@@ -97,14 +97,22 @@ def _log_close(xp: Backend, difference: Value, total: Value) -> Value:
 
 
 def _pair(xp: Backend, p: Value, q: Value, normalize: bool) -> Pair:
+    """Each row is multiplied by the other's sum. Unlike a quotient, a product can be kept exact."""
     p_total, q_total = checked_sum(xp, p, normalize), checked_sum(xp, q, normalize)
-    level = lift = xp.precision.lift
-    if normalize:  # The factors below must not overflow.
-        level = lift * xp.minimum(lift * xp.minimum(p_total, q_total), 1.0)
-    p_factor, q_factor = level / p_total, level / q_total
+    p_factor, q_factor = q_total * xp.precision.lift, p_total * xp.precision.lift
+    if normalize:  # Counts may be of any size, so powers of two keep the factors in range.
+        p_size, q_size = _power_of_two(xp, p_total), _power_of_two(xp, q_total)
+        lift = xp.precision.lift * xp.minimum(xp.precision.lift * xp.minimum(p_size, q_size), 1.0)
+        p_factor, q_factor = q_total / q_size * (lift / p_size), p_total / p_size * (lift / q_size)
     lost = xp.product_error(p, p_factor) - xp.product_error(q, q_factor)
     p, q = p * p_factor, q * q_factor
-    return Pair(p, q, p - q + lost, level)
+    return Pair(p, q, p - q + lost, 1 / (p_total * p_factor))
+
+
+def _power_of_two(xp: Backend, x: Value) -> Value:
+    """The largest that is not above `x`."""
+    exponent = xp.from_bits(xp.bits(x) & -(1 << xp.precision.digits))
+    return xp.maximum(exponent, xp.precision.smallest)
 
 
 def _floored(xp: Backend, lifted: Value) -> Value:

@@ -12,6 +12,7 @@ class Logits:
 
     def __init__(self, xp: Backend, logits: Value) -> None:
         self._xp = xp
+        self.logits = logits
         self.top = xp.max(logits)
         self.is_top = logits == self.top
         self.shifted = self.shift(logits)

@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+from numba.core import caching
+from numpy.testing import assert_allclose
+
+import natfit
+from natfit.kernels.elementary import exp
+from natfit.kernels.jit import kernel
+
+
+def exponentials(values):
+    results = np.empty_like(values)
+    for index in range(len(values)):
+        results[index] = exp(values[index])
+    return results
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_over_its_whole_range(dtype):
+    info = np.finfo(dtype)
+    x = np.append(
+        np.linspace(-1.3, 1.1, 2001) * np.log(info.max), [0, -np.inf, np.inf, np.nan]
+    ).astype(dtype)
+    with np.errstate(over="ignore"):
+        wanted = np.array([float(mpmath.exp(float(it))) for it in x]).astype(dtype)
+    assert_allclose(
+        kernel(exponentials)(x), wanted, rtol=10 * info.eps, atol=info.smallest_subnormal
+    )
+
+
+def test_a_kernel_works_with_nowhere_to_cache(monkeypatch):
+    def refuse(locator):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    assert kernel(lambda x: x + 1)(1) == 2
+
+
+def test_a_read_only_install_caches_elsewhere_and_notices_edits(tmp_path):
+    package = tmp_path / "site" / "natfit"
+    shutil.copytree(
+        Path(natfit.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in {path.parent for path in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()  # A file in the way stops even root from writing there.
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {
+        "PYTHONPATH": str(package.parent),
+        "HOME": str(tmp_path),
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
+    code = (
+        "import natfit; from natfit.kernels.compiler.entry import _kernel;"
+        "print(natfit.softmax([0.0, 0.0])[0], len(_kernel.stats.cache_hits))"
+    )
+
+    def first_result():
+        return subprocess.check_output(
+            [sys.executable, "-c", code], env=environment, text=True
+        ).split()
+
+    assert first_result() == ["0.5", "0"]
+    assert first_result() == ["0.5", "1"]
+    formula = package / "kernels" / "formulas" / "softmax.py"
+    formula.write_text(formula.read_text().replace("1 / xp.sum(powers)", "4 / xp.sum(powers)"))
+    assert first_result() == ["2.0", "0"]

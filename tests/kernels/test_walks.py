@@ -1,0 +1,82 @@
+"""Every layout gives the portable backend's answer, and no kernel strays outside its arrays."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+from natfit.kernels.formulas import losses
+from natfit.kernels.formulas.softmax import softmax
+
+LAYOUTS = {
+    "C": lambda a: a,
+    "Fortran": np.asfortranarray,
+    "sliced": lambda a: np.repeat(a, 2, axis=-1)[1:, 2:, ::2],
+    "reversed": lambda a: a[::-1, :, ::-1],
+    "broadcast": lambda a: np.broadcast_to(a[:, :1], a.shape),
+    "unaligned": lambda a: np.frombuffer(b"." + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_and_axis(layout):
+    random = np.random.default_rng(0)
+    for shape in ((3, 45, 5), (4, 5, 70)):
+        logits = LAYOUTS[layout](random.normal(size=shape))
+        before = logits.copy()
+        for axis in range(3):
+            assert_allclose(softmax.map(logits, axis), special.softmax(logits, axis), rtol=1e-13)
+        assert_array_equal(logits, before)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((2100, 3), 1), ((700, 90), 1), ((2, 70_001), 1), ((900, 1100), 0), ((30_001, 3), 0)],
+)
+def test_tiles_tasks_and_pieces_join_up(shape, axis):
+    random = np.random.default_rng(0)
+    classes = random.integers(shape[axis], size=shape[1 - axis])
+    operands = (random.normal(size=shape), classes, random.random(classes.shape), None, None, None)
+    options = {"reduction": "sum", "return_grad": True}
+    compiled = losses.index_cross_entropy.run(*operands, axis=axis, **options)
+    portable = losses.index_cross_entropy.portable(operands, axis, options)
+    assert_allclose(compiled[0], portable[0], rtol=1e-13)
+    assert_allclose(compiled[1], portable[1], rtol=1e-12)
+
+
+def test_a_row_does_not_depend_on_its_neighbours():
+    logits = np.random.default_rng(0).normal(size=(999, 7)).astype(np.float32)
+    assert_array_equal(softmax.map(logits)[100:137], softmax.map(logits[100:137]))
+
+
+def fenced(size):
+    """Bytes between two pages that cannot be read or written."""
+    page = mmap.PAGESIZE
+    size = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for start in (0, page + size):
+        fence = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+    return memory[page:-page]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("end", ["first", "last"])
+def test_no_access_strays_out_of_bounds(end):
+    """A stray access would crash. Both arrays touch a fence, at every remainder of a vector."""
+    spaces = [fenced(1 << 19).view(np.float32) for _ in range(2)]
+    shapes = [
+        (rows, length) for rows in (1, 3, 16, 17, 23, 35) for length in (*range(1, 20), 63, 65)
+    ]
+    for shape in [*shapes, (9001, 3), (3, 20_003)]:
+        size = shape[0] * shape[1]
+        a, out = ((it[:size] if end == "first" else it[-size:]).reshape(shape) for it in spaces)
+        a[:] = np.arange(size).reshape(shape) % 7
+        for axis in (0, 1):
+            assert_allclose(
+                softmax.map(a, axis, out), special.softmax(a.astype(float), axis), rtol=1e-5
+            )
