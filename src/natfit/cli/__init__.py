@@ -1,5 +1,7 @@
 """The command line. It parses, calls and prints, and imports a layer only when a command runs."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -10,6 +12,7 @@ from natfit.cli.commands import app
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    atexit.register(gc.freeze)  # A last collection of every module would take a tenth of a second.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -2,8 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from itertools import compress
 from typing import BinaryIO
 
@@ -133,7 +134,17 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
             is_json = _JSON_START.match(text.read(1000))
             text.seek(0)
             grid = read_json_lines(text, hints) if is_json else read_delimited(text, wanted, hints)
+        grid.batches = files.enter_context(closing(_one_ahead(grid.batches)))
         yield Table(grid, hints, stream, size)
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """The batches, each read in the background while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
 def _is_empty(batch: Batch) -> pl.Series:

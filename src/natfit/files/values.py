@@ -60,14 +60,19 @@ def plain_numbers(cells: Cells, missing: tuple[str, ...]) -> pl.Series | None:
         return values.dt.total_seconds(fractional=True)
     if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
         values = as_text(cells)
+    # The top of a long column of text spares reading the rest.
+    if len(values) > 10_000 and _cast_numbers(values.head(100), missing) is None:
+        return None
+    return _cast_numbers(values, missing)
+
+
+def _cast_numbers(values: pl.Series, missing: tuple[str, ...]) -> pl.Series | None:
     read = values.cast(pl.Float64, strict=False)
     odd = ~read.is_finite().fill_null(False)
     if odd.sum() == values.null_count():
         return read
-    for suspects in (values.filter(odd).head(100), values.filter(odd)):
-        if words.without_gaps(suspects.unique().cast(pl.String), missing).count():
-            return None
-    return read.set(odd, None)
+    worded = words.without_gaps(values.filter(odd).unique().cast(pl.String), missing).count()
+    return None if worded else read.set(odd, None)
 
 
 def read_numbers(

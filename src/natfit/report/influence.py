@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -103,7 +102,7 @@ def _columns(features: Any, rows: np.ndarray, names: list[str]) -> dict[str, pl.
         by_name = {values.name: values.alias("") for values in features}
         return {name: by_name[name].gather(rows) for name in names}
     lists: Any
-    if nw.dependencies.is_pandas_like_dataframe(features):
+    if hasattr(features, "iloc"):
         taken = features.iloc[rows].astype(object)
         by_name = {str(name): values.where(values.notna(), None) for name, values in taken.items()}
         lists = [by_name[n] for n in names] if set(names) <= set(by_name) else by_name.values()
