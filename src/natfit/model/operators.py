@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from natfit.arrays import Array, like, namespace, to_numpy
-from natfit.kernels import engine_sparse
+from natfit.kernels import engine_curvature, engine_sparse
 
-_PAIRS_AT_ONCE = 1 << 19  # Products of two columns held at a time, so that they stay in cache.
+_PAIRS_AT_ONCE = 1 << 17  # Products of two columns held at a time, so that they stay in cache.
 
 
 @dataclass(slots=True)
@@ -53,18 +53,17 @@ class Dense:
         """One Gram matrix for each column of `weights`, stacked along the first axis."""
         xp = namespace(weights)
         (rows, width), count = self.shape, weights.shape[1]
-        if count < 12 or width > 4 * count:
+        if count < 6 or width > 6 * count:
             return xp.stack([self.gram(weights[:, column]) for column in range(count)])
         # Many small matrices come faster from one large product with the pairs of columns.
         left, right = np.triu_indices(width)
-        step = max(_PAIRS_AT_ONCE // len(left), 256)
-        packed = 0
-        for start in range(0, rows, step):
-            columns = xp.asarray(self.values[start : start + step].T)
-            packed = packed + (columns[left] * columns[right]) @ weights[start : start + step]
+        step, packed = max(_PAIRS_AT_ONCE // len(left), 256), 0
+        for start in range(0, max(rows, 1), step):
+            values = self.values[start : start + step]
+            packed += weights[start : start + step].T @ pair_products(values, values, 0)
         position = np.empty((width, width), dtype=np.intp)
         position[left, right] = position[right, left] = np.arange(len(left))
-        return xp.permute_dims(xp.asarray(packed)[position], (2, 0, 1))
+        return xp.asarray(packed)[:, position]
 
 
 @dataclass(slots=True)
@@ -144,3 +143,14 @@ def stack(operators: list[Any]) -> Operator:
     from scipy.sparse import vstack
 
     return Sparse.from_csr(vstack([part.csr() for part in operators], format="csr"))
+
+
+def pair_products(left: Array, right: Array, offset: int) -> Array:
+    """For each row, left[i] · right[j] over j ≥ i + `offset`, in the order of `triu_indices`."""
+    rows, width = left.shape
+    if not isinstance(left, np.ndarray):
+        first, second = np.triu_indices(width, offset)
+        return left[:, first] * right[:, second]
+    out = np.empty((rows, (width - offset) * (width - offset + 1) // 2), left.dtype)
+    engine_curvature.pair_products(left, right, offset, out)
+    return out

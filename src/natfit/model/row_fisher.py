@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from natfit.arrays import Array, identity, like, namespace
-from natfit.model.operators import Operator
+from natfit.model.operators import Operator, pair_products
 
 
 @dataclass(slots=True)
@@ -60,21 +60,21 @@ class SoftmaxFisher:
     def through(self, inputs: Operator) -> Array:
         # diag(p) − ppᵀ is the sum over pairs of classes of pᵢpⱼ(eᵢ − eⱼ)(eᵢ − eⱼ)ᵀ. Every term is
         # positive, so nothing cancels where the model is sure.
-        first, second = np.triu_indices(self.probabilities.shape[1], 1)
-        return inputs.grams((self.weighted.T[first] * self.probabilities.T[second]).T)
+        return inputs.grams(pair_products(self.weighted, self.probabilities, 1))
 
 
 RowFisher: TypeAlias = IndependentFisher | SoftmaxFisher
 
 
-def assemble(blocks: Array, classes: int) -> Array:
-    """The (class, input, class, input) Fisher array from the blocks of each pair of classes."""
-    xp, width = namespace(blocks), blocks.shape[1]
+def assemble(blocks: Array, basis: Array) -> Array:
+    """Softmax's Fisher matrix over (column of `basis`, input), from its pairs of classes' blocks."""
+    xp, width, (classes, free) = namespace(blocks), blocks.shape[1], basis.shape
     first, second = np.triu_indices(classes, 1)
-    full = xp.zeros((classes, classes, width, width), dtype=blocks.dtype, device=blocks.device)
-    full[first, second] = full[second, first] = -blocks
+    full = xp.zeros((classes, classes, width**2), dtype=blocks.dtype, device=blocks.device)
+    full[first, second] = full[second, first] = -blocks.reshape(len(blocks), -1)
     full[np.arange(classes), np.arange(classes)] = -xp.sum(full, axis=1)
-    return xp.permute_dims(full, (0, 2, 1, 3))
+    reduced = (basis.T @ (basis.T @ full).reshape(classes, -1)).reshape(free, free, width, width)
+    return xp.permute_dims(reduced, (0, 2, 1, 3)).reshape(free * width, -1)
 
 
 def row_sums(matrix: Array) -> Array:

@@ -51,9 +51,11 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
     side = width * max(classes - 1, 1)
 
     def sampled(form: type[Curvature], count: float, grams: float, factorise: float) -> Choice:
+        per_row = grams * _gram_cost(rows)
+        count = max(count, 2 * one_pass / per_row)  # More rows help, while they cost little.
         count = rows.count if count > rows.count / 2 else count
-        cost = count * grams * _gram_cost(rows) + _FACTORISE * factorise
-        return Choice(form, count / rows.count, cost + one_pass + 2 * _INTERPRETER)
+        cost = count * per_row + _FACTORISE * factorise
+        return Choice(form, count / rows.count, cost + one_pass / 2 + 2 * _INTERPRETER)
 
     choices = [Choice(DiagonalFisher, 1.0, one_pass)]
     if classes > 1 and width <= WIDEST_FACTOR:
@@ -67,7 +69,7 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
     elif side <= LARGEST_EXACT:
         pairs = max(classes * (classes - 1) / 2, 1)
         count = 2 * wanted * classes**0.5 * (8 if rows.sparse else 1)
-        choices.append(sampled(FullFisher, count, pairs, 2 * side**3 + 500 * side**2))
+        choices.append(sampled(FullFisher, count, pairs, 1.5 * side**3 + 500 * side**2))
     return choices
 
 

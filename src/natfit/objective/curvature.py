@@ -11,6 +11,7 @@ import numpy as np
 
 from natfit.arrays import Array, double, identity, like, namespace, to_numpy
 from natfit.data.rows import Batch, Rows
+from natfit.kernels import engine_curvature
 from natfit.kernels.threads import thread_count
 from natfit.model.prior import Prior, contrasts
 from natfit.model.row_fisher import RowFisher, assemble, row_sums
@@ -81,9 +82,10 @@ class _GramFisher(Curvature):
     @classmethod
     def _most(cls, model: Model, rows: Rows) -> int:
         network = model.network
-        enough = max(model.batch_rows(rows), 16 * rows.width)
+        enough = max(4 * model.batch_rows(rows), 16 * rows.width)
         per_row = rows.entries_per_row + 3 * (sum(network.hidden) + network.outputs)
-        spread = max(math.ceil(rows.count / thread_count()), 1 + (1 << 22) // rows.width**2)
+        per_row += network.outputs**2 * cls.exact
+        spread = max(math.ceil(rows.count / thread_count()), 1 + (1 << 24) // network.size**2)
         return min(enough, spread, int(_GRAM_ENTRIES / per_row) + 256)
 
 
@@ -99,8 +101,11 @@ class KroneckerFisher(_GramFisher):
         return Kronecker.from_moments(self.model, self.statistic).covariance(prior)
 
     def preconditioner(self, prior: Prior) -> Preconditioner:
-        damping = 1e-2 if self.model.network.hidden else 1e-7
-        return Kronecker.from_moments(self.model, self.statistic).preconditioner(prior, damping)
+        model, factors = self.model, Kronecker.from_moments(self.model, self.statistic)
+        if model.network.hidden:
+            return factors.preconditioner(prior, 1e-2)
+        apply = factors.preconditioner(prior, 1e-6)
+        return lambda vector: _identified(model, apply(vector).reshape(model.network.shapes[0]))
 
 
 class ClassFisher(_GramFisher):
@@ -138,9 +143,7 @@ class FullFisher(_GramFisher):
         blocks = super().measure(model, rows, weights, share).statistic
         if (basis := _contrasts(model, blocks)) is None:
             return cls(model, blocks[0])
-        xp, size = namespace(blocks), model.free_outputs * rows.width
-        half = xp.tensordot(basis, assemble(blocks, len(basis)), axes=((0,), (0,)))
-        return cls(model, (basis.T @ half.reshape(size, len(basis), -1)).reshape(size, size))
+        return cls(model, assemble(blocks, basis))
 
     @classmethod
     def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
@@ -232,10 +235,8 @@ def _thin(model: Model, weights: Array, share: float, batch: Batch) -> Batch:
 
 def _draw(importance: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """A systematic sample in proportion to `importance`, and the inverses of its rows' chances."""
-    wanted = max(share * len(importance), 1)
-    importance = importance.astype(np.float64) + 1e-300
-    chances = np.minimum(importance * (wanted / importance.sum()), 1)
+    rows, boosts = np.arange(len(importance)), np.ones(len(importance))
     if share >= 1:
-        chances[:] = 1
-    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    return rows, 1 / chances[rows]
+        return rows, boosts
+    count = engine_curvature.draw(importance, max(share * len(rows), 1.0), rows, boosts)
+    return rows[:count], boosts[:count]

@@ -85,14 +85,15 @@ class Objective:
                 del self._choices[0]
             choice = self._choices[0]
             self._curvature, self._inverse = self.measure(choice.form, weights, choice.share), None
-            self._next_refresh = self._growth * self.passes + 1
+            repaid = self.passes + choice.cost / self._pass_cost / REPAY
+            self._next_refresh = max(self._growth * self.passes + 1, repaid)
         if self._inverse is None or self._inverse[0] is not self.prior:
             assert self._curvature is not None
             self._inverse = self.prior, self._curvature.preconditioner(self.prior)
         return self._inverse[1]
 
 
-RATIO, GROWTH = 1.5, 1.6
+RATIO, GROWTH, REPAY = 1.5, 1.6, 3
 
 
 def _product(

@@ -12,7 +12,7 @@ from natfit.model.operators import Dense, Operator
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
 
-SPARE_BYTES = 64 << 20  # Features may take this, and half of what the table itself does.
+SPARE_BYTES = 128 << 20  # Features may take this, and half of what the table itself does.
 _CHUNK_ENTRIES = 1 << 19
 
 
