@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -125,3 +127,16 @@ def test_a_forked_worker_starts_its_own_threads():
     worker.join()
     assert (threads, helpers) == (4, 3)
     assert_same(results, wanted)
+
+
+@pytest.mark.skipif(limits.allowed_threads() < 2, reason="needs two threads to tell")
+def test_a_limit_holds_although_the_import_comes_inside_it():
+    code = """
+import numpy, threadpoolctl
+with threadpoolctl.threadpool_limits(1):
+    from natfit.kernels.threads import thread_count
+    assert thread_count() == 1
+assert thread_count() > 1
+"""
+    plain = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    subprocess.run([sys.executable, "-c", code], env=plain, check=True)

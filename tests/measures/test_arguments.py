@@ -142,7 +142,7 @@ def test_half_precision_is_summed_in_single(dtype, convert, random):
 def test_a_sum_may_be_off_by_twice_its_epsilon():
     p = torch.tensor([0.5, 0.5078125], dtype=torch.bfloat16)
     assert abs(natfit.entropy(p) - np.log(2)) < 0.01
-    with pytest.raises(ValueError, match="sums to 1.00781"):
+    with pytest.raises(ValueError, match=r"sums to 1\.00781"):
         natfit.entropy(p.float())
 
 
@@ -201,7 +201,7 @@ def test_out_may_be_a_subclass_of_any_layout(tmp_path):
 )
 def test_a_bad_out_is_refused(out):
     for function in (natfit.log_softmax, natfit.logsumexp):
-        with pytest.raises(ValueError, match="^out "):
+        with pytest.raises(ValueError, match=r"^out "):
             function(LEVEL, out=out)
 
 

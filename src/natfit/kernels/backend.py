@@ -118,6 +118,9 @@ class Backend(ABC):
         return self.where(a > b, b, a)
 
     def polynomial(self, coefficients: Sequence[float], x: Value) -> Value:
+        if len(coefficients) > 6:  # Two short chains overlap, where one long one would wait.
+            even, odd = (self.polynomial(coefficients[n::2], x * x) for n in (0, 1))
+            return self.fma(x, odd, even)
         result = coefficients[-1]
         for coefficient in coefficients[-2::-1]:
             result = self.fma(x, result, coefficient)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from numpy import ndarray
 
@@ -51,7 +52,8 @@ class Formula:
         """Compiled for arrays in main memory, portable elsewhere, and differentiable on tensors."""
         plan = None
         if type(operands[0]) is ndarray and self._plans:
-            plan = self._plans.get((self._layouts(operands, _EXAMPLE), axis, *options.values()))
+            key = (self._layouts(operands, _EXAMPLE), axis)
+            plan = self._plans.get(key + tuple(options.values()) if options else key)
         if plan is None:
             return self._run_anything(operands, axis, options)
         results = plan.run(operands)
@@ -119,6 +121,8 @@ class Formula:
         self, operands: Operands, axis: int, options: Options, out: Array = None
     ) -> Plan | None:
         """The plan for arrays laid out like these, or None if no kernel can take them."""
+        if numba.config.DISABLE_JIT:
+            return None
         arrays = operands if out is None else (*operands, out)
         self._layouts = layout_reader()
         key = (self._layouts(arrays, _EXAMPLE), axis, *options.values())

@@ -16,7 +16,7 @@ from natfit.kernels.threads import map_threads
 
 
 def softmax_jacobian(logits: Array) -> Array:
-    compiled = isinstance(logits, np.ndarray) and logits.dtype.char in "fd"
+    compiled = isinstance(logits, np.ndarray) and logits.dtype in (np.float32, np.float64)
     return _compiled(logits) if compiled else _portable(logits)
 
 

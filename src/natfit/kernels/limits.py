@@ -18,7 +18,8 @@ def allowed_threads(*, fresh: bool = True) -> int:
     """
     if fresh:
         _default_threads.cache_clear()
-    default, limit = _default_threads(), _Controller.limit
+    default = _default_threads()
+    limit = _Controller.limit or (_inherited_limit(default) if _earlier_pools else None)
     return default if limit is None or default < limit else limit
 
 
@@ -29,6 +30,15 @@ def _default_threads() -> int:
     settings = (os.environ.get(name, "").partition(",")[0].strip() for name in _VARIABLES)
     limits = [cores, _quota(), *(int(text) for text in settings if text.isdecimal())]
     return min((limit for limit in limits if limit), default=1)
+
+
+def _inherited_limit(default: int) -> int | None:
+    """A limit set before this import did not reach us. Follow the other pools until it ends."""
+    limit: int = max((pool.num_threads or default for pool in _earlier_pools), default=default)
+    if limit < default:
+        return limit
+    _earlier_pools.clear()
+    return None
 
 
 @cache
@@ -58,4 +68,8 @@ class _Controller(threadpoolctl.LibController):
         return None
 
 
+# A variable that limits BLAS alone is no limit on us.
+_BLAS_IS_SET = any(f"{it}_NUM_THREADS" in os.environ for it in ("OPENBLAS", "MKL", "BLIS"))
+_earlier_pools = [] if _BLAS_IS_SET else threadpoolctl.ThreadpoolController().lib_controllers
+allowed_threads()
 threadpoolctl.register(_Controller)

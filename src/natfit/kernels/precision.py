@@ -38,7 +38,7 @@ def _economise(
     """The first terms of a series in Chebyshev's basis: nearly the best fit on [low, high]."""
     series = Polynomial([taylor(power) for power in range(terms + 4)])
     shortened = series.convert(kind=Chebyshev, domain=(low, high)).truncate(terms)
-    return tuple(shortened.convert(kind=Polynomial).coef.tolist())
+    return tuple(map(float, shortened.convert(kind=Polynomial).coef))
 
 
 def _precision(

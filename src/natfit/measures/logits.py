@@ -3,6 +3,8 @@
 A −inf logit is a masked class, and +inf logits share all the mass. NaN spoils its own row only.
 """
 
+import numpy as np
+
 from natfit.arrays import Array, namespace
 from natfit.kernels import jacobian
 from natfit.kernels.formulas import softmax as formulas
@@ -56,7 +58,8 @@ def softmax_jacobian(a: Array, axis: int = -1) -> Array:
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])
     """
-    (a,) = as_arrays(a=a)
+    if type(a) is not np.ndarray:
+        (a,) = as_arrays(a=a)
     if checked_axis(axis, a.ndim, "a") != a.ndim - 1:
         a = namespace(a).moveaxis(a, axis, -1)
     return jacobian.softmax_jacobian(a)

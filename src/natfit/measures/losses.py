@@ -41,6 +41,7 @@ def softmax_cross_entropy(
         if target is None:
             raise TypeError("target must hold real numbers, not None")
     smoothing = _smoothing(label_smoothing) if label_smoothing else None
+    operands: tuple[Array, ...]
     if sample_weight is None and class_weight is None and ignore_index is None:
         operands = (logits, target, None, None, None, smoothing)
     else:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from natfit.kernels.compiler.job import (
-    PACKED_ELEMENTS,
     TILE_ROWS,
+    TILE_VECTORS,
     VECTOR_BYTES,
     Access,
     Direction,
@@ -18,8 +18,7 @@ from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import Frame, without
 
-SHORT_ROW_VECTORS = 4  # Below this, transposing costs less than a ragged last vector does.
-CACHED_VECTORS = 256  # A tile this large is still in the nearest cache for its next pass.
+SHORT_ROW_VECTORS = 3  # Below this, transposing costs less than a ragged last vector does.
 FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
 
 
@@ -129,7 +128,7 @@ def _folds(
     program: Program, frame: Frame, arrays: dict[int, Strides], inner: Dimension, lanes: int
 ) -> int:
     """A few long, interleaved rows read as one stream if whole vectors of columns are folded."""
-    if not 1 < inner.size <= TILE_ROWS // lanes or task_count(inner.size * frame.length) == 1:
+    if not 1 < inner.size < SHORT_ROW_VECTORS * lanes or task_count(inner.size * frame.length) == 1:
         return 1
     for number, array in arrays.items():
         if program.arrays[number].along:
@@ -170,5 +169,5 @@ def _tile_rows(
         direction is Direction.ALONG and abs(row_stride) < abs(array.column)
     ):
         return TILE_ROWS  # Neighbouring rows share their cache lines.
-    fitting = min(min(PACKED_ELEMENTS, CACHED_VECTORS * lanes) // frame.length, TILE_ROWS)
+    fitting = min(TILE_VECTORS * lanes // frame.length, TILE_ROWS)
     return fitting // lanes * lanes or max(fitting, 1)

@@ -8,7 +8,7 @@ from natfit.kernels.compiler.program import Recipe
 
 VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
 TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
-PACKED_ELEMENTS = 4096  # The most that one transposed tile holds.
+TILE_VECTORS = 128  # Tiles this large are still in the nearest cache for their next pass.
 # So many vectors are summed in the working precision, before the sum moves to a slot.
 ALONG_BLOCK, ACROSS_BLOCK = 64, 8
 SLOT_BYTES = 8

@@ -34,7 +34,7 @@ def launcher(geometry: Geometry) -> Launch:
     tasks = task_count(elements)
     along = geometry.variant.direction is Direction.ALONG
     block = ALONG_BLOCK * geometry.variant.lanes if along else ACROSS_BLOCK
-    for_threads = min(tasks // job.tiles, job.stop // SHORTEST_PIECE)
+    for_threads = min(tasks // job.tiles, job.length // SHORTEST_PIECE)
     pieces = max(for_threads, math.ceil(job.stop / (block * LONGEST_PIECE)), 1)
     if pieces > 1 or geometry.folds > 1:
         return _split(

@@ -1,5 +1,6 @@
 """A formula made ready for arrays of one layout: its kernel, its outputs and its jobs."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -44,12 +45,13 @@ class Plan:
             self.run = self._run_for_array
 
     def _run(self, operands: Arrays) -> Any:
-        outputs = tuple([allocate() for allocate in self.allocators])
+        outputs = tuple(map(operator.call, self.allocators))
         faulty, total = self.launch(operands, outputs)
         if faulty:
             return None
-        first = (self._scalar(total), *outputs) if self._has_total else outputs
-        results = (first[0] if first[0].ndim else first[0][()], *first[1:])
+        if self._has_total:
+            return self._scalar(total), *outputs
+        results = outputs if outputs[0].ndim else (outputs[0][()], *outputs[1:])
         return results if len(results) > 1 else results[0]
 
     def _run_for_array(self, operands: Arrays) -> Any:
@@ -88,4 +90,4 @@ def _allocator(
 ) -> Callable[[], Any]:
     if strides == _strides_like(None, shape, dtype.itemsize):
         return partial(np.empty, shape, dtype)
-    return partial(np.ndarray, shape, dtype, None, 0, strides)
+    return lambda: np.ndarray(shape, dtype, strides=strides)

@@ -30,7 +30,7 @@ class View(NamedTuple):
 class TileWalk:
     """Emits a kernel. A subclass says how one pass sweeps over one tile."""
 
-    long_rows = True  # Their sums are carried in double precision.
+    long_rows = True  # Their sums are made block by block, and carried in double precision.
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class TileWalk:
                 for stage, trip in enumerate(passes):
                     with self._in_stage(stage):
                         self._for_rows(partial(self._prepare, trip))
-                        self.sweep(trip, stage)
+                        self.sweep(trip)
             with self._in_stage(len(passes)):
                 self._conclude(total)
         flags = builder.bitcast(builder.load(self._faulty), ir.IntType(emit.lanes))
@@ -77,7 +77,7 @@ class TileWalk:
         """Surrounds the passes over one tile."""
         yield
 
-    def sweep(self, trip: Pass, stage: int) -> None:
+    def sweep(self, trip: Pass) -> None:
         raise NotImplementedError
 
     def slot_type(self, node: Node) -> np.dtype:
@@ -157,7 +157,7 @@ class TileWalk:
             if node.op not in REDUCTIONS:
                 value = self._row_value(node, row, count, known)
                 emit.write(self.slot(node, row), emit.cast(value, node.dtype, self.slot_type(node)))
-        for node in trip.reductions:
+        for node in trip.reductions if self.long_rows else ():
             emit.write(
                 self.slot(node, row), emit.constant(REDUCTIONS[node.op], self.slot_type(node))
             )

@@ -10,7 +10,13 @@ from llvmlite import ir
 
 from natfit.kernels.compiler.graph import REDUCTIONS, Node, reachable
 from natfit.kernels.compiler.instructions import INT64, scalar_type
-from natfit.kernels.compiler.job import ACROSS_BLOCK, ALONG_BLOCK, PACKED_ELEMENTS, Direction
+from natfit.kernels.compiler.job import (
+    ACROSS_BLOCK,
+    ALONG_BLOCK,
+    TILE_VECTORS,
+    VECTOR_BYTES,
+    Direction,
+)
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Pass
 from natfit.kernels.compiler.tiles import TileWalk, View
@@ -20,6 +26,11 @@ _INT64 = np.dtype(np.int64)
 
 class _Walk(TileWalk):
     direction: Direction
+
+    @property
+    def costly_pass(self) -> Pass:
+        """The first pass of several only finds a maximum or a sum."""
+        return self.program.passes[:2][-1]
 
     def start_sums(self, trip: Pass) -> dict[Node, Any]:
         initial = {it: self.emit.constant(REDUCTIONS[it.op], it.dtype) for it in trip.reductions}
@@ -79,15 +90,15 @@ class Along(_Walk):
 
     direction = Direction.ALONG
 
-    def sweep(self, trip: Pass, stage: int) -> None:
+    def sweep(self, trip: Pass) -> None:
         emit = self.emit
-        along = [number for number, node in self.program.operands.items() if node.along]
+        along = [number for number, node in self.program.arrays.items() if node.along]
         with self.blocks(ALONG_BLOCK * emit.lanes) as (start, stop), emit.loop(0, self.rows) as row:
             inputs = {node: emit.splat(self._read_slot(node, row)) for node in trip.inputs}
             sums = self.start_sums(trip)
 
             def body(column: Any, count: Any) -> None:
-                if stage == min(1, len(self.program.passes) - 1) and count is None:
+                if trip is self.costly_pass and count is None:
                     # The costly pass works from the cache, so the next tile can load meanwhile.
                     self.prefetch(along, self.builder.add(row, self.job.tile_rows), column)
                 self.visit(trip, inputs, sums, row, column, count)
@@ -112,7 +123,7 @@ class Across(_Walk):
 
     direction = Direction.ACROSS
 
-    def sweep(self, trip: Pass, stage: int) -> None:
+    def sweep(self, trip: Pass) -> None:
         with self.blocks(ACROSS_BLOCK) as (start, stop):
             self.emit.for_vectors(0, self.rows, partial(self.descend, trip, start, stop))
 
@@ -121,10 +132,7 @@ class Across(_Walk):
         inputs = {node: self.read_slots(node, row) for node in trip.inputs}
         sums = self.start_sums(trip)
         with emit.loop(start, stop) as column:
-            if self.long_rows:  # The hardware cannot follow so many short streams.
-                self.prefetch(
-                    trip.loads.values(), row, self.builder.add(column, INT64(ACROSS_BLOCK))
-                )
+            self.look_ahead(trip, row, column)
             self.visit(trip, inputs, sums, row, column, count)
         for node, variable in sums.items():
             stored, slot = self.slot_type(node), self.slot(node, row)
@@ -134,7 +142,13 @@ class Across(_Walk):
                     emit.mask(count), value, emit.constant(REDUCTIONS[node.op], node.dtype)
                 )
             value = emit.cast(value, node.dtype, stored)
-            emit.write(slot, emit.combine(node.op, emit.read(slot, value.type), value))
+            if self.long_rows:
+                value = emit.combine(node.op, emit.read(slot, value.type), value)
+            emit.write(slot, value)
+
+    def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
+        """The hardware cannot follow so many short streams."""
+        self.prefetch(trip.loads.values(), row, self.builder.add(column, INT64(ACROSS_BLOCK)))
 
 
 class Packed(Across):
@@ -142,16 +156,25 @@ class Packed(Across):
 
     long_rows = False
 
-    def sweep(self, trip: Pass, stage: int) -> None:
+    def sweep(self, trip: Pass) -> None:
         with self.emit.loop(0, self.rows, self.emit.lanes) as row:
             self.descend(trip, 0, self.job.length, row, None)
 
+    def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
+        """One cache line of the next tile for each vector of this one."""
+        if trip is self.costly_pass:
+            for array in self._originals.values():
+                start = self.address(array, self.builder.add(row, self.job.tile_rows), 0)
+                self.emit.prefetch(self.emit.offset(start, column, VECTOR_BYTES))
+
     @contextmanager
     def tile(self) -> Iterator[None]:
-        arrays = {n: self.views[n] for n, node in self.program.arrays.items() if node.along}
+        arrays = self._originals = {
+            n: self.views[n] for n, node in self.program.arrays.items() if node.along
+        }
         for number, array in arrays.items():
             size = array.dtype.itemsize
-            scratch = self.emit.scratch(PACKED_ELEMENTS * size)
+            scratch = self.emit.scratch(TILE_VECTORS * self.emit.lanes * size)
             stride = self.builder.mul(self.job.width, INT64(size))
             self.views[number] = View(scratch, array.dtype, Spacing.ADJACENT, stride, size)
             if number in self.program.operands:
