@@ -1,0 +1,72 @@
+"""Run natfit from a clone. Each command installs what it needs into .venv, and needs only Python.
+
+python dev.py demo             fit the penguins table, and predict from it
+python dev.py test [ARGS]      ruff, mypy, the import layers, then pytest with ARGS
+python dev.py benchmark SUITE  natfit beside its peers
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+HOME = ROOT / ".venv"
+PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
+
+
+def run(program: str, *arguments: str) -> None:
+    status = subprocess.run([PROGRAMS / program, *arguments], cwd=ROOT).returncode
+    if status:
+        sys.exit(status)
+
+
+def install(group: str | None) -> None:
+    """Install natfit and a dependency group, unless they already match pyproject.toml."""
+    stamp = HOME / f"installed-{group or 'natfit'}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing into {HOME}", file=sys.stderr, flush=True)
+    venv.create(HOME, with_pip=True)
+    pip = ("python", "-m", "pip", "install", "--quiet")
+    run(*pip, "pip>=25.1")  # The first that knows dependency groups.
+    run(*pip, "--editable", ".", *(["--group", group] if group else []))
+    stamp.write_text(wanted)
+
+
+def demo() -> None:
+    install(None)
+    table, model = "examples/penguins.csv", "penguins.natfit"
+    run("natfit", "fit", table, "--target", "species", "--out", model, "--report", "penguins.html")
+    run("natfit", "predict", model, table, "--out", "penguins-predictions.csv")
+
+
+def test(*arguments: str) -> None:
+    install("test")
+    run("ruff", "check")
+    run("ruff", "format", "--check")
+    run("mypy")
+    run("lint-imports")
+    run("pytest", "--quiet", "--numprocesses", "auto", "--maxprocesses", "4", *arguments)
+
+
+def benchmark(*arguments: str) -> None:
+    install("benchmark")
+    run("python", "-m", "benchmarks", *arguments)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036  This runs before pip can say so.
+        sys.exit("natfit needs Python 3.11 or later")
+    match sys.argv[1:]:
+        case ["demo"]:
+            demo()
+        case ["test", *arguments]:
+            test(*arguments)
+        case ["benchmark", *arguments]:
+            benchmark(*arguments)
+        case _:
+            sys.exit(__doc__)
