@@ -94,6 +94,13 @@ def test_counts_equal_repeated_rows(natfit, frame):
     assert_frame_equal(*predictions, abs_tol=1e-4)
 
 
+def test_a_contingency_table_is_scored_as_its_observations(natfit):
+    Path("cells.csv").write_text("x,y,n\na,0,90\na,1,10\nb,0,2000\nb,1,8000\n")
+    result = natfit("fit", "cells.csv", "--target=y", "--count=n", "--json", *LINEAR)
+    loss = np.average(library.entropy([[0.9, 0.1], [0.2, 0.8]]), weights=[100, 10_000])
+    assert json.loads(result.out)["held_out"]["model"]["loss"] == pytest.approx(loss, abs=0.02)
+
+
 def test_groups_keep_the_score_honest(natfit):
     rng = np.random.default_rng(0)
     patient = np.repeat(np.arange(60), 8)
@@ -150,6 +157,12 @@ def test_a_model_from_python_serves_too(natfit, frame):
     assert "--target" in natfit("evaluate", "python.natfit", "table.csv").err
     assert "clearly" in natfit("evaluate", "python.natfit", "table.csv", "--target=heavy").out
     assert "bill_depth_mm" in natfit("show", "python.natfit").out
+
+
+def test_a_model_of_several_targets_is_refused(natfit, penguins):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    library.LinearRegressor().fit(X[:, :1], X[:, 1:]).save("two.natfit")
+    assert "several targets" in natfit("predict", "two.natfit", penguins).err
 
 
 def test_names_and_labels_stay_text(natfit):

@@ -1,5 +1,6 @@
 """Nothing is lost, whatever happens to the process or its outputs."""
 
+import gzip
 import os
 import shutil
 import signal
@@ -107,6 +108,33 @@ def test_a_closed_pipe_ends_quietly(model, long_file):
             assert process.stdout.readline().startswith(b"prediction,")
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: gzip.compress(b"1,2\n" * 2**22) * 1000, "unpacks to over"),
+        (lambda: b"y" + b",x" * 5_000_000, "too many columns"),
+        (lambda: b"y,x\n" + b"1" * 50_000_000, "characters in one line"),
+        (lambda: b"y" + b",x" * 90_000 + b"\n" * 500_000, "no rows of data"),
+    ],
+    ids=["16 GB of gzip", "columns", "line", "blank lines under a wide header"],
+)
+def test_a_refusal_fits_under_caps_on_memory_and_time(make, cause):
+    import resource
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    Path("large").write_bytes(make())
+    few_threads = os.environ | {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
+    command = [*NATFIT, "fit", "large", "--target=y"]
+    result = subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=cap, env=few_threads
+    )
+    assert result.returncode == 1
+    assert cause in result.stderr
 
 
 def test_a_terminal_sees_progress(penguins):

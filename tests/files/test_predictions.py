@@ -26,6 +26,11 @@ def test_ordinary_labels_and_numbers_are_unchanged(text):
     assert cells(pl.DataFrame({text: [text]})) == [[text], [text]]
 
 
+def test_what_csv_cannot_hold_is_named():
+    with pytest.raises(ValueError, match="parquet"):
+        cells(pl.DataFrame({"tags": [[1, 2]]}))
+
+
 def test_the_extension_chooses_the_format(tmp_path):
     for name in ("out.parquet", "out.TSV", "out.csv.gz"):
         write_predictions([FRAME, FRAME], tmp_path / name)

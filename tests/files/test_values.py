@@ -47,7 +47,7 @@ def test_an_unclear_decimal_mark_is_asked_for(read, table_of, separator):
 
 def test_the_record_settles_a_single_row(read, reread):
     examples = read("x;day;code;y\n1.200,5;31/01/2024;007;a\n3,5;01/03/2024;A12;b\n")
-    row = reread(examples, "Code;extra;DAY;x\n7;?;01/02/2024;1.234\n")
+    row = reread(examples, "Code;extra;DAY;x\n7;2.5;01/02/2024;1.234\n")
     assert row == {"x": [1234], "day": [datetime(2024, 2, 1)], "code": ["007"]}
 
 

@@ -39,7 +39,10 @@ def fit(
         examples = read_examples(table, roles)
     _describe(examples, data)
     with terminal.progress("Fitting") as progress:
-        assessment = _train(settings, examples, progress)
+        counted_rows = settings.weight_kind == "frequency"
+        assessment = _train(
+            settings, examples.spread_counts() if counted_rows else examples, progress
+        )
     result = _record(assessment, examples)
     save(assessment.predictor, out)
     if report:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from natfit.cli import terminal
@@ -71,8 +70,6 @@ def _predictions(
 def _outputs(predictor: Predictor, features: pl.DataFrame, level: float) -> dict[str, pl.Series]:
     predictive = predictor.predictive(features)
     if predictor.classes is None:
-        if np.ndim(predictive.mean) > 1:
-            raise ValueError("this model has several targets; predict from it in Python")
         names = ("prediction", "std", "lower", "upper")
         arrays = (predictive.mean, predictive.std, *predictive.interval(level).T)
         return dict(zip(names, map(pl.Series, arrays), strict=True))

@@ -16,6 +16,10 @@ class Saved:
     @classmethod
     def load(cls, path: Path) -> "Saved":
         predictor = load(path)
+        if getattr(predictor.target, "multilabel", False) or not getattr(
+            predictor.target, "flat", True
+        ):
+            raise ValueError(f"{path} predicts several targets at once; use it from Python")
         if "recipe" in predictor.notes:
             return cls(predictor, Recipe.from_json(predictor.notes["recipe"]))
         # A model that was fitted in Python knows the kinds of its columns, but no spellings.

@@ -14,6 +14,8 @@ from natfit.files.recipe import Recipe
 from natfit.files.table import Table
 from natfit.files.values import Style
 
+_PARTS_OF_A_COUNT = 5
+_ROWS_FROM_COUNTS = 5000
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
 
@@ -44,6 +46,25 @@ class Examples:
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
+
+    def spread_counts(self) -> "Examples":
+        """The same observations, with each row's count shared among several rows.
+
+        A split can then part them as it would repeated rows. Holding out a whole cell of a
+        contingency table leaves only the opposite outcome to learn from.
+        """
+        assert self.weights is not None
+        most = max(_PARTS_OF_A_COUNT, _ROWS_FROM_COUNTS // len(self.weights))
+        parts = np.clip(self.weights, 1, most).astype(int)
+        rows = np.repeat(np.arange(len(parts)), parts)
+        return replace(
+            self,
+            features=self.features[rows],
+            target=self.target.gather(rows),
+            weights=(self.weights / parts)[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )
 
 
 def read_examples(table: Table, roles: Roles) -> Examples:
@@ -76,7 +97,9 @@ def _resolve(table: Table, roles: Roles) -> Roles:
 class _Reading:
     def __init__(self, table: Table, batch: Batch, roles: Roles) -> None:
         self.table, self.batch, self.roles = table, batch, roles
-        self.style = Style.of(table, batch)
+        self.style = Style.of(
+            table, (v for name, v in batch.columns.items() if name not in roles.drop)
+        )
         self.kinds = dict.fromkeys(roles.categorical, "text") | dict.fromkeys(
             roles.numeric, "number"
         )

@@ -47,7 +47,11 @@ def as_csv(frames: Iterable[pl.DataFrame], separator: str = ",") -> Iterable[byt
             names = pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")
             names.write_csv(text, include_header=False, separator=separator)
         cells = {str(position): _inert(values.alias("")) for position, values in enumerate(frame)}
-        pl.DataFrame(cells).write_csv(text, include_header=False, separator=separator)
+        try:
+            pl.DataFrame(cells).write_csv(text, include_header=False, separator=separator)
+        except pl.exceptions.PolarsError as error:
+            reason = str(error).partition("\n")[0]
+            raise ValueError(f"a kept column needs --out FILE.parquet ({reason})") from None
         yield text.getvalue()
 
 

@@ -70,7 +70,7 @@ class Reader:
             assert batch is not None
             if self._table.typed_by_hand:
                 self._refuse_summaries(batch, is_first=style is None, is_last=following is None)
-            style = style or Style.of(self._table, batch)
+            style = style or self._style(batch)
             columns = {
                 name: self._read(name, batch[source], style)
                 for name, source in self._sources.items()
@@ -78,6 +78,11 @@ class Reader:
             if following is None and self._table.typed_by_hand:
                 self._sums.refuse_total(self._table.hints)
             yield batch, Batch(columns, batch.rows)
+
+    def _style(self, batch: Batch) -> Style:
+        """Only the model's own numbers may overrule its record, and no extra column."""
+        names = (name for name, column in self._columns.items() if column.kind == "number")
+        return Style.of(self._table, (batch[self._sources[name]].values for name in names))
 
     def _refuse_summaries(self, batch: Batch, is_first: bool, is_last: bool) -> None:
         if is_first:

@@ -10,8 +10,8 @@ _THINGS = (
     "client|user|member|employee|student|patient|subject|participant|respondent|sample|person|item"
 )
 _ID_NAME = re.compile(
-    rf"(?:.* )?(?:id|uuid|guid|key)|id .*|.* (?:no|nr)|unnamed \d+|"
-    rf"|(?:{_THINGS}) ?(?:id|no|nr|num|number|code|names?)"
+    rf"(?:.* )?(?:id|uid|uuid|guid|key)|id .*|.* (?:no|nr)|unnamed \d+|"
+    rf"|(?:{_THINGS}) ?(?:id|no|nr|num|number|code|name)"
 )
 # These may also name a quantity, so their values must rise or leave no number out.
 _COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writes `...1`.
@@ -42,6 +42,8 @@ def counts_rows(values: pl.Series) -> bool:
 def is_identifier(name: str, values: pl.Series) -> bool:
     """Text that hardly repeats teaches nothing. Numbers need a telling name too, or none."""
     words = _words_of(name)
+    if words in ("rownames", "row names"):  # R's, which may be of any kind.
+        return True
     named = bool(_ID_NAME.fullmatch(words))
     if values.dtype == pl.String:
         return _hardly_repeats(values, _NEARLY_ALL if named else 0.99) and (

@@ -134,6 +134,8 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
             is_json = _JSON_START.match(text.read(1000))
             text.seek(0)
             grid = read_json_lines(text, hints) if is_json else read_delimited(text, wanted, hints)
+            if not text.encoding.lower().startswith("utf") and not hints.encoding:
+                grid.notes.append(f"Read the text as {text.encoding}; --encoding names another.")
         grid.batches = files.enter_context(closing(_one_ahead(grid.batches)))
         yield Table(grid, hints, stream, size)
 

@@ -4,12 +4,13 @@ Training and prediction read through the same functions. Each returns the record
 these cells showed of their spelling: a model keeps it, and the next batch starts from it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from natfit.files import dates, numbers, words
-from natfit.files.cells import Batch, Cells, by_distinct, quoted
+from natfit.files.cells import Cells, by_distinct, quoted
 from natfit.files.column import Column
 from natfit.files.hints import Hints
 from natfit.files.percentages import in_model_units
@@ -25,8 +26,8 @@ class Style:
     decimal: str | None = None
 
     @classmethod
-    def of(cls, table: Table, batch: Batch) -> "Style":
-        decimal = table.hints.decimal or numbers.shared_decimal(batch.columns.values())
+    def of(cls, table: Table, witnesses: Iterable[pl.Series]) -> "Style":
+        decimal = table.hints.decimal or numbers.shared_decimal(witnesses)
         return cls(table.hints, table.separator, decimal)
 
 

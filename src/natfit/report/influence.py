@@ -11,7 +11,7 @@ import polars as pl
 from natfit.predictor import Predictor
 
 _ROWS = 2000
-_ROWS_PER_POINT = 200
+_CELLS = 4_000_000
 _POINTS = 25
 _LEVELS = 10
 _LEADING = 6
@@ -40,8 +40,9 @@ class Probe:
     def _sample(self) -> tuple[dict[str, pl.Series], np.ndarray, np.ndarray]:
         """A large table is thinned. A small one is repeated, which averages over shuffles."""
         rows = np.random.default_rng(0).permutation(self.rows[self.weights[self.rows] > 0])
-        rows = np.tile(rows, max(1, _ROWS // len(rows)))[:_ROWS]
         names = [column.name for column in self.predictor.encoding.columns]
+        count = max(100, min(_ROWS, _CELLS // len(names)))
+        rows = np.tile(rows, max(1, count // len(rows)))[:count]
         return _columns(self.features, rows, names), self.truth[rows], self.weights[rows]
 
     @cached_property
@@ -76,7 +77,7 @@ class Probe:
         if name not in columns:
             raise ValueError(f"the model has no column {name!r}")
         values = _grid(columns[name].drop_nulls())
-        weights = weights[:_ROWS_PER_POINT]
+        weights = weights[: max(20, len(weights) // 10)]
         rows = pl.Series(np.tile(np.arange(len(weights)), len(values)))
         frame = {other: column.gather(rows) for other, column in columns.items()}
         frame[name] = values.gather(np.repeat(np.arange(len(values)), len(weights)))
