@@ -19,6 +19,7 @@ _MOST_CLASSES = 12
 _MOST_BARS = 15
 _MOST_DOTS = 2000
 _FEWEST_IN_BIN = 8
+_SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
 
 
 def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
@@ -129,6 +130,7 @@ def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     top = list(assessment.probe.importance.items())[:_MOST_BARS]
     ax = _axes(ax, (8.0, 0.8 + 0.26 * len(top)))
     ax.barh(range(len(top)), [rise for _, rise in top], color=_BLUE, height=0.65)
+    ax.set_xlim(right=max(ax.get_xlim()[1], _SLIGHT_RISE))
     _name_rows(ax, [_short(name, 36) for name, _ in top])
     _label(ax, "Rise in log loss when the column is shuffled", "")
     return ax
@@ -144,20 +146,20 @@ def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -
     all_means = np.vstack([each.means for each in (effect, *leading.values())])
     lines, outcome = _outcomes(assessment, all_means)
     ordered = effect.values.dtype.is_numeric() or effect.values.dtype.is_temporal()
+    style = "o" if effect.values.dtype.is_temporal() else ".-"  # Weeks go by between two dates.
     ax, drawn = _axes(ax, (4.4, 2.9)), []
     for means, colour in zip(effect.means[:, lines].T, _COLOURS, strict=False):
         if ordered:
-            drawn += ax.plot(effect.values.to_numpy(), means, ".-", color=colour, markersize=4)
+            drawn += ax.plot(effect.values.to_numpy(), means, style, color=colour, markersize=4)
         else:
             drawn += ax.plot(means, range(len(means)), "o", color=colour)
-    low, high = all_means[:, lines].min(), all_means[:, lines].max()
-    margin = 0.05 * (high - low) or 0.05 * abs(high) or 1
+    limits = _outcome_limits(assessment, all_means[:, lines])
     if ordered:
-        ax.set_ylim(low - margin, high + margin)
+        ax.set_ylim(limits)
         _label(ax, _short(column, 40), outcome)
         _mark_values(ax, effect.values)
     else:
-        ax.set_xlim(low - margin, high + margin)
+        ax.set_xlim(limits)
         _name_rows(ax, [_short(level, 20) for level in effect.values])
         ax.grid(axis="y", alpha=0.3)
         _label(ax, outcome, _short(column, 30))
@@ -174,6 +176,14 @@ def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str
     if len(classes) == 2:
         return [1], f"Mean probability of {_short(classes[1], 16)}"
     return sorted(np.argsort(-np.ptp(means, axis=0))[: len(_COLOURS)]), "Mean probability"
+
+
+def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, float]:
+    """Never so close that the noise of a model with no skill fills the picture."""
+    classify = assessment.predictor.classes is not None
+    least = 0.2 * means.mean() if classify else 0.5 * assessment.truth.std()
+    centre, reach = (means.min() + means.max()) / 2, 0.55 * max(np.ptp(means), least) or 1
+    return centre - reach, centre + reach
 
 
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
