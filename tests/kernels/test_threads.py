@@ -123,9 +123,9 @@ def test_a_forked_worker_starts_its_own_threads():
     worker = context.Process(target=lambda: sender.send(in_a_fork()), daemon=True)
     worker.start()
     assert receiver.poll(60)
-    threads, results, helpers = receiver.recv()
+    threads, results, workers = receiver.recv()
     worker.join()
-    assert (threads, helpers) == (4, 3)
+    assert (threads, workers) == (4, 3)
     assert_same(results, wanted)
 
 

@@ -47,12 +47,12 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     A lone item is a plain call, which may use the threads itself.
     """
     items = list(items)
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
-    if helpers == 0:
+    workers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if workers == 0:
         return [function(item) for item in items]
     job = _Job(function, items)
     try:
-        _pool.offer(job, helpers)
+        _pool.offer(job, workers)
         job.work()
     finally:
         job.close()
@@ -69,16 +69,16 @@ class _Job(Generic[Item, Result]):
         self.errors: list[BaseException] = []
         self._function = function
         self._pending = deque(enumerate(items))
-        self._helping: list[threading.Lock] = []
+        self._busy: list[threading.Lock] = []
 
     def work(self) -> None:
         with at_most(1):
             while (entry := self._take()) is not None:
                 self.results[entry[0]] = self._function(entry[1])
 
-    def help(self) -> None:
+    def join_in(self) -> None:
         with (busy := threading.Lock()):
-            self._helping.append(busy)
+            self._busy.append(busy)
             try:
                 self.work()
             except BaseException as error:
@@ -87,7 +87,7 @@ class _Job(Generic[Item, Result]):
 
     def close(self) -> None:
         self._pending.clear()
-        for busy in self._helping:
+        for busy in self._busy:
             with busy:
                 pass
 
@@ -107,17 +107,17 @@ class _Pool:
         self._size = 0
         self._growing = threading.Lock()
 
-    def offer(self, job: _Job[Any, Any], helpers: int) -> None:
+    def offer(self, job: _Job[Any, Any], workers: int) -> None:
         with self._growing:
-            while self._size < helpers:
+            while self._size < workers:
                 threading.Thread(target=self._serve, name="natfit", daemon=True).start()
                 self._size += 1
-        for _ in range(helpers):
+        for _ in range(workers):
             self._jobs.put(job)
 
     def _serve(self) -> None:
         while True:
-            self._jobs.get().help()
+            self._jobs.get().join_in()
 
 
 _pool = _Pool()

@@ -1,6 +1,7 @@
 """Turns a formula into one fused, vectorised loop nest, which Numba compiles and caches.
 
-`tracer` records the formula as a `graph`, `program` cuts the graph into passes over a row, and
-`plan` chooses how to walk the caller's arrays. `walks` writes that walk's loops, using
-`instructions` for the arithmetic and `memory` for the traffic. `entry` hands them to Numba.
+`tracer` records the formula as a `graph`, and `program` cuts the graph into passes over a row.
+A `plan`, found again by the arrays' `layouts`, has `geometry` choose how to walk them.
+`tiles` and `walks` write the loops, with `instructions` for arithmetic and `memory` for traffic.
+`entry` hands them to Numba. `launch` cuts the work into `job`s, which the `team` of threads shares.
 """

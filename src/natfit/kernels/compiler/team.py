@@ -1,6 +1,6 @@
 """Shares one kernel's jobs between threads that never take the GIL.
 
-Waking a Python thread costs more than a whole kernel on 100,000 numbers. These helpers instead
+Waking a Python thread costs more than a whole kernel on 100,000 numbers. These workers instead
 watch a board for a moment after each call, as OpenMP's do, and only then go to sleep.
 """
 
@@ -19,9 +19,9 @@ from natfit.kernels.jit import kernel
 from natfit.kernels.threads import thread_count
 
 # The board's cells. A call posts its work in the first six, and each job is claimed by
-# counting down. What helpers watch is in cache lines of its own.
-OUTCOMES, UNCLAIMED, SEATS, UNFINISHED, TAKEN, NAP, HELPERS = 6, 8, 9, 16, 24, 25, 32
-MOST_HELPERS = 255  # After HELPERS, each has a bell and a flag that says it is asleep.
+# counting down. What workers watch is in cache lines of its own.
+OUTCOMES, UNCLAIMED, SEATS, UNFINISHED, TAKEN, NAP, WORKERS = 6, 8, 9, 16, 24, 25, 32
+MOST_WORKERS = 255  # After WORKERS, each has a bell and a flag that says it is asleep.
 
 WORTH_WAKING = 1 << 17  # Elements. Smaller calls are shared only if they come in quick succession.
 QUICK_SUCCESSION = 5e-5  # Seconds.
@@ -37,7 +37,7 @@ class Team:
         self.reset()
 
     def reset(self) -> None:
-        self._board = np.zeros(HELPERS + 2 * MOST_HELPERS, np.int64)
+        self._board = np.zeros(WORKERS + 2 * MOST_WORKERS, np.int64)
         self._board[NAP] = _held_lock()
         self._size = 0
         self._growing = threading.Lock()
@@ -47,19 +47,19 @@ class Team:
         """`leader(*arguments, board, seats)`, a kernel that calls `share` with those two."""
         seats, large = 0, elements >= WORTH_WAKING
         if large or perf_counter() - self._last_call < QUICK_SUCCESSION:
-            seats = min(thread_count(fresh=large), jobs, MOST_HELPERS) - 1
+            seats = min(thread_count(fresh=large), jobs, MOST_WORKERS) - 1
         if seats > self._size:
-            self._grow(seats)
+            self._grow(seats := min(seats, thread_count() - 1))
         outcome = leader(*arguments, self._board, seats)
         self._last_call = perf_counter()
         return outcome
 
     def _grow(self, size: int) -> None:
-        # Compiled here, so that no helper holds Numba's lock across a fork or an exit.
+        # Compiled here, so that no worker holds Numba's lock across a fork or an exit.
         serve = _serve.compile((native.CELLS, native.INTEGER))
         with self._growing:
             for seat in range(self._size, size):
-                self._board[HELPERS + 2 * seat] = _held_lock()
+                self._board[WORKERS + 2 * seat] = _held_lock()
                 threading.Thread(
                     target=serve, args=(self._board, seat), name="natfit", daemon=True
                 ).start()
@@ -124,7 +124,7 @@ def _do(work: Any, job: int, outcomes: int) -> None:
 def _lead(board: Any, seats: int, count: int) -> None:
     native.swap(board, UNFINISHED, count)
     native.swap(board, UNCLAIMED, count)
-    for bell in range(HELPERS, HELPERS + 2 * seats, 2):
+    for bell in range(WORKERS, WORKERS + 2 * seats, 2):
         if native.peek(board, bell + 1) == 1 and native.swap(board, bell + 1, 0) == 1:
             native.release(board[bell])
     _work(board)
@@ -132,13 +132,13 @@ def _lead(board: Any, seats: int, count: int) -> None:
     while native.peek(board, UNFINISHED) > 0:
         spins += 1
         native.pause()
-        if spins > 4 * native.SPINS:  # A helper may be waiting for this very core.
+        if spins > 4 * native.SPINS:  # A worker may be waiting for this very core.
             native.acquire(board[NAP], 20)
 
 
 @kernel
 def _serve(board: Any, seat: int) -> None:
-    bell, spins = HELPERS + 2 * seat, 0
+    bell, spins = WORKERS + 2 * seat, 0
     while True:
         if _is_wanted(board, seat):
             _work(board)

@@ -21,45 +21,36 @@ def reduced(
 ) -> Partials:
     prediction, target, weight, divisor, *settings = operands
     if options["reduction"] == "mean":
-        rows = prediction.numel() // (1 if formula.elementwise else max(prediction.shape[axis], 1))
+        rows = prediction.numel() // (1 if formula.elementwise else prediction.shape[axis])
         upstream = upstream / (rows if divisor is None else divisor)
     factor = upstream if weight is None else (upstream * weight).where(weight != 0, 0.0)
     if not formula.elementwise:
-        batch = prediction.select(axis, 0).shape
-        factor = factor.expand(batch).unsqueeze(axis)
+        factor = factor.expand(prediction.select(axis, 0).shape).unsqueeze(axis)
+    fused = "return_grad" in options
 
-    def unreduced(**changes: Any) -> Any:
-        plain = (
-            options
-            | {"reduction": "none"}
-            | {name: it for name, it in changes.items() if name in options}
-        )
+    def unreduced(return_grad: bool) -> Any:
+        plain = options | {"reduction": "none"} | ({"return_grad": return_grad} if fused else {})
         return formula.run(prediction, target, None, None, *settings, axis=axis, **plain)
 
     def for_operand(position: int) -> Tensor:
         # The fused gradient is faster and keeps tiny tails, but has no derivative of its own.
-        if position == 0 and "return_grad" in options and not torch.is_grad_enabled():
-            slope = unreduced(return_grad=True)[1]
+        if position == 0 and fused and not torch.is_grad_enabled():
+            slope = unreduced(True)[1]
         else:
             slope = slopes(prediction, target, *settings, axis=axis)[position]()
-        return (
-            slope * factor
-            if weight is None
-            else slope.where((factor != 0) | slope.isfinite(), 0.0) * factor
-        )
-
-    def for_divisor() -> Tensor:
-        return (
-            -(upstream * (weight * unreduced(return_grad=False)).where(weight != 0, 0.0)).sum()
-            / divisor
-        )
+        return slope * factor if weight is None else _weighted(slope, factor)
 
     return (
         lambda: for_operand(0),
         lambda: for_operand(1),
-        lambda: upstream * unreduced(return_grad=False),
-        for_divisor,
+        lambda: upstream * unreduced(False),
+        lambda: -upstream * _weighted(unreduced(False), weight).sum() / divisor,
     )
+
+
+def _weighted(value: Tensor, weight: Tensor) -> Tensor:
+    """A weight of zero removes even an infinite or NaN value."""
+    return value.where((weight != 0) | value.isfinite(), 0.0) * weight
 
 
 def index_cross_entropy(logits: Tensor, target: Tensor, *settings: Any, axis: int) -> Partials:
