@@ -1,22 +1,23 @@
 """Training rows, and the two ways to visit them: all at once, or in shuffled minibatches."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from natfit.arrays import Array, double, like, namespace
+from natfit.data.mixing import Mixer, Share
 from natfit.data.shards import Shards, add
 from natfit.kernels.threads import map_threads, thread_count
-from natfit.model.operators import Operator, stack
+from natfit.model.operators import Dense, Operator, stack
 
 State = TypeVar("State")
 
-_DEVICE_ENTRIES = 1 << 27  # A GPU wants few, large products.
-_SHARDS_PER_ROUND = 32
+_DEVICE_FACTOR = 64  # On the rows in a batch. A GPU wants few, large products.
 
 
 class Source(Protocol):
@@ -52,7 +53,7 @@ class Block:
     inputs: Source
     targets: Array
     weights: Array | None = None
-    index: np.ndarray | None = None
+    index: Array | None = None
     position: int = 0
 
     def __len__(self) -> int:
@@ -61,6 +62,9 @@ class Block:
     def subset(self, rows: np.ndarray) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         index = rows if self.index is None else self.index[rows]
+        if isinstance(self.inputs, Dense):
+            # On a GPU, an index left behind would be sent over again for every batch.
+            index = namespace(self.targets).asarray(index, device=self.targets.device)
         return replace(self, targets=self.targets[rows], weights=weights, index=index)
 
     def batch(self, rows: np.ndarray | slice) -> Batch:
@@ -70,8 +74,10 @@ class Block:
         return Batch(inputs, self.targets[rows], weights, self.position + offset)
 
     def minibatches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        for rows in np.array_split(rng.permutation(len(self)), math.ceil(len(self) / size)):
-            yield self.batch(rows)
+        shuffled, count = self.subset(rng.permutation(len(self))), math.ceil(len(self) / size)
+        each, longer = divmod(len(self), count)
+        starts = (index * each + min(index, longer) for index in range(count + 1))
+        return (shuffled.batch(slice(*span)) for span in pairwise(starts))
 
     def _spans(self, most: int) -> list[list[slice]]:
         """Runs of at most `most` rows, in one group for each thread."""
@@ -113,7 +119,7 @@ class Rows:
 
     def subset(self, indices: np.ndarray) -> "Rows":
         """The rows at `indices`, which must be sorted."""
-        return Rows(self.blocks.map(Block.subset, localise(indices, self.sizes)), self.template)
+        return Rows(self.blocks.map(_picked, masks(indices, self.sizes)), self.template)
 
     def sum(self, function: Callable[[Batch], Any], most: int) -> Any:
         """Add up `function` over batches of at most `most` rows."""
@@ -127,17 +133,35 @@ class Rows:
 
     def _fit(self, most: int) -> int:
         on_device = str(self.template.device) != "cpu"
-        return most * (_DEVICE_ENTRIES >> 19) if on_device else most
+        return most * _DEVICE_FACTOR if on_device else most
 
     def sweep(
-        self, visit: Callable[[State, Block], State], state: State, rng: np.random.Generator
+        self,
+        visit: Callable[[State, Block], State],
+        state: State,
+        rng: np.random.Generator,
+        epochs: int = 1,
     ) -> State:
-        """Carry `state` through every row once, in blocks that are each a fair sample."""
-        if len(self.blocks) == 1:
-            return self.blocks.gather(partial(visit, state))[0]
-        for picks in _rounds(self.sizes, rng):
-            state = self.blocks.pool(_cut, _merge, picks).gather(partial(visit, state))[0]
+        """Carry `state` through every row `epochs` times, in blocks that are each a fair sample."""
+        if len(self.blocks) == 1 or self.count <= self._mixer.round_rows:
+            return self._one_round.gather(partial(_carry, visit, state, epochs))[0]
+        # The state may take `rng` on its travels, and leave this copy behind.
+        for shares in self._mixer.trips(np.random.default_rng(rng.integers(2**63)), epochs):
+            pooled = self.blocks.pool(_cut, _merge, shares)
+            (state,) = pooled.gather(partial(_carry, visit, state, 1))
         return state
+
+    @cached_property
+    def _mixer(self) -> Mixer:
+        entry_bytes = self.template.dtype.itemsize + 4 * self.sparse
+        return Mixer.of(self.sizes, self.entries_per_row * entry_bytes, self.blocks.pooled_bytes)
+
+    @cached_property
+    def _one_round(self) -> Shards[list[Block]]:
+        if len(self.blocks) == 1:
+            return self.blocks.map(lambda block: [block])
+        shares = [Share() if size else None for size in self.sizes]
+        return self.blocks.pool(_cut, _merge, shares).keep()
 
 
 def localise(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
@@ -147,31 +171,46 @@ def localise(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     return [piece - start for piece, start in zip(pieces, ends - sizes, strict=True)]
 
 
+def masks(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """`localise` at a bit for each row, which is the cheaper way to send most of the rows."""
+    chosen = np.zeros(sizes.sum(), bool)
+    chosen[indices] = True
+    return [np.packbits(piece) for piece in np.split(chosen, np.cumsum(sizes)[:-1])]
+
+
+def unpack(mask: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.unpackbits(mask).view(bool))
+
+
 def _measure(block: Block) -> tuple[int, float, float, int]:
     weight = len(block) if block.weights is None else float(double(block.weights).sum())
     held, width = block.inputs.shape
     return len(block), weight, block.inputs.entries * len(block) / max(held, 1), width
 
 
-def _rounds(sizes: np.ndarray, rng: np.random.Generator) -> Iterator[list[np.ndarray | None]]:
-    """For each round, the rows to take from each block. Blocks may be sorted, so rounds mix them."""
-    filled = rng.permutation(np.flatnonzero(sizes))
-    for mixed in np.array_split(filled, math.ceil(len(filled) / _SHARDS_PER_ROUND)):
-        shares = {i: np.array_split(rng.permutation(sizes[i]), len(mixed)) for i in mixed}
-        for turn in range(len(mixed)):
-            picks = {i: share[turn] for i, share in shares.items() if len(share[turn])}
-            if picks:
-                yield [picks.get(i) for i in range(len(sizes))]
+def _picked(block: Block, mask: np.ndarray) -> Block:
+    return block.subset(unpack(mask))
 
 
-def _cut(block: Block, rows: np.ndarray) -> Batch:
-    return block.batch(rows)
+def _cut(block: Block, share: Share) -> list[Batch]:
+    return [block.batch(rows) for rows in share.rows(len(block))]
 
 
-def _merge(batches: list[Batch]) -> Block:
+def _merge(shares: list[list[Batch]]) -> list[Block]:
+    """A block for each round, from each partition's batches for those rounds."""
+    return [_join(batches) for batches in zip(*shares, strict=True)]
+
+
+def _join(batches: Sequence[Batch]) -> Block:
     xp, weighted = namespace(batches[0].targets), batches[0].weights is not None
     return Block(
         stack([batch.inputs for batch in batches]),
         xp.concat([batch.targets for batch in batches]),
         xp.concat([batch.weights for batch in batches]) if weighted else None,
     )
+
+
+def _carry(
+    visit: Callable[[State, Block], State], state: State, times: int, blocks: list[Block]
+) -> State:
+    return reduce(visit, blocks * times, state)

@@ -1,5 +1,6 @@
 """A collection that is worked on where it lives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
@@ -18,6 +19,21 @@ class Shards(ABC, Generic[Item]):
     @abstractmethod
     def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> "Shards[Result]":
         """Results that stay beside their items. `each` holds further arguments, one per item."""
+
+    @abstractmethod
+    def select(self, indices: Sequence[int]) -> "Shards[Item]": ...
+
+    def keep(self, share: float = 1.0) -> "Shards[Item]":
+        """Say that the items will be visited often, and may take `share` of the spare memory."""
+        return self
+
+    @property
+    def pooled_bytes(self) -> float:
+        """How large an item that `pool` makes may be."""
+        return math.inf
+
+    def first(self, function: Callable[[Item], Result]) -> Result:
+        return self.select([0]).gather(function)[0]
 
     @abstractmethod
     def gather(self, function: Callable[[Item], Result]) -> list[Result]:
@@ -48,6 +64,9 @@ class InMemory(Shards[Item]):
 
     def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> Shards[Result]:
         return InMemory(function(*arguments) for arguments in zip(self.items, *each, strict=True))
+
+    def select(self, indices: Sequence[int]) -> Shards[Item]:
+        return InMemory(self.items[index] for index in indices)
 
     def gather(self, function: Callable[[Item], Result]) -> list[Result]:
         return [function(item) for item in self.items]

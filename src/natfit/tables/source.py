@@ -1,11 +1,12 @@
 """Features for training: held where there is room, and otherwise computed at each visit."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from natfit.arrays import Array, like, to_numpy
+from natfit.arrays import Array, like
 from natfit.data.rows import Source
 from natfit.kernels.threads import map_threads
 from natfit.model.operators import Dense, Operator
@@ -13,6 +14,7 @@ from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
 
 SPARE_BYTES = 128 << 20  # Features may take this, and half of what the table itself does.
+WIDEST_ON_DEVICE = 8192  # Up to so many sparse features, a GPU multiplies them as dense ones.
 _CHUNK_ENTRIES = 1 << 19
 
 
@@ -34,20 +36,20 @@ class Deferred:
 
     def take(self, rows: Any) -> Operator:
         index = np.arange(*rows.indices(len(self.table))) if isinstance(rows, slice) else rows
-        values = self.features(self.table, index, to_numpy(self.template).dtype).array()
-        return Dense(like(values, self.template))
+        values = self.features(self.table, index, _numpy_type(self.template)).array()
+        return Dense(_send(values, self.template))
 
 
 def source(table: Table, features: FeatureMap, template: Array, spare: int) -> Source:
     """The features of `table`, in the library, precision and device of `template`."""
-    dtype, count = to_numpy(template).dtype, len(table)
-    if not features.dense:
+    dtype, count, on_host = _numpy_type(template), len(table), isinstance(template, np.ndarray)
+    if not features.dense and (on_host or features.width > WIDEST_ON_DEVICE):
         return features(table, np.arange(count), dtype)
     deferred = Deferred(table, features, template)
     size = deferred.entries * dtype.itemsize
     step = _CHUNK_ENTRIES // max(features.width, 1) + 1
-    if not isinstance(template, np.ndarray):
-        return _on_device(deferred, 64 * step) if size < _device_room(template) else deferred
+    if not on_host:
+        return _on_device(deferred, 16 * step) if size < _device_room(template) else deferred
     if size > table.numbers.nbytes / 2 + spare:
         return deferred
     held = np.empty(deferred.shape, dtype)
@@ -60,14 +62,47 @@ def source(table: Table, features: FeatureMap, template: Array, spare: int) -> S
     return Dense(held)
 
 
-def _device_room(template: Array) -> float:
+def warn_if_left_on_host(features: FeatureMap, template: Array) -> None:
+    if (
+        not (features.dense or isinstance(template, np.ndarray))
+        and features.width > WIDEST_ON_DEVICE
+    ):
+        warnings.warn(
+            f"X gives {features.width:,} sparse features, and a GPU takes {WIDEST_ON_DEVICE:,} at "
+            "most: the products with X run on the CPU",
+            stacklevel=2,
+        )
+
+
+def _numpy_type(template: Array) -> np.dtype[Any]:
+    return np.dtype(f"f{template.dtype.itemsize}")
+
+
+def _send(values: np.ndarray, template: Array) -> Array:
+    if not getattr(template, "is_cuda", False):
+        return like(values, template)
     import torch
 
-    return torch.cuda.mem_get_info(template.device)[0] / 2 if template.is_cuda else SPARE_BYTES
+    # From pinned memory, the copy runs while the host computes the next batch.
+    return torch.from_numpy(values).pin_memory().to(template.device, non_blocking=True)
+
+
+def _device_room(template: Array) -> float:
+    """Half of what is free, counting what torch holds but does not use. The rest is for work."""
+    if not template.is_cuda:
+        return SPARE_BYTES
+    from torch import cuda
+
+    device = template.device
+    idle = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+    return (cuda.mem_get_info(device)[0] + idle) / 2
 
 
 def _on_device(deferred: Deferred, step: int) -> Dense:
     held = deferred.template.new_empty(deferred.shape)
-    for start in range(0, len(held), step):
+
+    def fill(start: int) -> None:
         held[start : start + step] = deferred.take(slice(start, start + step)).array()
+
+    map_threads(fill, range(0, len(held), step))
     return Dense(held)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import Array, like, namespace, to_numpy
-from natfit.data.rows import Block, Rows, localise
+from natfit.data.rows import Block, Rows, localise, masks, unpack
 from natfit.data.shards import Shards, add
 from natfit.predictor.targets import Classes, Quantity, Territory
 from natfit.tables.encoding import Encoding, explain, learn_encoding
 from natfit.tables.features import FeatureMap
-from natfit.tables.source import SPARE_BYTES, source
+from natfit.tables.source import SPARE_BYTES, source, warn_if_left_on_host
 from natfit.tables.statistics import Moments, Statistics
 from natfit.tables.table import InfiniteValue, Table
 from natfit.training.examples import Examples
@@ -28,6 +28,33 @@ class Part:
     table: Table
     targets: np.ndarray
     weights: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """All that one pass can tell, because a pass over partitions on disk is dear."""
+
+    sizes: list[int]
+    weight: float
+    weighted: bool
+    statistics: Statistics
+
+    @classmethod
+    def of(cls, encoding: Encoding, part: Part) -> "_Summary":
+        try:
+            statistics = Statistics.of(part.table, part.weights)
+        except InfiniteValue as error:
+            raise explain(error, encoding) from None
+        size, weights = len(part.table), part.weights
+        return cls(
+            [size], size if weights is None else weights.sum(), weights is not None, statistics
+        )
+
+    def __add__(self, other: "_Summary") -> "_Summary":
+        statistics = self.statistics + other.statistics
+        return _Summary(
+            self.sizes + other.sizes, self.weight + other.weight, self.weighted, statistics
+        )
 
 
 @dataclass(frozen=True)
@@ -52,33 +79,31 @@ class Dataset:
     def encode(
         cls, examples: Shards[Examples], encoding: Encoding, target: Any, weighting: Weighting
     ) -> "Dataset":
-        return cls(
-            examples.map(partial(_part, encoding, target, weighting)), encoding, target, weighting
-        )
+        parts = examples.map(partial(_part, encoding, target, weighting))
+        return cls(parts.keep(), encoding, target, weighting)
+
+    @cached_property
+    def _summary(self) -> _Summary:
+        return self.parts.reduce(partial(_Summary.of, self.encoding), add)
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.array(self.parts.gather(lambda part: len(part.table)))
+        return np.array(self._summary.sizes)
 
-    @cached_property
+    @property
     def weight(self) -> float:
-        return sum(
-            self.parts.gather(lambda p: len(p.table) if p.weights is None else p.weights.sum())
-        )
+        return self._summary.weight
 
     @cached_property
     def used(self) -> np.ndarray:
         """The positions of the rows that have weight."""
-        if not any(self.parts.gather(lambda part: part.weights is not None)):
+        if not self._summary.weighted:
             return np.arange(self.sizes.sum())
         return np.flatnonzero(self.column(lambda part: part.weights))
 
-    @cached_property
+    @property
     def statistics(self) -> Statistics:
-        try:
-            return self.parts.reduce(lambda part: Statistics.of(part.table, part.weights), add)
-        except InfiniteValue as error:
-            raise explain(error, self.encoding) from None
+        return self._summary.statistics
 
     @cached_property
     def ordered_sample(self) -> np.ndarray:
@@ -107,7 +132,10 @@ class Dataset:
 
     def at(self, rows: np.ndarray, function: Callable[[Part, np.ndarray], Any]) -> list[Any]:
         """`function` of each part and its own share of the sorted `rows`, brought here."""
-        return self.parts.map(function, localise(rows, self.sizes)).gather(lambda result: result)
+        own = localise(rows, self.sizes)
+        wanted = [index for index, piece in enumerate(own) if len(piece)] or [0]
+        results = self.parts.select(wanted).map(function, [own[index] for index in wanted])
+        return results.gather(lambda result: result)
 
     def truth(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The targets and weights of the sorted `rows`."""
@@ -116,7 +144,7 @@ class Dataset:
 
     def only(self, rows: np.ndarray) -> "Dataset":
         """The same rows, but with weight only on the sorted `rows`."""
-        return replace(self, parts=self.parts.map(_only, localise(rows, self.sizes)))
+        return replace(self, parts=self.parts.map(_only, masks(rows, self.sizes)))
 
     def logged(self) -> "Dataset | None":
         """With the logarithm as its target, if the target is positive enough for that to differ."""
@@ -150,13 +178,16 @@ class Dataset:
 
     def all_rows(self, features: FeatureMap, template: Array) -> Rows:
         """Every row, by its position, for the caller to pick from."""
-        starts = (np.cumsum(self.sizes) - self.sizes).tolist()
-        spare = SPARE_BYTES // len(self.sizes)
-        return Rows(self.parts.map(partial(_block, features, template, spare), starts), template)
+        return Rows(self._blocks(features, template).keep(), template)
 
     def rows(self, features: FeatureMap, template: Array) -> Rows:
-        rows = self.all_rows(features, template)
-        return Rows(rows.blocks.map(_weighted_only), template)
+        return Rows(self._blocks(features, template).map(_weighted_only).keep(), template)
+
+    def _blocks(self, features: FeatureMap, template: Array) -> Shards[Block]:
+        warn_if_left_on_host(features, template)
+        starts = (np.cumsum(self.sizes) - self.sizes).tolist()
+        spare = SPARE_BYTES // len(self.sizes)
+        return self.parts.map(partial(_block, features, template, spare), starts)
 
 
 def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -176,8 +207,8 @@ def _truth(part: Part, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return part.targets[rows], np.ones(len(rows)) if part.weights is None else part.weights[rows]
 
 
-def _only(part: Part, rows: np.ndarray) -> Part:
-    weights = np.zeros(len(part.table))
+def _only(part: Part, mask: np.ndarray) -> Part:
+    rows, weights = unpack(mask), np.zeros(len(part.table))
     weights[rows] = _truth(part, rows)[1]
     return replace(part, weights=weights)
 

@@ -1,0 +1,48 @@
+"""Formulas on a GPU, each fused by `torch.compile` so that it reads its rows from memory once."""
+
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from natfit.kernels.formula import Formula, Operands, Options
+
+# For each kind of device, the backend of `torch.compile`.
+COMPILERS: dict[str, Any] = {"cuda": "inductor"}
+FEWEST_ENTRIES = 1 << 20  # Compiling takes seconds, which smaller arrays would not repay.
+
+_fused: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tuple[Any, Any]:
+    """The results, and a boolean on the device that says whether any row was bad, or else None."""
+    device = operands[0].device.type
+    if (
+        torch.compiler.is_compiling()
+        or device not in COMPILERS
+        or operands[0].numel() < FEWEST_ENTRIES
+    ):
+        return _portable(formula, operands, axis, options)
+    kinds = tuple(None if x is None else (x.dtype, x.ndim) for x in operands)
+    key = (formula, device, kinds, axis, *options.items())
+    if key not in _fused:
+        _fused[key] = torch.compile(_own_copy(_portable), backend=COMPILERS[device])
+    try:
+        return _fused[key](formula, operands, axis, options)
+    except torch._dynamo.exc.BackendCompilerFailed as error:
+        # Triton needs a C compiler, which a machine with a GPU may well lack.
+        COMPILERS.pop(device, None)
+        warnings.warn(f"kernels run unfused, since torch.compile failed: {error}", stacklevel=2)
+        return _portable(formula, operands, axis, options)
+
+
+def _portable(formula: Formula, operands: Operands, axis: int, options: Options) -> tuple[Any, Any]:
+    backend = formula.backend(operands, axis)
+    return backend.run(formula.function, options), backend.any_fault()
+
+
+def _own_copy(function: Any) -> Callable[..., Any]:
+    """torch compiles one code object only eight times, and there are more formulas than that."""
+    return types.FunctionType(function.__code__.replace(), function.__globals__)
