@@ -72,7 +72,7 @@ class Estimator(BaseEstimator):
     def _adopt(self, fitted: Predictor) -> Self:
         self.predictor_, encoding = fitted, fitted.encoding
         self.n_features_in_ = encoding.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoding.named:
             self.feature_names_in_ = np.array([column.name for column in encoding.columns], object)
         if fitted.classes is not None:
@@ -120,6 +120,11 @@ class Estimator(BaseEstimator):
 
                 return apply_lazily(method, fitted, X, self.device, aligned)
         return method(fitted, X, self.device, *aligned)
+
+    def _score_lazily(self, predict: Callable[..., Any], X: Any, y: Any, weights: Any) -> float:
+        from natfit.estimators.lazy import score
+
+        return score(predict, self._fitted, self._checked(X), y, weights, self.device)
 
     def _checked(self, X: Any) -> Any:
         X, encoding = X if inputs.is_dask(X) else inputs.normalise(X), self._fitted.encoding

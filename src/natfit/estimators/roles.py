@@ -47,6 +47,12 @@ class Classifier(ClassifierMixin, Estimator):
         """The logits behind `predict_proba`. For two classes, the second's log odds."""
         return self._apply(_logits, X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose prediction is right."""
+        if inputs.is_dask(X):
+            return self._score_lazily(_labels, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
 
 class Regressor(RegressorMixin, Estimator):
     _task = "regress"
@@ -69,6 +75,12 @@ class Regressor(RegressorMixin, Estimator):
         """The log of the predictive density at `y`, for each row."""
         return self._apply(_log_density, X, y)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        if inputs.is_dask(X):
+            return self._score_lazily(Predictor.mean, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
 
 def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     logits = predictor.predictive(X, device).logits
@@ -77,12 +89,10 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     predictive = predictor.predictive(X, device)
-    logits = predictive.logits
+    logits, classes = predictive.logits, np.asarray(predictor.classes)
     if predictive.multilabel:
         return (logits > 0).astype(np.int64)
-    return np.take(
-        predictor.classes, logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1)
-    )
+    return np.take(classes, logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1))
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:

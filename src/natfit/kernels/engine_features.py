@@ -25,16 +25,17 @@ def moments(numbers: np.ndarray, weights: np.ndarray | None, out: np.ndarray) ->
         if weight == 0:
             continue
         total += weight
+        # Every operand is read before any choice is made, or the loops would not vectorise.
         for column in range(width):
-            value = np.float64(numbers[row, column])
-            deviation = value - origin[column] if value == value else 0.0
+            deviation = numbers[row, column] - origin[column]
+            missing[column] += weight * (deviation != deviation)
+            deviation = deviation if deviation == deviation else 0.0
             sums[column] += weight * deviation
             squares[column] += weight * deviation * deviation
         for column in range(width):
-            value = np.float64(numbers[row, column])
-            missing[column] += 0.0 if value == value else weight
-            low[column] = value if value < low[column] else low[column]
-            high[column] = value if value > high[column] else high[column]
+            value, least, most = np.float64(numbers[row, column]), low[column], high[column]
+            low[column] = min(least, value)
+            high[column] = max(most, value)
     for column in range(width):
         present = total - missing[column] if low[column] <= high[column] else 0.0
         drift = sums[column] / present if present > 0 else 0.0
@@ -63,9 +64,8 @@ def standardise(
             for column in range(width):
                 value = numbers[source, column]
                 infinities += abs(value) == np.inf
-                out[row, column] = (
-                    (value - shifts[column]) * scales[column] if value == value else 0
-                )
+                scaled = (value - shifts[column]) * scales[column]
+                out[row, column] = scaled if value == value else 0.0
         else:
             for column in range(numbers.shape[1]):
                 infinities += abs(numbers[source, column]) == np.inf
@@ -73,9 +73,8 @@ def standardise(
                 values[column] = numbers[source, np.uintp(sources[column])]
             for column in range(width):
                 value = values[column]
-                out[row, column] = (
-                    (value - shifts[column]) * scales[column] if value == value else 0
-                )
+                scaled = (value - shifts[column]) * scales[column]
+                out[row, column] = scaled if value == value else 0.0
         if softness > 0:
             for column in range(width):
                 bounded = min(max(out[row, column], -one / softness**4), one / softness**4)

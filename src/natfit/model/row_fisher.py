@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from natfit.arrays import Array, identity, like, namespace
+from natfit.arrays import Array, identity, namespace
 from natfit.model.operators import Operator, pair_products
 
 
@@ -80,4 +80,6 @@ def assemble(blocks: Array, basis: Array) -> Array:
 def row_sums(matrix: Array) -> Array:
     """Each row's sum, as a column."""
     # On short rows a matrix product is several times faster than a reduction.
-    return matrix @ like(np.ones((matrix.shape[1], 1)), matrix)
+    return matrix @ namespace(matrix).ones(
+        (matrix.shape[1], 1), dtype=matrix.dtype, device=matrix.device
+    )

@@ -23,7 +23,7 @@ _MOST_ENTRIES = 1 << 24  # Of the other structures that grow faster than the wei
 _INTERPRETER = 2e7  # Python's own time in one pass.
 _SPARSE = 11  # How much slower an operation on scattered entries is.
 _FACTORISE = 3  # Times the side cubed.
-_ROWS_PER_INPUT = 6  # A sample this large pins a Gram matrix well enough to precondition with.
+_ROWS_PER_INPUT = 10  # A sample this large pins a Gram matrix well enough to precondition with.
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """(F + Λ)⁻¹ in structured form: a preconditioner while fitting, and the posterior afterwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from natfit.arrays import Array, like, namespace
+from natfit.arrays import Array, double, like, namespace
 from natfit.model.network import join
 from natfit.model.operators import Operator
 from natfit.objective.linalg import squared_lengths
@@ -48,12 +48,14 @@ class ExactCovariance:
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
-        explained = self.projected_length(self.root, inputs[0], errors[0])
         if self.prior_variances is None:
-            return explained
-        prior = like(self.prior_variances[: inputs[0].shape[1], None], errors[0])
-        left = inputs[0].squared().product(prior)[:, 0] * squared_lengths(errors[0]) - explained
-        return namespace(left).clip(left, min=0)
+            return self.projected_length(self.root, inputs[0], errors[0])
+        # A small difference of large numbers, which single precision would lose.
+        rows, precise = replace(inputs[0], values=double(inputs[0].values)), double(errors[0])
+        free = precise if self.contrasts is None else precise @ like(self.contrasts, precise)
+        prior = rows.squared().product(like(self.prior_variances[: rows.shape[1], None], precise))
+        left = prior[:, 0] * squared_lengths(free) - self.projected_length(self.root, rows, precise)
+        return like(namespace(left).clip(left, min=0), errors[0])
 
     def projected_length(self, basis: Array, inputs: Operator, errors: Array) -> Array:
         """The squared length of `inputs` ⊗ `errors` along the columns of `basis`."""

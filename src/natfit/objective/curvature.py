@@ -12,7 +12,7 @@ import numpy as np
 from natfit.arrays import Array, double, identity, like, namespace, to_numpy
 from natfit.data.rows import Batch, Rows
 from natfit.kernels import engine_curvature
-from natfit.kernels.threads import thread_count
+from natfit.kernels.threads import map_threads, thread_count
 from natfit.model.prior import Prior, contrasts
 from natfit.model.row_fisher import RowFisher, assemble, row_sums
 from natfit.objective.covariance import (
@@ -22,7 +22,7 @@ from natfit.objective.covariance import (
     LayerCovariance,
 )
 from natfit.objective.kronecker import Kronecker, layer_moments
-from natfit.objective.linalg import inverse_root, plus_diagonal, root_log_det
+from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_log_det
 from natfit.objective.model import Model
 
 Preconditioner = Callable[[Array], Array]
@@ -95,7 +95,7 @@ class KroneckerFisher(_GramFisher):
         batch = _thin(model, weights, share, batch)
         trace = model.network.forward(weights, batch.inputs)
         rng = np.random.default_rng(batch.position)
-        return layer_moments(model, trace, batch, rng, by_curvature=True)
+        return layer_moments(model, trace, batch, rng)
 
     def covariance(self, prior: Prior) -> Covariance:
         return Kronecker.from_moments(self.model, self.statistic).covariance(prior)
@@ -112,24 +112,28 @@ class ClassFisher(_GramFisher):
     """A block for each class, from the rows where that class is in doubt."""
 
     @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
+    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> list[Array]:
         doubts, blocks = _fisher(model, weights, batch).diagonal, []
         for doubt in to_numpy(doubts).T:
             rows, boost = _draw(doubt, share)
             blocks.append(batch.inputs.take(rows).gram(like(doubt[rows] * boost, doubts)))
-        return namespace(doubts).stack(blocks)
+        return blocks
 
     def preconditioner(self, prior: Prior) -> Preconditioner:
-        xp = namespace(self.statistic)
-        ridge = prior.precisions[0]
-        roots = [
-            inverse_root(plus_diagonal(b, ridge + 1e-6 * b.trace() / len(b)))
-            for b in self.statistic
-        ]
+        xp = namespace(self.statistic[0])
+
+        def invert(block: Array) -> Array:
+            ridge = prior.precisions[0] + 1e-6 * block.trace() / len(block)
+            return inverse(plus_diagonal(block, ridge))
+
+        threaded = xp is np and len(self.statistic[0]) > 100
+        inverses = (
+            map_threads(invert, self.statistic) if threaded else [*map(invert, self.statistic)]
+        )
 
         def apply(vector: Array) -> Array:
-            columns = xp.asarray(vector.reshape(-1, len(roots)).T, copy=True)
-            solved = [root @ (column @ root) for root, column in zip(roots, columns, strict=True)]
+            columns = xp.stack(list(vector.reshape(-1, len(inverses)).T))
+            solved = [block @ column for block, column in zip(inverses, columns, strict=True)]
             return _identified(self.model, xp.stack(solved, axis=1))
 
         return apply

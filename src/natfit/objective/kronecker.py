@@ -28,41 +28,33 @@ def layer_moments(
     trace: Trace,
     batch: Batch,
     rng: np.random.Generator,
-    *,
-    by_curvature: bool,
-    widest: int = WIDEST_FACTOR,
 ) -> list[tuple[Array, Array, Array]]:
     """For each layer, sums over the batch: weighted input moments, error moments, and the weight.
 
-    `by_curvature` weights a row's inputs by how much curvature it carries. That is closer to the
-    Fisher matrix, but rests on fewer rows.
+    A row's inputs count by how much curvature the row carries. With one output, that makes the last
+    layer exact.
     """
     fisher = model.likelihood.fisher(trace.outputs, batch.weights)
-    xp, sides = namespace(trace.outputs), []
-    if model.network.hidden:
-        for errors in model.network.backward(trace, model.sampled_errors(trace, batch, rng))[:-1]:
-            shares = xp.vecdot(errors, errors) if by_curvature else batch.weights
-            sides.append((_moments(Dense(errors), None, widest), shares))
-    narrow = model.network.outputs <= WIDEST_FACTOR
-    shares = row_sums(fisher.diagonal)[:, 0] if by_curvature else batch.weights
-    sides.append((fisher.total() if narrow else xp.sum(fisher.diagonal, axis=0), shares))
-    ones = xp.ones_like(trace.outputs[:, 0])
-    return [
-        (_moments(x, shares, widest, ones), errors, len(batch) if shares is None else shares.sum())
-        for x, (errors, shares) in zip(trace.inputs, sides, strict=True)
-    ]
+    xp, network, sides = namespace(trace.outputs), model.network, []
+    if network.hidden:
+        for errors in network.backward(trace, model.sampled_errors(trace, batch, rng))[:-1]:
+            sides.append((_moments(Dense(errors), None), xp.vecdot(errors, errors)))
+    diagonal = fisher.diagonal
+    narrow = network.outputs <= WIDEST_FACTOR
+    sides.append((fisher.total() if narrow else xp.sum(diagonal, axis=0), row_sums(diagonal)[:, 0]))
+    if network.hidden:
+        # Half of the weight is spread evenly, lest a few hard rows decide a minibatch's factor.
+        sides = [(errors, shares + xp.mean(shares)) for errors, shares in sides]
+    layers = zip(trace.inputs, sides, strict=True)
+    return [(_moments(inputs, shares), errors, shares.sum()) for inputs, (errors, shares) in layers]
 
 
-def _moments(rows: Operator, weights: Array | None, widest: int, ones: Array = None) -> Array:
-    if rows.shape[1] <= widest:
-        return rows.gram(weights) if isinstance(rows, Dense) else rows.gram(_or(weights, ones))
-    if isinstance(rows, Dense) and weights is None:
-        return namespace(rows.values).sum(rows.values**2, axis=0)
-    return rows.squared().transposed_product(_or(weights, ones)[:, None])[:, 0]
-
-
-def _or(weights: Array | None, ones: Array) -> Array:
-    return ones if weights is None else weights
+def _moments(rows: Operator, weights: Array | None) -> Array:
+    if rows.shape[1] <= WIDEST_FACTOR:
+        return rows.gram(weights)
+    if weights is None:
+        return rows.squared().array().sum(axis=0)
+    return rows.squared().transposed_product(weights[:, None])[:, 0]
 
 
 @dataclass(frozen=True)
@@ -89,25 +81,17 @@ class Kronecker:
     def preconditioner(self, prior: Prior, damping: float = 1e-5) -> "FactoredInverse":
         """An inverse that needs no eigenvectors, because prior and damping go into the factors.
 
-        A factor's damping is `damping` times its typical eigenvalue, tr(A²)/tr(A). The mean
-        eigenvalue would not do: columns that add nothing lower it.
+        A factor gains `damping` times its mean eigenvalue. Inputs gain a share of their leading
+        eigenvalues too: where a few directions hold most of the variance, the rest are mostly noise.
         """
         sides = []
         for inputs, errors, precision in zip(
             self.inputs, self.errors, prior.precisions, strict=True
         ):
             strength = _trace(errors) / len(errors) + 1e-12
-            ridge = precision / strength + damping * _typical_eigenvalue(inputs)
-            error_ridge = max(damping, 1e-2) * _typical_eigenvalue(errors) + 1e-12
-            if damping > 1e-4:
-                from natfit.objective.minibatch import TUNE as T
-
-                ridge = (
-                    T["pr"] * precision / strength
-                    + T["at"] * _typical_eigenvalue(inputs)
-                    + T["am"] * _trace(inputs) / len(inputs)
-                )
-                error_ridge = T["gt"] * _typical_eigenvalue(errors) + T["gm"] * strength + 1e-12
+            typical = _trace(inputs) / len(inputs) + _leading_eigenvalue(inputs) / 50
+            ridge = precision / strength + damping * typical
+            error_ridge = max(1.5 * damping, 1e-2) * strength
             sides.append((_damped_inverse(inputs, ridge), _damped_inverse(errors, error_ridge)))
         return FactoredInverse(self.model.network, sides)
 
@@ -141,7 +125,8 @@ def _trace(factor: Array) -> Array:
     return factor.sum() if factor.ndim == 1 else factor.trace()
 
 
-def _typical_eigenvalue(factor: Array) -> Array:
+def _leading_eigenvalue(factor: Array) -> Array:
+    """tr(A²)/tr(A): the mean of the eigenvalues, each weighted by itself."""
     flat = factor.reshape(-1)
     return (flat @ flat) / (_trace(factor) + _TINY)
 

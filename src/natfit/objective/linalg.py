@@ -4,6 +4,8 @@ import numpy as np
 
 from natfit.arrays import Array, identity, namespace
 
+_LARGEST_FOR_LAPACK = 256
+
 
 def inverse_root(matrix: Array) -> Array:
     """An upper triangular R with R Rᵀ = matrix⁻¹.
@@ -25,17 +27,34 @@ def inverse_root(matrix: Array) -> Array:
 def _try_inverse_root(matrix: Array) -> Array | None:
     # The array API has no triangular inverse, and a general one is five times slower.
     if isinstance(matrix, np.ndarray):
-        from scipy.linalg import get_lapack_funcs
-
-        factorise, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))
-        lower, failed = factorise(matrix.T, lower=True)
-        return None if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+        return _by_halves(matrix) if len(matrix) > _LARGEST_FOR_LAPACK else _by_lapack(matrix)
     import torch
 
     upper, failed = torch.linalg.cholesky_ex(matrix, upper=True)
     if failed:
         return None
     return torch.linalg.solve_triangular(upper, identity(len(matrix), matrix), upper=True)
+
+
+def _by_lapack(matrix: np.ndarray) -> np.ndarray | None:
+    from scipy.linalg import get_lapack_funcs
+
+    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))
+    lower, failed = factorise(matrix.T, lower=True)
+    return None if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+
+
+def _by_halves(matrix: np.ndarray) -> np.ndarray | None:
+    """Block elimination. SciPy's LAPACK holds the GIL, and matrix products do not."""
+    half, root = len(matrix) // 2, np.zeros_like(matrix)
+    if (first := _try_inverse_root(matrix[:half, :half])) is None:
+        return None
+    coupling = first.T @ matrix[:half, half:]
+    if (second := _try_inverse_root(matrix[half:, half:] - coupling.T @ coupling)) is None:
+        return None
+    root[:half, :half], root[half:, half:] = first, second
+    root[:half, half:] = -first @ (coupling @ second)
+    return root
 
 
 def inverse(matrix: Array) -> Array:

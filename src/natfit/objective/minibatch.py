@@ -10,24 +10,11 @@ from natfit.model.prior import Prior
 from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
-TUNE = dict(
-    pr=1,
-    at=0.01,
-    am=0.3,
-    gt=0,
-    gm=0.3,
-    clear=0,
-    flat=0.9,
-    damping=0.1,
-    radius=0.1,
-    rate=1.0,
-    momentum=0.5,
-    refresh=20,
-    by_curvature=True,
-    ema=0.5,
-    widest=2048,
-    sgd=1.0,
-)
+TUNE = dict(sgd=1.0)
+_MOMENTUM = 0.5
+_LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
+_STEPS_PER_REFRESH = 20
+_STEADY_ROWS = 64  # A smaller batch counts for less in the running factors.
 
 
 @dataclass
@@ -41,27 +28,29 @@ class RunningCurvature:
     due: int = 0
 
 
+@dataclass
 class Minibatch:
-    """One forward and backward pass, scaled up to the `total` weight of all the rows."""
+    """One forward and backward pass, scaled up to the `total` weight of all the rows.
 
-    def __init__(
-        self,
-        model: Model,
-        prior: Prior,
-        weights: Array,
-        batch: Batch,
-        total: float,
-        curvature: RunningCurvature,
-        rng: np.random.Generator,
-    ) -> None:
-        self.model, self.prior, self.batch, self.total = model, prior, batch, total
-        self.curvature, self.rng = curvature, rng
-        self.scale = total / batch.weight()
-        self.trace = model.network.forward(weights, batch.inputs)
-        self.loss, self.gradient = model.backpropagate(self.trace, batch)
+    `radius` is how far a step may move a row's prediction, in the Fisher norm.
+    """
+
+    model: Model
+    prior: Prior
+    weights: Array
+    batch: Batch
+    total: float
+    radius: float
+    curvature: RunningCurvature
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self.scale = self.total / self.batch.weight()
+        self.trace = self.model.network.forward(self.weights, self.batch.inputs)
+        self.loss, self.gradient = self.model.backpropagate(self.trace, self.batch)
         self.gradient *= self.scale
-        self.gradient += prior.diagonal * weights
-        curvature.steps += 1
+        self.gradient += self.prior.diagonal * self.weights
+        self.curvature.steps += 1
 
     def hessian_product(self, direction: Array) -> Array:
         product = self.model.hessian_product(self.trace, self.batch, direction)
@@ -71,37 +60,37 @@ class Minibatch:
         """(F + Λ + damping)⁻¹ `vector`."""
         running = self.curvature
         if running.inverse is None or running.steps >= running.due:
-            moments = layer_moments(
-                self.model,
-                self.trace,
-                self.batch,
-                self.rng,
-                by_curvature=TUNE["by_curvature"],
-                widest=TUNE["widest"],
-            )
-            fresh = Kronecker.from_moments(self.model, moments, self.scale)
-            running.factors = (
-                fresh if running.factors is None else running.factors.toward(fresh, TUNE["ema"])
-            )
-            running.inverse = running.factors.preconditioner(self.prior, TUNE["damping"])
+            moments = layer_moments(self.model, self.trace, self.batch, self.rng)
+            factors = Kronecker.from_moments(self.model, moments, self.scale)
+            if running.factors is not None:
+                factors = running.factors.toward(
+                    factors, min(len(self.batch) / _STEADY_ROWS, 1) / 2
+                )
+            running.factors = factors
+            running.inverse = factors.preconditioner(self.prior, damping_for(self.total))
             # The curvature changes fastest at first.
-            running.due = running.steps + min(running.steps, TUNE["refresh"])
+            running.due = running.steps + min(running.steps, _STEPS_PER_REFRESH)
         return running.inverse(vector)
 
     def capped(self, direction: Array, velocity: Array, pace: float) -> tuple[Array, Array]:
         """A step along a preconditioned `direction`, and the velocity after it."""
         size = abs(direction @ self.gradient / self.total) ** 0.5
-        direction *= TUNE["rate"] * TUNE["radius"] / (TUNE["rate"] * size + TUNE["radius"])
-        direction += TUNE["momentum"] * velocity
+        direction *= self.radius / (size + self.radius / _LARGEST_RATE)
+        direction += _MOMENTUM * velocity
         return pace * direction, direction
 
-    def steady_rate(self, velocity: Array, radius: float) -> Array:
-        """A learning rate at which `velocity` moves a row's prediction by about `radius`."""
+    def steady_rate(self, velocity: Array) -> Array:
+        """A learning rate at which `velocity` moves a row's prediction by about the radius."""
         running = self.curvature
         if running.rate is None or running.steps >= running.due:
             form = self.scale * self.model.fisher_form(self.trace, self.batch, velocity)
             form = like(form, velocity) + velocity @ (self.prior.diagonal * velocity) + 1e-30
-            rate = TUNE["sgd"] * radius * namespace(velocity).sqrt(self.total / form)
+            rate = TUNE["sgd"] * self.radius * namespace(velocity).sqrt(self.total / form)
             running.rate = rate if running.rate is None else running.rate**0.8 * rate**0.2
             running.due = running.steps + min(running.steps, 5)
         return running.rate
+
+
+def damping_for(rows: float) -> float:
+    """Damping follows the sampling noise, 1/√rows: directions weaker than that would fit only it."""
+    return min(max(30 / rows**0.5, 0.1), 2)

@@ -93,7 +93,7 @@ class Objective:
         return self._inverse[1]
 
 
-RATIO, GROWTH, REPAY = 1.5, 1.6, 3
+RATIO, GROWTH, REPAY = 1.0, 1.8, 2
 
 
 def _product(

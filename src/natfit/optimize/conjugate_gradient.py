@@ -47,13 +47,16 @@ def solve(
             return Solution(x, gain, math.sqrt(length), False, step)
         product = multiply(direction)
         curvature = float(direction @ product)
-        room = math.sqrt(overlap**2 + direction_length * max(radius**2 - length, 0)) - overlap
+        room = (
+            math.sqrt(overlap * overlap + direction_length * max(radius * radius - length, 0))
+            - overlap
+        )
         bounded = not curvature > 0 or left / curvature >= room / direction_length
         size = room / direction_length if bounded else left / curvature
         if size == math.inf:
             size = float(step == 0)
         x = x + size * direction
-        gain += size * left - 0.5 * size**2 * curvature
+        gain += size * left - 0.5 * size * size * curvature
         length += size * (2 * overlap + size * direction_length)
         if bounded or step == steps - 1:
             break
@@ -61,7 +64,7 @@ def solve(
         preconditioned = precondition(residual)
         before, left = left, float(residual @ preconditioned)
         overlap = left / before * (overlap + size * direction_length)
-        direction_length = left + (left / before) ** 2 * direction_length
+        direction_length = left + (left / before) * (left / before) * direction_length
         direction = preconditioned + left / before * direction
     return Solution(x, gain, math.sqrt(length), bounded, step + 1)
 
@@ -92,7 +95,7 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
                 solve, newton, -point.gradient, precondition, steps=_INNER_STEPS, tol=tol
             )
             solution = inner(radius=radius)
-            yield point, max(solution.gain, 0.5 * size**2 if solution.bounded else 0)
+            yield point, max(solution.gain, 0.5 * size * size if solution.bounded else 0)
             for _ in range(_REJECTIONS):
                 if not solution.gain > 0:
                     return

@@ -15,7 +15,7 @@ class Stop(Enum):
     FINISHED = "finished the planned epochs"
     LIMIT = "reached max_iter before the tolerance; raise max_iter, or loosen tol"
     TIME = "used up the time budget"
-    STUCK = "no step lowers the value; check that the gradient is the function's own"
+    STUCK = "no step lowers the value; check the gradient, and that there is a minimum"
 
 
 @dataclass(slots=True)
@@ -54,11 +54,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Stopping:
-    """`patience` says how many steps to wait for a better held-out loss, given the best step."""
+    """`patience` is how many steps to wait for a better held-out loss."""
 
     steps: int
     tol: float = -1.0
-    patience: Callable[[int], float] | None = None
+    patience: int | None = None
     deadline: float = math.inf  # On the clock of `time.perf_counter`.
 
 
@@ -94,7 +94,7 @@ def _reason(stopping: Stopping, step: Step, index: int, best: int, now: float) -
         return Stop.CONVERGED
     if step.stop is not None:
         return step.stop
-    if stopping.patience is not None and index - best >= stopping.patience(best):
+    if stopping.patience is not None and index - best >= stopping.patience:
         return Stop.HELD_OUT
     if index >= stopping.steps:
         return Stop.LIMIT if stopping.tol >= 0 else Stop.FINISHED

@@ -9,7 +9,7 @@ import numpy as np
 
 from natfit.arrays import Array, like, namespace
 from natfit.optimize.conjugate_gradient import ConjugateGradient, solve
-from natfit.optimize.driver import Result, Stopping
+from natfit.optimize.driver import Result, Step, Stopping
 from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import Optimizer, choose, descend
 
@@ -45,7 +45,11 @@ def minimize(
     xp = namespace(start)
     start = xp.astype(start, xp.float32 if start.dtype == xp.float32 else xp.float64, copy=True)
     problem = _Function(fun, hessp, start, natural)
-    watch = callback and (lambda _, step: callback(step.x.reshape(start.shape)))
+
+    def watch(index: int, step: Step) -> None:
+        if callback is not None:
+            callback(xp.asarray(step.x.reshape(start.shape), copy=True))
+
     result = descend(problem, start.reshape(-1), rule, Stopping(max_iter, tol), watch)
     return replace(result, x=result.x.reshape(start.shape))
 
@@ -55,6 +59,7 @@ class _Function:
 
     def __init__(self, fun: Callable[..., Any], hessp: Any, start: Array, natural: bool) -> None:
         self._fun, self._hessp, self._shape, self._natural = fun, hessp, start.shape, natural
+        self._reach = float(abs(start).max()) or 1.0
         self.rounding = float(namespace(start).finfo(start.dtype).eps)
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
@@ -67,7 +72,11 @@ class _Function:
     def hessian_product(self, x: Array, direction: Array) -> Array:
         if self._hessp is not None:
             return _flat(self._hessp(self._shaped(x), self._shaped(direction)), x, "hessp's result")
-        size = self.rounding ** (1 / 3) * (1 + float(abs(x).max())) / float(abs(direction).max())
+        size = (
+            self.rounding ** (1 / 3)
+            * (self._reach + float(abs(x).max()))
+            / float(abs(direction).max())
+        )
         ahead, behind = (self.evaluate(x + sign * size * direction)[1] for sign in (1, -1))
         return (ahead - behind) / (2 * size)
 

@@ -3,17 +3,20 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
 from natfit.arrays import Array, namespace
-from natfit.data.rows import Block, Rows
+from natfit.data.rows import Batch, Block, Rows
+from natfit.model.operators import Dense
 from natfit.model.prior import Prior
 from natfit.objective.minibatch import Minibatch, RunningCurvature
 from natfit.objective.model import Model
 from natfit.optimize.momentum import diverged
 from natfit.optimize.optimizer import Optimizer
+from natfit.optimize.replay import Replay, can_replay
+
+_SAMPLE_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Schedule:
 
     batch_size: int
     total: float  # The weight of all the rows that the objective sums over.
+    radius: float
     start: float = 1.0
     end: float = 1.0
     epochs: int = 1
@@ -43,28 +47,35 @@ class Learner:
     loss: float = math.inf  # Per unit of weight, over the last call of `train`.
     _losses: list[tuple[Array, Array]] = field(default_factory=list)
     _rows_seen: int = 0
+    _replay: Replay = field(default_factory=Replay)
 
     def objective(self, total: float) -> float:
         return total * self.loss + float(self.prior.penalty(self.weights)[0])
 
-    def train(self, rows: Rows, schedule: Schedule) -> Self:
+    def measured(self, rows: Rows) -> "Learner":
+        """With its loss on a sample of `rows`, for the next epochs to be judged against."""
+        some = rows.subset(np.arange(0, rows.count, rows.count // _SAMPLE_ROWS + 1))
+        loss = some.sum(partial(self.model.loss, self.weights), _SAMPLE_ROWS)
+        return replace(self, loss=float(loss) / some.weight)
+
+    def train(self, rows: Rows, schedule: Schedule) -> "Learner":
         """The learner after the schedule's epochs. If they do harm, it is back where it was."""
         zeros = partial(namespace(self.weights).zeros_like, self.weights)
         velocity = zeros() if self.velocity is None else self.velocity
         after = replace(self, velocity=velocity, average=zeros(), _losses=[], _rows_seen=0)
+        visit = partial(_visit, schedule, schedule.epochs * rows.count)
         try:
-            for _ in range(schedule.epochs):
-                visit = partial(_visit, schedule, schedule.epochs * rows.count)
-                after = rows.sweep(visit, after, after.rng)
+            after = rows.sweep(visit, after, after.rng, schedule.epochs)
             spread = after._summarise()
         except FloatingPointError:
             after.loss = spread = math.nan
-        before, now = self.objective(schedule.total), after.objective(schedule.total)
+        with np.errstate(over="ignore", invalid="ignore"):
+            before, now = self.objective(schedule.total), after.objective(schedule.total)
         if self.optimizer.literal:
             if not now < 1e3 * before:
                 raise diverged(self.optimizer)
             return after
-        if now < before + 0.05 * before + 4 * spread * schedule.total:
+        if now < before + 0.05 * abs(before) + 4 * spread * schedule.total:
             return after
         # The old loss was a mean over a moving model, and may have been lucky: relax it a little.
         return replace(
@@ -90,17 +101,40 @@ class Learner:
 
 
 def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block) -> Learner:
-    model, optimizer, prior = learner.model, learner.optimizer, learner.prior
+    step = _replayed_step if learner.optimizer.replayable and can_replay(learner.weights) else _step
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for batch in block.minibatches(schedule.batch_size, learner.rng):
             done = learner._rows_seen / rows_in_all
             pace = learner.caution * (schedule.start + done * (schedule.end - schedule.start))
-            minibatch = Minibatch(
-                model, prior, learner.weights, batch, schedule.total, learner.curvature, learner.rng
-            )
-            step, learner.velocity = optimizer.move(minibatch, learner.velocity, pace)
-            learner.weights = learner.weights - step
+            sizes = (float(schedule.total), float(schedule.radius), float(pace))
+            loss, learner.weights, learner.velocity = step(learner, batch, *sizes)
             learner.average += learner.weights
-            learner._losses.append((minibatch.loss, batch.weight()))
+            learner._losses.append((loss, batch.weight()))
             learner._rows_seen += len(batch)
     return learner
+
+
+def _step(
+    learner: Learner, batch: Batch, total: float, radius: float, pace: float
+) -> tuple[Array, ...]:
+    """The batch's loss, and the next weights and velocity."""
+    model, prior, weights = learner.model, learner.prior, learner.weights
+    minibatch = Minibatch(
+        model, prior, weights, batch, total, radius, learner.curvature, learner.rng
+    )
+    step, velocity = learner.optimizer.move(minibatch, learner.velocity, pace)
+    return minibatch.loss, weights - step, velocity
+
+
+def _replayed_step(learner: Learner, batch: Batch, *sizes: float) -> tuple[Array, ...]:
+    """Until the curvature is next measured, every step launches the same kernels."""
+    running = learner.curvature
+    if running.steps + 1 >= running.due or not isinstance(batch.inputs, Dense):
+        return _step(learner, batch, *sizes)
+    running.steps += 1
+    # Without the counters, which would make every step look new.
+    settled = replace(running, factors=None, steps=0, due=2)
+    bare = replace(
+        learner, curvature=settled, average=None, caution=1.0, loss=0.0, _losses=[], _rows_seen=0
+    )
+    return learner._replay(_step, bare, replace(batch, position=0), *sizes)

@@ -8,10 +8,10 @@ from numbers import Real
 from natfit.arrays import Array, namespace
 from natfit.objective.minibatch import Minibatch
 from natfit.optimize.optimizer import Optimizer
-from natfit.optimize.problem import Point, Problem, evaluate, line_search
+from natfit.optimize.problem import Point, Problem, evaluate, line_search, noise
 
 _USUAL_MOMENTUM = 0.9
-_RADIUS = 0.1
+_STEPS_ABOVE_THE_START = 50  # A loss that grows slowly has diverged all the same.
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,9 @@ class Momentum(Optimizer, name="momentum"):
     learning_rate: float | None = None
     momentum: float | None = None
 
-    batch_rows = 128
-    slowness = 6
+    batch_scale = 0.25
+    slowness = 12
+    replayable = True
 
     def __post_init__(self) -> None:
         rate, momentum = self.learning_rate, self.momentum
@@ -55,7 +56,7 @@ class Momentum(Optimizer, name="momentum"):
         velocity = self._blend(velocity, minibatch.gradient)
         if self.learning_rate is not None:
             return self.learning_rate * velocity, velocity
-        return minibatch.steady_rate(velocity, _RADIUS) * pace * velocity, velocity
+        return minibatch.steady_rate(velocity) * pace * velocity, velocity
 
     def _blend(self, velocity: Array, gradient: Array) -> Array:
         alpha = _USUAL_MOMENTUM if self.momentum is None else self.momentum
@@ -64,10 +65,12 @@ class Momentum(Optimizer, name="momentum"):
     def _fixed(self, problem: Problem, start: Point, rate: float) -> Iterator[tuple[Point, float]]:
         point, velocity = start, namespace(start.x).zeros_like(start.x)
         ceiling = start.value + 1e3 * (abs(start.value) + rate * _squared(start.gradient))
-        while point.value <= ceiling and math.isfinite(point.value):
+        above = 0
+        while -math.inf < point.value <= ceiling and above < _STEPS_ABOVE_THE_START:
             yield point, rate * _squared(point.gradient)
             velocity = self._blend(velocity, point.gradient)
             point = evaluate(problem, point.x - rate * velocity)
+            above = above + 1 if point.value > start.value + noise(problem, start) else 0
         raise diverged(self)
 
     def _searched(self, problem: Problem, point: Point) -> Iterator[tuple[Point, float]]:

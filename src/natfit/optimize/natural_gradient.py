@@ -2,13 +2,16 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from natfit.arrays import Array
-from natfit.objective.minibatch import TUNE, Minibatch
+from natfit.objective.minibatch import Minibatch
 from natfit.optimize.optimizer import Optimizer
 from natfit.optimize.problem import Point, Problem, line_search
+
+_FLATNESS = 0.7
 
 
 @dataclass(frozen=True)
@@ -25,43 +28,56 @@ class NaturalGradient(Optimizer, name="natural_gradient"):
     1
     """
 
+    replayable = True
+
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
-        point, solve = start, None
-        pairs: deque[tuple[Array, Array, float]] = deque(maxlen=problem.memory)
+        point, before, solve, before_natural = start, start, None, None
+        memory: deque[_Secant] = deque(maxlen=problem.memory)
         while True:
             solve, stale = problem.preconditioner(point.x), solve
-            if solve is not stale and TUNE["clear"]:
-                pairs.clear()
-            direction = -_corrected(solve, pairs, point.gradient)
+            natural = solve(point.gradient)
+            step, change = point.x - before.x, point.gradient - before.gradient
+            if solve is not stale:
+                memory.clear()  # A fresh F knows more than the steps that corrected the old one.
+            elif 0 < (curvature := float(step @ change)) < math.inf:
+                memory.append(_Secant(step, change, natural - before_natural, curvature))
+            direction = -_corrected(point.gradient, natural, memory)
             yield point, -0.5 * float(direction @ point.gradient)
-            found = line_search(problem, point, direction, 1.0, TUNE["flat"])
-            if found is None and pairs:
-                pairs.clear()
-                found = line_search(problem, point, -solve(point.gradient), 1.0, 0.9)
+            found = line_search(problem, point, direction, 1.0, _FLATNESS)
+            if found is None and memory:
+                memory.clear()
+                found = line_search(problem, point, -natural, 1.0, _FLATNESS)
             if found is None:
                 return
-            step, change = found[0].x - point.x, found[0].gradient - point.gradient
-            if 0 < (curvature := float(step @ change)) < math.inf:
-                pairs.append((step, change, curvature))
-            point = found[0]
+            before, before_natural, point = point, natural, found[0]
 
     def move(self, minibatch: Minibatch, velocity: Array, pace: float) -> tuple[Array, Array]:
         direction = minibatch.precondition(minibatch.gradient)
         return minibatch.capped(direction, velocity, pace)
 
 
-def _corrected(
-    solve: Callable[[Array], Array], pairs: deque[tuple[Array, Array, float]], gradient: Array
-) -> Array:
-    """`solve(gradient)`, made to agree with how the gradient changed over the past steps."""
+class _Secant(NamedTuple):
+    """A past step, and how the gradient and the natural gradient changed over it."""
+
+    step: Array
+    change: Array
+    natural_change: Array
+    curvature: float
+
+
+def _corrected(gradient: Array, natural: Array, memory: "deque[_Secant]") -> Array:
+    """The natural gradient, made to agree with the past steps: L-BFGS's two loops."""
+    if not memory:
+        return natural
     shares = []
-    for step, change, curvature in reversed(pairs):
-        shares.append(float(step @ gradient) / curvature)
-        gradient = gradient - shares[-1] * change
-    direction = solve(gradient)
-    if pairs:
-        _, change, curvature = pairs[-1]
-        direction = direction * (curvature / max(float(change @ solve(change)), 1e-300))
-    for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
-        direction += (share - float(change @ direction) / curvature) * step
-    return direction
+    for past in reversed(memory):
+        shares.append(float(past.step @ gradient) / past.curvature)
+        gradient = gradient - shares[-1] * past.change
+        natural = natural - shares[-1] * past.natural_change
+    last = memory[-1]
+    natural *= last.curvature / max(
+        float(last.change @ last.natural_change), 1e-30 * last.curvature
+    )
+    for past, share in zip(memory, reversed(shares), strict=True):
+        natural += (share - float(past.change @ natural) / past.curvature) * past.step
+    return natural

@@ -19,10 +19,11 @@ _NOISY_STEPS = 12  # Steps that show no progress, after which only rounding is l
 class Optimizer(ABC):
     """Settings only, so that one instance can serve many fits. Subclasses register under `name`."""
 
-    # Minibatches of about this many rows suit it, and it needs about this many times the
-    # epochs that natural gradient does.
-    batch_rows: ClassVar[int] = 512
+    # The size of its minibatches, and the number of its steps, as multiples of natural gradient's.
+    batch_scale: ClassVar[float] = 1.0
     slowness: ClassVar[int] = 1
+    # Whether `move` never looks at a tensor's value, so that a GPU can replay it.
+    replayable: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -74,7 +75,9 @@ def descend(
 
 def _steps(problem: Problem, start: Point, optimizer: Optimizer) -> Iterator[Step]:
     falls: list[float] = []
-    previous, mark, nearest, idle, gap = start, start, np.inf, 0, 0.0
+    previous, mark, idle, gap = start, start, 0, 0.0
+    first = nearest = np.inf
+    floor = Stop.ROUNDING
     for point, gap in optimizer.points(problem, start):
         falls.append(decrease(problem, previous, point) if point is not previous else 0.0)
         # A rule that sees little of the curvature underestimates the gap. In slow convergence,
@@ -84,7 +87,11 @@ def _steps(problem: Problem, start: Point, optimizer: Optimizer) -> Iterator[Ste
         progress = distance < nearest or mark.value - point.value > noise(problem, mark)
         idle, mark = (0, point) if progress or optimizer.literal else (idle + 1, mark)
         previous, nearest = point, min(nearest, distance)
+        first = distance if point is start else first
+        # To have moved, and got no nearer, is a sign of a wrong gradient or of no minimum.
+        moved = abs(point.value - start.value) > 8 * noise(problem, start)
+        floor = Stop.STUCK if moved and not nearest < first else Stop.ROUNDING
         spent = idle >= _NOISY_STEPS + len(falls) // 4
-        yield Step(point.x, point.value, distance, stop=Stop.ROUNDING if spent else None)
+        yield Step(point.x, point.value, distance, stop=floor if spent else None)
     at_floor = gap <= 1e3 * max(noise(problem, previous), problem.rounding * noise(problem, start))
-    yield Step(previous.x, previous.value, stop=Stop.ROUNDING if at_floor else Stop.STUCK)
+    yield Step(previous.x, previous.value, stop=floor if at_floor else Stop.STUCK)

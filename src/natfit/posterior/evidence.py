@@ -44,7 +44,8 @@ def probe_determined(objective: Objective, weights: Array) -> float:
 
     A diagonal or Kronecker F overcounts, several times over where columns outnumber rows.
     """
-    multiply, forms = partial(objective.fisher_product, weights), []
+    multiply = partial(objective.fisher_product, weights)
+    forms: list[float] = []
     # One probe's relative variance is about 2/γ, so a large γ needs no second.
     while sum(forms) < 500 and len(forms) < 8:
         probe = objective.sum(partial(_model_gradient, objective.model, weights, len(forms)))

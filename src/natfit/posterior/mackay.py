@@ -44,9 +44,9 @@ def search(
 ) -> tuple[Decay, Result, Laplace]:
     """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ."""
     typical = objective.rows.weight / np.median(decay.units[decay.units > 0])
-    bounds = [math.log(typical * multiple) for multiple in _RANGE]
+    least, most = (math.log(typical * multiple) for multiple in _RANGE)
     root, laplace, slack, measured_at = _Secant(), None, max(tol, 1.0), weights
-    for _ in range(_ROUNDS):
+    for left in reversed(range(_ROUNDS)):
         objective.prior = decay.prior(objective.model, objective.rows.template)
         curvature = covariance = None
         if laplace is not None and laplace.curvature.exact:
@@ -63,20 +63,24 @@ def search(
         laplace = Laplace.at(objective, weights, curvature, covariance)
         logs = np.log(decay.values)
         misses, counts = _misses(decay, laplace, to_numpy(weights))
-        step = np.clip(logs + root.step(logs, misses), *bounds) - logs
+        step = np.clip(logs + root.step(logs, misses), least, most) - logs
         # A change in log λ moves the weights by at most this many standard errors.
         movement = math.sqrt(counts @ np.minimum(step**2, 1))
         rough = not laplace.curvature.exact
         settled = (
             np.abs(step).max() < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
         )
-        if settled and (slack <= tol or rough):
+        # Where the evidence has levelled off, going further would change nothing.
+        level = (
+            counts @ np.abs(misses * step) < 1e-4 and np.abs(step).max() > 10 * np.abs(misses).max()
+        )
+        settled = settled or level
+        if not left or (settled and (slack <= tol or rough)):
             break
         slack = tol if settled else max(tol, 0.03 * movement)
         slack = tol if slack < 3 * tol else slack
         decay = replace(decay, values=np.exp(logs + step))
-    else:
-        objective.prior, slack = decay.prior(objective.model, objective.rows.template), math.inf
+    assert laplace is not None
     if slack > tol:
         result = minimise(weights, tol)
     return decay, result, laplace

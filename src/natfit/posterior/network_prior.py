@@ -1,5 +1,7 @@
 """MacKay's updates for a network, made between epochs from the curvature that training keeps."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
@@ -7,41 +9,67 @@ from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature
 from natfit.posterior import evidence
 
-TUNE = dict(inflate=1.0, step=3.0, hyper=0.0, hidden_inflate=1.0, power=1.0)
 _RANGE = (1e-8, 1e7)
 
 
-def revised(
-    prior: Prior, weights: Array, curvature: Curvature, noise: float, mode: str, columns: np.ndarray
-) -> Prior:
-    """The prior after one update λ ← γ / (β‖w‖²), for each group of weights.
+@dataclass(frozen=True)
+class Shrinkage:
+    """How a network's weight decay follows the update λ ← γ / (β‖w‖²).
 
-    "evidence" has one group. Otherwise each later layer is a group, and so are the weights that
-    leave each column of X, which `columns` gives for each input.
+    With `grouped`, the weights that leave each column of X have their own λ, and so has each later
+    layer. `strength` multiplies the update, because Kronecker factors overcount γ. `contrast` above
+    1 pushes the columns' λ further apart, so that weak columns fade sooner. λ begins at `first`, and
+    changes by at most a factor of `reach` at a time, since the weights are still on their way.
     """
-    model = curvature.model
-    counts = np.concatenate(evidence.determined(model, prior, curvature.covariance(prior)))
-    layers = model.network.split(weights)
-    squares = np.concatenate([to_numpy((matrix * matrix).sum(axis=1)) for matrix in layers]) / noise
-    old = np.concatenate([to_numpy(precision) for precision in prior.precisions])
-    sizes, penalised = [len(matrix) for matrix in layers], old > 0
-    later = np.repeat(np.arange(1, len(sizes)), sizes[1:])
-    groups = np.append(columns, columns.max() + later) * (mode != "evidence")
-    totals = (
-        np.bincount(groups, values * penalised)[groups] + 1e-30 for values in (counts, squares)
-    )
-    new = np.divide(*totals)
-    if mode == "auto":
-        first = slice(0, sizes[0] - 1)
-        pooled = counts[first].sum() / (squares[first].sum() + 1e-30) + 1e-30
-        new[first] = pooled * (new[first] / pooled) ** TUNE["power"]
-        new[: sizes[0]] *= TUNE["inflate"]
-        new[sizes[0] :] *= TUNE["hidden_inflate"]
-    # The weights are still on their way, so λ may only go a little way ahead of them.
-    new = np.clip(np.clip(new, old / TUNE["step"], old * TUNE["step"]), *_RANGE) * penalised
-    return Prior(
-        model.network, [like(own, weights) for own in np.split(new, np.cumsum(sizes)[:-1])]
-    )
+
+    grouped: bool = True
+    strength: float = 1.0
+    contrast: float = 1.0
+    first: float = 0.5
+    reach: float = 3.0
+
+    def revised(
+        self, prior: Prior, weights: Array, curvature: Curvature, noise: float, columns: np.ndarray
+    ) -> Prior:
+        """The prior after one update. `columns` gives each input's column of X."""
+        model = curvature.model
+        counts = np.concatenate(evidence.determined(model, prior, curvature.covariance(prior)))
+        layers = model.network.split(weights)
+        old = np.concatenate([to_numpy(precision) for precision in prior.precisions])
+        sizes, penalised = [len(matrix) for matrix in layers], old > 0
+        squares = np.concatenate([to_numpy((matrix * matrix).sum(axis=1)) for matrix in layers])
+        squares = squares * penalised / noise
+        layer = np.repeat(np.arange(len(sizes)), sizes) * self.grouped
+        groups = np.append(columns, columns.max() + layer[sizes[0] :]) * self.grouped
+
+        def update(labels: np.ndarray) -> np.ndarray:
+            return ((np.bincount(labels, counts) + 1e-30) / (np.bincount(labels, squares) + 1e-30))[
+                labels
+            ]
+
+        new = self.strength * update(layer) * (update(groups) / update(layer)) ** self.contrast
+        new = np.clip(np.clip(new, old / self.reach, old * self.reach), *_RANGE) * penalised
+        return Prior(
+            model.network, [like(own, weights) for own in np.split(new, np.cumsum(sizes)[:-1])]
+        )
+
+
+SHRINKAGES = {
+    "evidence": Shrinkage(grouped=False),
+    "relevance": Shrinkage(),
+    "auto": Shrinkage(strength=0.5, first=0.2),
+}
+
+
+def proper(prior: Prior) -> Prior:
+    """With each hidden bias under the prior of its layer's weights, for the posterior's sake.
+
+    The bias of a unit that no row uses has no curvature, and a flat prior would give it no bounds.
+    """
+    precisions = [to_numpy(precision).copy() for precision in prior.precisions]
+    for precision in precisions[:-1]:
+        precision[-1] = precision[:-1].min(initial=1)
+    return Prior(prior.network, [like(own, prior.precisions[0]) for own in precisions])
 
 
 def typical(prior: Prior, weights: Array) -> float:

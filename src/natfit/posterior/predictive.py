@@ -15,10 +15,10 @@ def moderate(logits: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return logits / np.sqrt(1 + math.pi / 8 * variances)
 
 
-def decisive_direction(logits: np.ndarray) -> np.ndarray:
-    """The gradient of the leading class's log odds, whose variance decides how sure to be."""
-    leaders = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
-    return leaders - kernels.softmax(np.where(leaders, -np.inf, logits))
+def odds_direction(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The gradient, with respect to each row's logits, of the log odds of that row's class."""
+    own = np.arange(logits.shape[1]) == classes[:, None]
+    return own - kernels.softmax(np.where(own, -np.inf, logits))
 
 
 @dataclass(frozen=True)

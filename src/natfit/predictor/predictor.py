@@ -147,7 +147,7 @@ class Predictor:
     def _pool(self, outputs: list[np.ndarray]) -> np.ndarray:
         if self._offset is None and len(outputs) == 1:
             return outputs[0]
-        pooled = sum(m.share * own for m, own in zip(self.members, outputs, strict=True))
+        pooled: Any = sum(m.share * own for m, own in zip(self.members, outputs, strict=True))
         return pooled if self._offset is None else (pooled + self._offset).astype(outputs[0].dtype)
 
     def _plain(self, chunk: Chunk) -> np.ndarray:
@@ -181,7 +181,8 @@ class Predictor:
         softmax = isinstance(self.target, Classes) and not self.target.multilabel
         if not softmax or member.network.outputs == 1:
             return member.output_variances(trace)
-        direction = predictive.decisive_direction(to_numpy(trace.outputs))
+        logits = to_numpy(trace.outputs)
+        direction = predictive.odds_direction(logits, logits.argmax(axis=1))
         return member.variance(trace, direction)[:, None]
 
     def _location_and_spread(self, chunk: Chunk) -> np.ndarray:

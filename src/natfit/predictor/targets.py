@@ -44,7 +44,7 @@ class Noise:
     """
 
     variance: np.ndarray
-    shape: NoiseShape = NoiseShape()
+    shape: NoiseShape = field(default_factory=NoiseShape)
     members: list[Member] = field(default_factory=list)
     trend: np.ndarray | None = None
     disagreement: float = 0.0

@@ -118,7 +118,7 @@ Encoding: TypeAlias = MatrixEncoding | FrameEncoding
 
 def learn_encoding(parts: Shards[Weighted], categorical: Sequence[Any] | None) -> Encoding:
     """The encoding of an X that is held in parts, each already normalised."""
-    kind, width, names = parts.gather(_outline)[0]
+    kind, width, names = parts.first(_outline)
     declared = _declared(categorical, names, width)
     if kind == "sparse":
         if declared:

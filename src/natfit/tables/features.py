@@ -12,7 +12,7 @@ from natfit.model.operators import Dense, Operator, Sparse
 from natfit.tables.statistics import Statistics
 from natfit.tables.table import InfiniteValue, Table
 
-TUNE = dict(clip=3.0, floor=0.0, ramp=1.0)
+TUNE = dict(edge=0.0)
 _GAP_FLAG = (0.0, 0.0, 0.0, 1.0)  # A ramp that never climbs, and is 1 at a gap.
 _DENSE_FILL = 1 / 16  # Above this share of non-zero entries, dense products are faster.
 
@@ -61,7 +61,7 @@ class FeatureMap:
         shifts[self.sources], scales[self.sources] = self.shifts, self.scales
         return replace(self, sources=np.arange(len(shifts)), shifts=shifts, scales=scales)
 
-    def robust(self, ordered: np.ndarray) -> "FeatureMap":
+    def robust(self, ordered: np.ndarray, clip: float) -> "FeatureMap":
         """Scaled by the bulk of each column, with outliers softly clipped.
 
         `ordered` is a sample of the table's numbers, with each column sorted.
@@ -77,12 +77,14 @@ class FeatureMap:
         usable = high > low
         shifts = self.shifts + np.where(usable, centre, 0) / self.scales
         return replace(
-            self, shifts=shifts, scales=self.scales / np.where(usable, spread, 1), clip=TUNE["clip"]
+            self, shifts=shifts, scales=self.scales / np.where(usable, spread, 1), clip=clip
         )
 
     def binned(self, ordered: np.ndarray, bins: int) -> "FeatureMap":
         """With a ramp across each of up to `bins` quantile bins of each column."""
-        edges = _quantiles(ordered[:, self.sources], np.linspace(0, 1, bins + 1))
+        edges = _quantiles(
+            ordered[:, self.sources], np.linspace(TUNE["edge"], 1 - TUNE["edge"], bins + 1)
+        )
         sources, shapes = [self.ramp_sources], [self.ramp_shapes]
         for source, own in zip(self.sources, edges.T, strict=True):
             values = ordered[:, source][~np.isnan(ordered[:, source])]

@@ -52,7 +52,7 @@ def _array(X: Any) -> np.ndarray:
         array = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
     _check_form(array)
     if np.ma.isMaskedArray(X) and array.dtype.kind in "biuf":
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     if array.dtype.kind not in "biuf" or array.dtype in _STORED:
         return array
     return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)

@@ -41,8 +41,8 @@ def assemble(dataset: Dataset, folds: list[Fold], predictive: Any, last: Predict
     if isinstance(dataset.target, Classes):
         baseline: Any = ClassPredictive(guesses, dataset.target.multilabel)
     else:
-        halves = np.hsplit(guesses, 2)
-        baseline = RealPredictive(*(half[:, 0] if dataset.target.flat else half for half in halves))
+        mean, std = guesses.T if dataset.target.flat else np.hsplit(guesses, 2)
+        baseline = RealPredictive(mean, std)
     return HeldOut(rows, predictive, baseline, last, folds[-1].test)
 
 

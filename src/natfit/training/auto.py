@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.data.blas import serial_blas
 from natfit.predictor import Predictor
 from natfit.predictor.targets import Quantity
 from natfit.training import assessment
@@ -32,6 +33,7 @@ class Blend:
     noise: FittedNoise | None = None
 
     @classmethod
+    @serial_blas()
     def fit(cls, splitter: Splitter, settings: Settings, progress: Progress) -> "Blend":
         budget = math.inf if settings.time_budget is None else settings.time_budget
         dataset, rng = splitter.dataset, settings.rng()

@@ -70,7 +70,8 @@ class CrossFit:
     def linear(self, progress: Progress) -> Candidate:
         settings = replace(self.settings, weight_decay="evidence", tol=0.3, uncertainty=False)
         final = fit_linear(self.dataset, settings, progress)
-        members, outputs = [], []
+        members: list[Member] = []
+        outputs = []
         for fold in self.folds:
             # λ is one number, chosen with no held-out row's help, so the folds can share it.
             fixed = replace(settings, weight_decay=final.members[0].facts["weight_decay"])

@@ -12,17 +12,19 @@ from natfit.model.likelihoods import Likelihood
 from natfit.model.network import Network
 from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature, KroneckerFisher
-from natfit.objective.kronecker import Kronecker
+from natfit.objective.kronecker import WIDEST_FACTOR, Kronecker
 from natfit.objective.model import Model
 from natfit.optimize.learner import Learner, Schedule
 from natfit.optimize.optimizer import Optimizer, choose
-from natfit.posterior import network_prior
+from natfit.posterior.network_prior import SHRINKAGES, Shrinkage
 from natfit.predictor.member import Member
 from natfit.tables.features import FeatureMap
 from natfit.training.dataset import Dataset
 from natfit.training.facts import input_columns
 
-TUNE = dict(avg=0.5, patience=0.3, steps=5.0, rounds=20, pace=16.0, wd0=1.0, gain=1.0, minbatches=2)
+TUNE = {}
+_ROUNDS = 12
+_STEPS_PER_ROOT_ROW = 5
 _CURVATURE_ROWS = 2000
 
 
@@ -37,6 +39,8 @@ class Recipe:
     epochs: Any = "auto"
     batch_size: Any = "auto"
     bins: int = 0
+    clip: float = 3.0  # Inputs level off at this many standard deviations.
+    boldness: float = 1.0  # A factor on the size of the steps.
     effort: float = 1.0  # A factor on the automatic number of steps.
     all_rows: bool = True  # Whether a blend also gets a member that trains on every row.
     open_ended: bool = False  # Whether more rows will come.
@@ -46,35 +50,42 @@ class Recipe:
 class Plan:
     """Epochs, in rounds. The prior is revised, and the held-out loss measured, between rounds."""
 
+    rows: int
     epochs: int
     rounds: int
+    settling: int  # The rounds that the weights need to catch up with a change in the prior.
     batch_size: int
-    pace: float
+    radius: float
 
     @classmethod
     def of(cls, rows: int, optimizer: Optimizer, recipe: Recipe) -> "Plan":
-        epochs, size = recipe.epochs, recipe.batch_size
+        # Steps and rows per step both grow as the root of the rows, so the work grows as the rows.
+        root, epochs, size = math.sqrt(rows + 200), recipe.epochs, recipe.batch_size
         if size == "auto":
-            size = min(optimizer.batch_rows, max(math.ceil(rows / TUNE["minbatches"]), 32))
+            size = round(optimizer.batch_scale * min(4 * root, max(512, root / 2)))
+            size = min(size, max(math.ceil(rows / 2), 32))
         per_epoch = math.ceil(rows / size)
-        if epochs == "auto":
-            steps = recipe.effort * TUNE["steps"] * math.sqrt(rows + 200) * optimizer.slowness
-            epochs = max(round(steps / per_epoch), 3)
-        rounds = min(epochs, TUNE["rounds"], max(epochs * per_epoch // 8, 1))
-        return cls(epochs, rounds, size, pace_for(epochs * per_epoch))
+        usual = recipe.effort * _STEPS_PER_ROOT_ROW * root * optimizer.slowness / per_epoch
+        epochs = max(round(usual), 3) if epochs == "auto" else epochs
+        rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
+        radius = recipe.boldness * radius_for(epochs * per_epoch, size, rows)
+        return cls(
+            rows, epochs, rounds, max(round(usual / _ROUNDS * rounds / epochs), 1), size, radius
+        )
 
     def epochs_through(self, index: int) -> int:
         return (index + 1) * self.epochs // self.rounds
 
     def schedule(self, index: int, total: float) -> Schedule:
         first, last = self.epochs_through(index - 1), self.epochs_through(index)
-        start, end = (self.pace * (1 - epoch / self.epochs) for epoch in (first, last))
-        return Schedule(self.batch_size, total, start, end, last - first)
+        start, end = (1 - epoch / self.epochs for epoch in (first, last))
+        return Schedule(self.batch_size, total, self.radius, start, end, last - first)
 
 
-def pace_for(steps: int) -> float:
-    """As in any stochastic descent, the longer the run, the smaller the best step."""
-    return min(TUNE["pace"] / math.sqrt(steps), 2.5)
+def radius_for(steps: int, batch_size: int, rows: float) -> float:
+    """As in any stochastic descent, a longer run and a noisier gradient want a smaller step."""
+    steadiness = min(batch_size / min(rows / 2, 64), 1)
+    return min(1.6 / math.sqrt(steps), 0.16) * math.sqrt(steadiness)
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,7 @@ class Design:
     base: np.ndarray
     optimizer: Optimizer
     plan: Plan
-    weight_decay: Any
+    weight_decay: float | Shrinkage
     columns: np.ndarray  # For each input, the column of X that it comes from.
     input_energy: float
     start: Member | None
@@ -110,23 +121,38 @@ class Design:
             base=dataset.target.base,
             optimizer=optimizer,
             plan=Plan.of(len(dataset.used), optimizer, recipe),
-            weight_decay=recipe.weight_decay,
+            weight_decay=SHRINKAGES.get(recipe.weight_decay, recipe.weight_decay),
             columns=input_columns(dataset, features),
             # The variance of a ramp is about a fifth.
             input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
             start=start,
         )
 
+    @property
+    def revision_interval(self) -> int:
+        """Rounds between revisions of the prior, so that they cost no more than the training."""
+        network, plan = self.model.network, self.plan
+        eigenvectors = sum(side**3 for side, _ in network.shapes if side <= WIDEST_FACTOR) * 20
+        one_round = 6 * network.size * plan.rows * plan.epochs / plan.rounds + 1e9
+        return max(plan.settling, min(math.ceil(eigenvectors / one_round), plan.rounds // 4))
+
     def learner(self, template: Array, rng: np.random.Generator) -> Learner:
         network, decay, (own,) = self.model.network, self.weight_decay, rng.spawn(1)
+        # A strong prior would have to undo large first weights.
+        smallness = max(decay.first, 1) if isinstance(decay, Shrinkage) else 1
+        if isinstance(decay, Shrinkage):
+            # A fit's noise variance is well below the standardised target's, and λ is relative to it.
+            decay = decay.first * (0.3 if self.model.likelihood.has_noise else 1)
+            decay = (
+                decay
+                if self.start is None
+                else float(np.min(self.start.facts["weight_decay"])) or decay
+            )
         if self.start is None:
-            weights = network.initial_weights(own, self.input_energy / TUNE["gain"])
+            weights = network.initial_weights(own, self.input_energy * smallness)
             network.split(weights)[-1][-1] = self.base
         else:
             weights = self.start.weights
-        if isinstance(decay, str):
-            decay = TUNE["wd0"] * (0.3 if self.model.likelihood.has_noise else 1.0)
-            decay = decay if self.start is None else float(np.min(self.start.facts["weight_decay"]))
         prior = Prior.uniform(network, decay, template)
         return Learner(self.model, self.optimizer, prior, like(weights, template), own)
 
@@ -141,14 +167,14 @@ class Design:
         )
 
     def revised_prior(self, learner: Learner, rows: Rows) -> Prior:
-        if not isinstance(self.weight_decay, str) or not math.isfinite(learner.loss):
+        if not isinstance(self.weight_decay, Shrinkage) or not math.isfinite(learner.loss):
             return learner.prior
         curvature = self.curvature(learner.curvature.factors, rows, learner.weights)
         model, noise = self.model, 1.0
         if model.likelihood.has_noise:
             noise = 2 * learner.loss / model.network.outputs + 1e-12
-        return network_prior.revised(
-            learner.prior, learner.weights, curvature, noise, self.weight_decay, self.columns
+        return self.weight_decay.revised(
+            learner.prior, learner.weights, curvature, noise, self.columns
         )
 
 
@@ -157,5 +183,5 @@ def _features(dataset: Dataset, recipe: Recipe) -> FeatureMap:
     if recipe.open_ended:
         # The first rows may be few, and say little of the quantiles.
         return features.with_constant_columns(dataset.statistics)
-    features = features.robust(dataset.ordered_sample)
+    features = features.robust(dataset.ordered_sample, recipe.clip)
     return features.binned(dataset.ordered_sample, recipe.bins) if recipe.bins else features

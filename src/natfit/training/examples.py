@@ -46,9 +46,12 @@ class Examples:
 
 
 def gather_examples(X: Any, y: Any, weights: Any, numeric: bool) -> Shards[Examples]:
-    if y is None:
+    """X may be examples that are already in parts, with their own y and weights."""
+    if isinstance(X, Shards):
+        parts = X
+    elif y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    if inputs.is_dask(X):
+    elif inputs.is_dask(X):
         from natfit.training.partitions import dask_examples
 
         parts = dask_examples(X, y, weights, numeric)
@@ -59,7 +62,7 @@ def gather_examples(X: Any, y: Any, weights: Any, numeric: bool) -> Shards[Examp
     if 0 in shape:
         empty = "sample(s)" if shape[0] == 0 else "feature(s)"
         raise ValueError(f"X has 0 {empty} (shape={shape}) while a minimum of 1 is required.")
-    return parts
+    return parts.select([index for index, (rows, _) in enumerate(shapes) if rows])
 
 
 def labels_of(y: Any, name: str = "y") -> Labels:

@@ -28,7 +28,7 @@ def fit_facts(
         fit = evidence.log_likelihood(model, losses, total, likeliest) - total * log_scale
     else:
         fit = float(prior.penalty(weights)[0]) - value
-    facts = {"log_likelihood": fit}
+    facts: dict[str, Any] = {"log_likelihood": fit}
     if laplace is None:
         return facts
     facts["effective_parameters"] = laplace.determined

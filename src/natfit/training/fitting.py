@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import empty_on
-from natfit.data.blas import serial_blas
 from natfit.predictor import Predictor
 from natfit.tables.encoding import MatrixEncoding
 from natfit.training import assessment
@@ -95,7 +94,7 @@ def fit_more(
 @contextmanager
 def _working(settings: Settings) -> Iterator[Progress]:
     empty_on(settings.device, np.float32)  # A missing GPU should be heard of before any work.
-    with reporting(settings.verbose) as progress, serial_blas():
+    with reporting(settings.verbose) as progress:
         yield progress
 
 

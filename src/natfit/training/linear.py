@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import Array, empty_on, like, on_host, to_numpy
+from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch
 from natfit.model.network import Network
 from natfit.objective import costs
@@ -23,6 +24,7 @@ from natfit.predictor.targets import Classes, Noise
 from natfit.tables.features import FeatureMap
 from natfit.training.dataset import Dataset
 from natfit.training.facts import fit_facts, input_columns, per_column
+from natfit.training.moderation import moderation_for
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.targets import likelihood_for
@@ -60,6 +62,7 @@ class _Solver:
         self.progress(1 - math.exp(-(self.steps + index) / 25), "Fitting a linear model")
 
 
+@serial_blas()
 def fit_linear(
     dataset: Dataset, settings: Settings, progress: Progress, start: Member | None = None
 ) -> Predictor:
@@ -110,6 +113,8 @@ def fit_linear(
         moderation,
         facts,
     )
+    if moderation and isinstance(dataset.target, Classes):
+        member = replace(member, moderation=moderation_for(dataset, member))
     noise = Noise(laplace.noise) if keep and laplace and model.likelihood.has_noise else None
     notes = {
         "history": solver.history,

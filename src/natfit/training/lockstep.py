@@ -5,12 +5,14 @@ One fold's held-out loss is too noisy to stop by. The sum over the folds is not.
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
+from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch, Rows
 from natfit.kernels.threads import map_threads
 from natfit.model.prior import Prior
@@ -18,7 +20,7 @@ from natfit.objective.kronecker import Kronecker
 from natfit.objective.model import Model, total
 from natfit.optimize.driver import Result, Step, Stopping, drive
 from natfit.optimize.learner import Learner
-from natfit.training.design import TUNE, Design
+from natfit.training.design import Design
 from natfit.training.progress import Progress
 from natfit.training.splits import Fold
 
@@ -56,9 +58,9 @@ class Trainee:
 
     def advance(self, design: Design, index: int) -> Checkpoint:
         """Train through round `index` of the design's plan."""
-        plan, before = design.plan, self.learner
+        plan, before = design.plan, self.learner if index else self.learner.measured(self.rows)
         learner = before.train(self.rows, plan.schedule(index, self.rows.weight))
-        if index < plan.rounds - 1:
+        if index < plan.rounds - 1 and (index + 1) % design.revision_interval == 0:
             learner.prior = design.revised_prior(learner, self.rows)
         self.learner = learner
         if learner.optimizer.literal or not self.averaging:
@@ -66,7 +68,7 @@ class Trainee:
         elif self.average is None:
             self.average = learner.average
         else:
-            keep = TUNE["avg"] * index / (index + 2)
+            keep = 0.5 * index / (index + 2)
             self.average = keep * self.average + (1 - keep) * learner.average
         checkpoint = Checkpoint.of(learner, self.average)
         if self.held_out is None:
@@ -124,14 +126,15 @@ def train(
     rounds = design.plan.rounds
     for trainee in trainees:
         trainee.averaging = stop_early
-    patience = (lambda best: TUNE["patience"] * rounds + 2) if stop_early else None
+    patience = math.ceil(rounds / 4) + 1 if stop_early else None
 
     def watch(index: int, step: Step) -> None:
         progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
 
-    result = drive(
-        _rounds(design, trainees), Stopping(rounds - 1, patience=patience, deadline=deadline), watch
-    )
+    stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
+    # Several networks take a thread each. A lone one leaves the threads to BLAS.
+    with serial_blas() if len(trainees) > 1 else nullcontext():
+        result = drive(_rounds(design, trainees), stopping, watch)
     for record in result.history:
         record["step"] = design.plan.epochs_through(record["step"])
     return replace(result, nit=design.plan.epochs_through(result.nit))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import empty_on, on_host, to_numpy
+from natfit.data.blas import serial_blas
 from natfit.data.rows import Rows
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence, network_prior
@@ -75,6 +76,7 @@ def fit_network(
     return predictor
 
 
+@serial_blas()
 def finished(
     dataset: Dataset, design: Design, settings: Settings, rows: Rows, checkpoint: Checkpoint
 ) -> Predictor:
@@ -91,6 +93,7 @@ def finished(
     member = Member(design.features, model.network, to_numpy(weights), facts=facts)
     if not keep:
         return Predictor(dataset.encoding, dataset.target, [member])
+    prior = network_prior.proper(prior)
     objective = Objective(model, rows, prior)
     some = rows.subset(sample(np.arange(rows.count), _LOSS_ROWS, np.random.default_rng(0)))
     losses = (
@@ -111,6 +114,7 @@ def finished(
     )
 
 
+@serial_blas()
 def _calibrated(
     predictor: Predictor, design: Design, settings: Settings, twins: list[Any]
 ) -> Predictor:
@@ -154,7 +158,7 @@ def _held_out(
     if predictor.members[0].covariance is None:
         return [checkpoint.outputs.astype(np.float64), np.zeros(checkpoint.outputs.shape)]
     curvature = design.curvature(checkpoint.factors, trainee.rows, checkpoint.weights)
-    covariance = on_host(curvature.covariance(checkpoint.prior))
+    covariance = on_host(curvature.covariance(network_prior.proper(checkpoint.prior)))
     twin = replace(
         predictor.members[0], weights=to_numpy(checkpoint.weights), covariance=covariance
     )

@@ -37,9 +37,8 @@ class Splitter:
 
     def folds(self, count: int, rng: np.random.Generator, *, one: bool = False) -> list[Fold]:
         """`count` folds unless `cv` says otherwise, or just `one` of them. Few rows may give none."""
-        if isinstance(self.cv, Integral):
-            if (count := int(self.cv)) < 2:
-                raise ValueError(f"cv must be at least 2, not {count}")
+        if isinstance(self.cv, Integral) and (count := int(self.cv)) < 2:
+            raise ValueError(f"cv must be at least 2, not {count}")
         if self.cv is not None and not isinstance(self.cv, Integral):
             pairs = list(self._given())
         elif self.times is not None:

@@ -1,6 +1,5 @@
 """Training a network on rows that arrive a few at a time."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from natfit.predictor import Predictor
 from natfit.predictor.targets import Territory
 from natfit.training import networks
 from natfit.training.dataset import Dataset
-from natfit.training.design import Design, pace_for
+from natfit.training.design import Design, Plan, radius_for
 from natfit.training.lockstep import Checkpoint
 from natfit.training.settings import Settings
 from natfit.training.targets import likelihood_for
@@ -43,13 +42,10 @@ class Stream:
         territory = dataset.territory()  # This also finds an infinite value, before any step.
         rows = dataset.rows(design.features, learner.weights[:0])
         self.weight += rows.weight
-        size = design.optimizer.batch_rows if settings.batch_size == "auto" else settings.batch_size
+        size = Plan.of(rows.count, design.optimizer, networks.recipe_of(settings)).batch_size
         # The run has no known end, so each call is paced as if it were the middle.
-        pace = pace_for(2 * learner.curvature.steps + 100) * math.sqrt(min(rows.count / size, 1))
-        # These rows may simply be harder than the last, so a higher loss is no reason to undo.
-        learner = replace(learner, loss=math.inf).train(
-            rows, Schedule(size, self.weight, pace, pace)
-        )
+        radius = radius_for(2 * learner.curvature.steps + 100, min(rows.count, size), self.weight)
+        learner = learner.measured(rows).train(rows, Schedule(size, self.weight, radius, 0.5, 0.5))
         if learner.curvature.steps >= self.revised_at + _STEPS_PER_REVISION:
             learner.prior, self.revised_at = (
                 design.revised_prior(learner, rows),

@@ -130,7 +130,7 @@ def _quantity(parts: Shards[Examples], settings: Settings) -> Quantity:
     scale = moments.std if centred else np.hypot(moments.std, moments.mean)
     # A constant target has no spread to measure errors by, so they are a tiny share of its size.
     scale = np.where(scale > 0, scale, 1e-9 * abs(moments.mean) + 1e-30)
-    flat = parts.gather(lambda part: part.flat)[0]
+    flat = parts.first(lambda part: part.flat)
     return Quantity(moments.mean * centred, scale, flat, log)
 
 
