@@ -4,15 +4,20 @@ Where one s is nearly 1, its diagonal entry s(1 − s) takes 1 − s from the su
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from natfit.arrays import Array, namespace
+from natfit.kernels import recycling
 from natfit.kernels.compiler.geometry import task_count
 from natfit.kernels.compiler.launch import ranges
 from natfit.kernels.formulas.softmax import softmax
 from natfit.kernels.jit import kernel
 from natfit.kernels.threads import map_threads
+
+DOMINANT = 0.75  # At most one entry of a row can be above this.
+SHORT_ROW, BLOCK = 8, 32
 
 
 def softmax_jacobian(logits: Array) -> Array:
@@ -23,7 +28,7 @@ def softmax_jacobian(logits: Array) -> Array:
 def _portable(logits: Array) -> Array:
     xp = namespace(logits)
     s = softmax.map(logits)
-    dominant = s > 0.75
+    dominant = s > DOMINANT
     others = xp.sum(xp.where(dominant, xp.zeros_like(s), s), axis=-1, keepdims=True)
     diagonal = s * xp.where(dominant, others, 1 - s)
     on_diagonal = xp.eye(s.shape[-1], dtype=xp.bool, device=s.device)
@@ -33,7 +38,10 @@ def _portable(logits: Array) -> Array:
 def _compiled(logits: np.ndarray) -> np.ndarray:
     *batch, length = logits.shape
     count = math.prod(batch)
-    rows, out = logits.reshape(count, length), np.empty((count, length, length), logits.dtype)
+    rows, out = (
+        logits.reshape(count, length),
+        recycling.empty((count, length, length), logits.dtype),
+    )
 
     def fill(part: tuple[tuple[int, int], tuple[int, int]]) -> None:
         (first, last), (top, bottom) = part
@@ -47,17 +55,32 @@ def _compiled(logits: np.ndarray) -> np.ndarray:
     return out.reshape(*batch, length, length)
 
 
-@kernel
-def _fill(softmaxes: np.ndarray, out: np.ndarray, top: int, bottom: int) -> None:
-    count, length = softmaxes.shape
-    for n in range(count):
-        for i in range(np.uint64(top), np.uint64(bottom)):
-            s = softmaxes[n, i]
-            for j in range(length):
-                out[n, i, j] = -s * softmaxes[n, j]
-            complement = 1.0 - s
-            if s > 0.75:
-                complement = 0.0
+@partial(kernel, exact=True)
+def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int) -> None:
+    """Lines `top` to `bottom` of each matrix, a block of matrices at a time."""
+    count, length = s.shape
+    lines = range(np.uint64(top), np.uint64(bottom))
+    others = np.empty(BLOCK)
+    for first in range(0, count, BLOCK):
+        rows, into = s[first : first + BLOCK], out[first : first + BLOCK]
+        if length < SHORT_ROW:  # The innermost loop should be a long one.
+            for i in lines:
                 for j in range(length):
-                    complement += softmaxes[n, j] if softmaxes[n, j] < 0.5 else 0.0
-            out[n, i, i] = s * complement
+                    for n in range(len(rows)):
+                        into[n, i, j] = -rows[n, i] * rows[n, j]
+        else:
+            for n in range(len(rows)):
+                for i in lines:
+                    negated = -rows[n, i]
+                    for j in range(length):
+                        into[n, i, j] = negated * rows[n, j]
+        others[:] = 0
+        for j in range(length):
+            for n in range(len(rows)):
+                others[n] += rows[n, j] * (rows[n, j] <= DOMINANT)
+        for i in lines:
+            for n in range(len(rows)):
+                dominant = rows[n, i] > DOMINANT  # Blended, since a branch could not be predicted.
+                into[n, i, i] = rows[n, i] * (
+                    dominant * others[n] + (1 - dominant) * (1 - rows[n, i])
+                )

@@ -3,5 +3,6 @@
 `tracer` records the formula as a `graph`, and `program` cuts the graph into passes over a row.
 A `plan`, found again by the arrays' `layouts`, has `geometry` choose how to walk them.
 `tiles` and `walks` write the loops, with `instructions` for arithmetic and `memory` for traffic.
-`entry` hands them to Numba. `launch` cuts the work into `job`s, which the `team` of threads shares.
+`entry` hands them to Numba. `launch` cuts the work into `job`s for the `team` of threads, and
+will `split` rows that are long.
 """

@@ -133,11 +133,15 @@ def _folds(
     for number, array in arrays.items():
         if program.arrays[number].along:
             fits = (inner.strides[number], array.column) == (array.item, array.item * inner.size)
+        elif number in program.indices:  # Folding needs −1 for "no column".
+            fits = (
+                inner.strides[number] == array.item and program.operands[number].dtype.kind == "i"
+            )
         else:
-            fits = number in program.outputs or inner.strides[number] == 0
+            fits = number in program.outputs or inner.strides[number] in (0, array.item)
         if not fits:
             return 1
-    return 1 if program.counts_columns else lanes * max(FOLDED_VECTORS // inner.size, 1)
+    return lanes * max(FOLDED_VECTORS // inner.size, 1)
 
 
 def _direction(frame: Frame, array: Strides, inner: Dimension, lead: int, lanes: int) -> Direction:

@@ -14,6 +14,8 @@ ALONG_BLOCK, ACROSS_BLOCK = 64, 8
 SLOT_BYTES = 8
 ALL_STAGES = -1
 
+Arrays = tuple[Any, ...]
+
 
 class Direction(Enum):
     ALONG = "a vector is a stretch of one row"

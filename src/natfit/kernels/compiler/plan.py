@@ -1,5 +1,6 @@
 """A formula made ready for arrays of one layout: its kernel, its outputs and its jobs."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from natfit.kernels import recycling
 from natfit.kernels.compiler.geometry import choose, strides_of
-from natfit.kernels.compiler.launch import Arrays, launcher
+from natfit.kernels.compiler.job import Arrays
+from natfit.kernels.compiler.launch import launcher
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import BFLOAT16, Frame, type_name
 
@@ -88,6 +91,7 @@ def _strides_like(model: np.ndarray | None, shape: tuple[int, ...], item: int) -
 def _allocator(
     shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]
 ) -> Callable[[], Any]:
-    if strides == _strides_like(None, shape, dtype.itemsize):
+    small = math.prod(shape) * dtype.itemsize < recycling.SMALLEST
+    if small and strides == _strides_like(None, shape, dtype.itemsize):
         return partial(np.empty, shape, dtype)
-    return lambda: np.ndarray(shape, dtype, strides=strides)
+    return partial(recycling.empty, shape, dtype, strides)

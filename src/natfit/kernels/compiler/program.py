@@ -42,12 +42,15 @@ class Program:
     outputs: dict[int, Node]
     total: Node | None  # Each row's share of it.
     faulty: Node | None
-    counts_columns: bool
     slots: dict[Node, int]  # Where each row's values wait between passes.
 
     @property
     def arrays(self) -> dict[int, Node]:
         return self.operands | self.outputs
+
+    @property
+    def indices(self) -> list[int]:
+        return [n for n in self.operands if self.recipe.parameters[n].role is Role.INDEX]
 
 
 @cache
@@ -68,7 +71,6 @@ def trace(recipe: Recipe) -> Program:
         outputs=outputs,
         total=totals[0] if totals else None,
         faulty=reduce(operator.or_, tracer.faults) if tracer.faults else None,
-        counts_columns=any(it.op == "column" for it in nodes),
         slots={it: slot for slot, it in enumerate(waiting)},
     )
 

@@ -25,10 +25,10 @@ def bayes_rule(xp: Backend, prior: Data, likelihood: Data, *, normalize: bool) -
     # Where the evidence is small its terms may underflow, so it is also summed at a larger scale.
     lift = 0.5 / xp.precision.smallest
     plain, lifted = xp.sum(prior * likelihood), xp.sum(prior * lift * likelihood)
-    xp.reject(lifted == 0, likelihood, _NO_EVIDENCE, lifted)
+    xp.reject(lifted < xp.precision.smallest, likelihood, _NO_EVIDENCE, plain)
     xp.reject(plain == math.inf, likelihood, "is too large to add up ({}); use log=True", plain)
     scale, evidence = xp.where(plain < 1, lift, 1.0), xp.where(plain < 1, lifted, plain)
-    return prior * scale * likelihood / evidence
+    return prior * scale * likelihood * (1 / evidence)
 
 
 @formula
