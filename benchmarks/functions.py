@@ -219,6 +219,7 @@ def print_start_up() -> None:
         "softmax([1.0, 2.0])",
         "js_divergence([1.0, 2.0], [2.0, 0.0], from_logits=True)",
         "softmax_jacobian([1.0, 2.0])",
+        "softmax([0.0] * 1_000_000)",
     ):
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-c", f"import natfit; natfit.{call}"]

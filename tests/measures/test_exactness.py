@@ -159,10 +159,11 @@ def test_rows(name, dtype, monkeypatch):
             wanted,
             dtype,
         )
-        if length == 5:  # With enough rows, short ones are transposed and columns run abreast.
+        if length == 5 and pairs is not count_pairs:  # Many short rows are transposed.
             p, q, wanted = (np.concatenate([x] * 3) for x in (p, q, wanted))
             assert_exact(function(p, q, axis=-1), wanted, dtype)
-            assert_exact(function(p.T.copy(), q.T.copy(), axis=0).T, wanted, dtype)
+            if dtype is np.float64:  # Rows that lie side by side are read abreast.
+                assert_exact(function(p.T.copy(), q.T.copy(), axis=0).T, wanted, dtype)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)

@@ -77,10 +77,17 @@ def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int) -> None:
         others[:] = 0
         for j in range(length):
             for n in range(len(rows)):
-                others[n] += rows[n, j] * (rows[n, j] <= DOMINANT)
+                others[n] += rows[n, j] * (1 - _dominance(rows[n, j]))
         for i in lines:
             for n in range(len(rows)):
-                dominant = rows[n, i] > DOMINANT  # Blended, since a branch could not be predicted.
+                dominant = _dominance(rows[n, i])
                 into[n, i, i] = rows[n, i] * (
                     dominant * others[n] + (1 - dominant) * (1 - rows[n, i])
                 )
+
+
+@kernel
+def _dominance(s: float) -> float:
+    """1 or 0. A comparison would become a branch that cannot be predicted."""
+    dominance: float = np.floor(s + (1 - DOMINANT))
+    return dominance
