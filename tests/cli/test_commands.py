@@ -148,9 +148,10 @@ def test_show_gives_coefficients_in_the_columns_units(natfit):
 def test_a_model_from_python_serves_too(natfit, frame):
     table = frame.with_columns(heavy=pl.col("body_mass_g") > 4000, male=pl.col("sex") == "male")
     table = table.select("island", "male", "bill_depth_mm", "heavy").drop_nulls()
+    table = table.with_columns(blank=pl.lit(None, pl.Float64))
     estimator = library.LinearClassifier().fit(table.drop("heavy"), table["heavy"])
     estimator.save("python.natfit")
-    table.write_csv("table.csv")
+    table.with_columns(blank=pl.lit("anything")).write_csv("table.csv")
     predictions = natfit("predict", "python.natfit", "table.csv").frame()
     expected = estimator.predict_proba(table.drop("heavy"))
     np.testing.assert_allclose(predictions[:, 1:].to_numpy(), expected, rtol=1e-6)

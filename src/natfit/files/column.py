@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: str  # "number", "text" or "date"
+    kind: str  # "number", "text", "date", or "empty" for one that a model ignores
     missing: tuple[str, ...] = ()  # gaps beyond the usual words
     real: tuple[str, ...] = ()  # levels that look like gaps
     flag: bool = False  # true and false, as 1 and 0

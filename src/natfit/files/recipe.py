@@ -92,7 +92,9 @@ class Reader:
 
     def _read(self, name: str, cells: Cells, style: Style) -> pl.Series:
         column = self._columns[name]
-        if column.kind == "date":
+        if column.kind == "empty":
+            values = pl.Series(dtype=pl.Float64).extend_constant(None, len(cells.values))
+        elif column.kind == "date":
             values, self._columns[name] = read_dates(cells, column, style)
         elif column.kind == "number":
             plain = plain_numbers(cells, column.missing)
