@@ -25,7 +25,10 @@ def like(values: Any, model: Array) -> Array:
 
 def to_numpy(array: Array) -> np.ndarray:
     """`array` in main memory."""
-    return array.numpy(force=True) if hasattr(array, "detach") else np.asarray(array)
+    if not hasattr(array, "detach"):
+        return np.asarray(array)
+    # NumPy has no bfloat16.
+    return (array.float() if str(array.dtype) == "torch.bfloat16" else array).numpy(force=True)
 
 
 def double(array: Array) -> Array:

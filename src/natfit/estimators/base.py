@@ -159,7 +159,9 @@ class SingleModel(Estimator):
     def log_evidence_(self) -> float:
         """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
         if (value := self._fact("log_evidence")) is None:
-            raise AttributeError("there is no evidence without a prior: use a weight_decay above 0")
+            raise AttributeError(
+                "there is no evidence without a prior: it needs a weight_decay above 0, and a column that varies"
+            )
         return value
 
     @property

@@ -96,7 +96,15 @@ def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    return predictor.predictive(X, device).log_probabilities
+    predictive = predictor.predictive(X, device)
+    logs = predictive.log_probabilities
+    # Zero where `predict_proba` rounds to 1, as scikit-learn requires.
+    rounded = np.log(np.maximum(predictive.probabilities, 0.5))
+    return (
+        np.where(logs > -100 * np.finfo(logs.dtype).eps, rounded, logs)
+        if logs.dtype == np.float32
+        else logs
+    )
 
 
 def _mean_and_std(predictor: Predictor, X: Any, device: str) -> np.ndarray:

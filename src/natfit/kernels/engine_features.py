@@ -3,6 +3,8 @@
 The arithmetic is in double precision whatever is stored, so that centring 2020/2021 loses nothing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from natfit.kernels.jit import kernel
@@ -146,11 +148,28 @@ def interleave(
 
 
 @kernel
-def fingerprints(bits: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-    """Mix the words of `bits` between each two `starts` into that row's entry of `out`."""
+def _mixed(state: np.uint64, value: float) -> np.uint64:
+    # Every NaN must give the same bits, and so must both zeros.
+    bits: Any = np.float64(value).view(np.uint64) if abs(value) > 0 else np.uint64(value == 0)
+    mixed = (state ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return mixed ^ (mixed >> np.uint64(32))
+
+
+@kernel
+def hash_rows(numbers: np.ndarray, out: np.ndarray) -> None:
+    """Mix each row into its entry of `out`."""
+    for row in range(len(numbers)):
+        for column in range(numbers.shape[1]):
+            out[row] = _mixed(out[row], np.float64(numbers[row, column]))
+
+
+@kernel
+def hash_sparse_rows(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
     for row in range(len(out)):
-        state = out[row]
         for entry in range(starts[row], starts[row + 1]):
-            state = (state ^ bits[entry]) * np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
-        out[row] = state
+            out[row] = _mixed(
+                _mixed(out[row], np.float64(columns[entry])), np.float64(values[entry])
+            )

@@ -55,3 +55,20 @@ def half_grams(
                 pair = values[first] * values[second] * (0.5 if first == second else 1.0)
                 for gram in range(weights.shape[1]):
                     out[left, right, gram] += pair * weights[row, gram]
+
+
+@kernel
+def take(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    """Copy the entries of `rows`, end to end."""
+    at = 0
+    for row in rows:
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            out_columns[np.uintp(at)], out_values[np.uintp(at)] = columns[entry], values[entry]
+            at += 1

@@ -93,7 +93,12 @@ class Sparse:
             starts = self.starts[first : last + 1]
             span = slice(starts[0], starts[-1])
             return Sparse(starts - starts[0], self.columns[span], self.values[span], self.width)
-        return Sparse.from_csr(self.csr()[to_numpy(rows)])
+        index = to_numpy(rows)
+        lengths = self.starts[index + 1] - self.starts[index]
+        starts = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+        columns, values = (np.empty(starts[-1], own.dtype) for own in (self.columns, self.values))
+        engine_sparse.take(self.starts, self.columns, self.values, index, columns, values)
+        return Sparse(starts, columns, values, self.width)
 
     def product(self, matrix: Array) -> Array:
         if len(matrix) != self.width:

@@ -38,7 +38,8 @@ def pass_cost(model: Model, rows: Rows) -> float:
     network = model.network
     first = 4 * rows.entries_per_row * (network.shapes[0][1] + 12) * (_SPARSE if rows.sparse else 1)
     later = 6 * (network.size - network.inputs * network.shapes[0][1])
-    return rows.count * (first + later + 100 * (network.outputs + 4)) + _INTERPRETER
+    arithmetic = rows.count * (first + later + 100 * (network.outputs + 4)) + _INTERPRETER
+    return arithmetic * rows.blocks.dearness
 
 
 def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
@@ -92,8 +93,10 @@ def _dual_fits(model: Model, rows: Rows) -> bool:
     redundant = model.likelihood.shift_invariant
     rank = rows.count * (model.network.outputs if redundant else 1)
     side = rows.width * (model.free_outputs if redundant else 1)
+    # Its matrix is dense, which is affordable for sparse rows only if they are very few.
+    room = _MOST_ENTRIES // (16 if rows.sparse else 3)
     # With few weights the full matrix is cheap anyway, and has an exactly flat intercept.
-    return max(rank, 128) < side / 2 and rank <= LARGEST_EXACT and rank * side <= _MOST_ENTRIES
+    return max(rank, 128) < side / 2 and rank <= LARGEST_EXACT and rank * side <= room
 
 
 def posterior_share(form: type[Curvature], rows: Rows) -> float:

@@ -13,6 +13,7 @@ from natfit.objective.curvature import Curvature, Preconditioner
 from natfit.objective.model import Model
 
 _FIRST_ALLOWANCE = 4  # Passes' worth of work that the first preconditioner may cost.
+_GROWTH = 1.8  # The curvature settles as the weights do, so it is measured ever less often.
 
 
 class Objective:
@@ -27,12 +28,12 @@ class Objective:
         self._choices = costs.preconditioners(model, rows, not prior.precisions[0].any())
         self._curvature: Curvature | None = None
         self._inverse: tuple[Prior, Preconditioner] | None = None
-        self._next_refresh, self._growth = 0.0, GROWTH
+        self._next_refresh, self._growth = 0.0, _GROWTH
 
     @property
     def memory(self) -> int:
         """How many past steps are worth keeping, at the cost of reading them in every step."""
-        return int(np.clip(self._pass_cost / (400 * self.model.network.size), 4, 20))
+        return int(np.clip(self._pass_cost / (400 * self.model.network.size), 4, 50))
 
     def sum(self, function: Callable[[Batch], Array]) -> Array:
         self.passes += 1
@@ -80,20 +81,17 @@ class Objective:
         An easy problem ends before it has paid for a good form, and a hard one soon earns it.
         """
         if self.passes >= self._next_refresh:
-            allowance = (self.passes * RATIO + _FIRST_ALLOWANCE) * self._pass_cost
+            allowance = (self.passes + _FIRST_ALLOWANCE) * self._pass_cost
             while any(choice.cost <= allowance for choice in self._choices[1:]):
                 del self._choices[0]
             choice = self._choices[0]
             self._curvature, self._inverse = self.measure(choice.form, weights, choice.share), None
-            repaid = self.passes + choice.cost / self._pass_cost / REPAY
+            repaid = self.passes + choice.cost / self._pass_cost / 2
             self._next_refresh = max(self._growth * self.passes + 1, repaid)
         if self._inverse is None or self._inverse[0] is not self.prior:
             assert self._curvature is not None
             self._inverse = self.prior, self._curvature.preconditioner(self.prior)
         return self._inverse[1]
-
-
-RATIO, GROWTH, REPAY = 1.0, 1.8, 2
 
 
 def _product(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from natfit.arrays import Array, namespace
-from natfit.objective.minibatch import Minibatch
+from natfit.objective.minibatch import Minibatch, TUNE
 from natfit.optimize.optimizer import Optimizer
 from natfit.optimize.problem import Point, Problem, decrease, evaluate
 
@@ -32,20 +32,22 @@ def solve(
     steps: int,
     tol: float,
     radius: float = math.inf,
+    damping: float = 0.0,
 ) -> Solution:
     """Solve Ax = b by preconditioned conjugate gradient, until the residual has shrunk by `tol`.
 
     It stops on the edge of the trust region if it gets there, or meets negative curvature
     (Steihaug's method). Lengths are updated by recurrence, so the preconditioner is never inverted.
+    Nor is it for `damping`, which adds that multiple of the preconditioner's own matrix to A.
     """
     x, residual = namespace(target).zeros_like(target), target
-    direction = precondition(residual)
+    direction, unconditioned = precondition(residual), residual
     left = first = direction_length = float(residual @ direction)
     gain = length = overlap = 0.0
     for step in range(steps):
         if left <= tol**2 * first:
             return Solution(x, gain, math.sqrt(length), False, step)
-        product = multiply(direction)
+        product = multiply(direction) + damping * unconditioned if damping else multiply(direction)
         curvature = float(direction @ product)
         room = (
             math.sqrt(overlap * overlap + direction_length * max(radius * radius - length, 0))
@@ -66,6 +68,7 @@ def solve(
         overlap = left / before * (overlap + size * direction_length)
         direction_length = left + (left / before) * (left / before) * direction_length
         direction = preconditioned + left / before * direction
+        unconditioned = residual + left / before * unconditioned if damping else None
     return Solution(x, gain, math.sqrt(length), bounded, step + 1)
 
 
@@ -122,5 +125,7 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
             steps=_MINIBATCH_STEPS,
             tol=0.1,
             radius=reach,
+            damping=TUNE["cg"],
         )
-        return minibatch.capped(solution.x, velocity, pace)
+        # The minibatch's quadratic is trusted for the direction, and the step's size is capped as ever.
+        return minibatch.capped(solution.x * (reach / (solution.length or 1)), velocity, pace)

@@ -72,7 +72,11 @@ def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
 
 def noise_variances(losses: np.ndarray, weight: float, fitted: float) -> np.ndarray:
     """1/β for each output, from half its squared residuals. `fitted` counts all outputs' weights."""
-    return np.maximum(2 * losses / max(weight - fitted / len(losses), 1e-3), 1e-30)
+    if (freedom := weight - fitted / len(losses)) < 1e-6:
+        return np.ones(
+            len(losses)
+        )  # Nothing is left to measure it by. The target's own variance is 1.
+    return np.maximum(2 * losses / freedom, 1e-30)
 
 
 def log_likelihood(model: Model, losses: np.ndarray, weight: float, noise: np.ndarray) -> float:

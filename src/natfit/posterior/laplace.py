@@ -1,6 +1,7 @@
 """A fit's Gaussian posterior, and the figures that come with it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Laplace:
     covariance: Covariance
     by_input: list[np.ndarray]  # γ for each layer and input.
     determined: float  # γ in all.
-    losses: np.ndarray
+    losses: Any  # For each output, where the likelihood has noise.
     noise: np.ndarray  # A variance for each output. 1 where the likelihood has no noise.
 
     @classmethod
@@ -47,10 +48,9 @@ class Laplace:
         if not curvature.exact:
             # An estimate can exceed the number of observations, which the truth cannot.
             determined = min(determined, 0.95 * rows.weight * model.free_outputs)
-        if losses is None:
-            losses = evidence.output_losses(objective, weights)
-        noise = np.ones(len(losses))
+        noise = np.ones(1)
         if model.likelihood.has_noise:
+            losses = evidence.output_losses(objective, weights) if losses is None else losses
             noise = evidence.noise_variances(losses, rows.weight, determined + fitted)
         return cls(curvature, covariance, by_input, fitted if flat else determined, losses, noise)
 

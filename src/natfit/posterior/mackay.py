@@ -8,6 +8,7 @@ import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
 from natfit.model.prior import Prior
+from natfit.objective import costs
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Result
@@ -45,7 +46,10 @@ def search(
     """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ."""
     typical = objective.rows.weight / np.median(decay.units[decay.units > 0])
     least, most = (math.log(typical * multiple) for multiple in _RANGE)
-    root, laplace, slack, measured_at = _Secant(), None, max(tol, 1.0), weights
+    rough = not costs.posterior_form(objective.model, objective.rows, False).exact
+    # With many weights, a distance of several standard errors in all is little for each.
+    slack = max(tol, 1.0, 0.1 * math.sqrt(objective.model.network.size) * rough)
+    root, laplace, measured_at = _Secant(), None, weights
     for left in reversed(range(_ROUNDS)):
         objective.prior = decay.prior(objective.model, objective.rows.template)
         curvature = covariance = None
@@ -62,11 +66,10 @@ def search(
             measured_at = weights
         laplace = Laplace.at(objective, weights, curvature, covariance)
         logs = np.log(decay.values)
-        misses, counts = _misses(decay, laplace, to_numpy(weights))
+        misses, counts = _misses(decay, laplace, to_numpy(weights), objective.rows.weight)
         step = np.clip(logs + root.step(logs, misses), least, most) - logs
         # A change in log λ moves the weights by at most this many standard errors.
         movement = math.sqrt(counts @ np.minimum(step**2, 1))
-        rough = not laplace.curvature.exact
         settled = (
             np.abs(step).max() < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
         )
@@ -77,7 +80,7 @@ def search(
         settled = settled or level
         if not left or (settled and (slack <= tol or rough)):
             break
-        slack = tol if settled else max(tol, 0.03 * movement)
+        slack = tol if settled else max(tol, (0.2 if rough else 0.03) * movement)
         slack = tol if slack < 3 * tol else slack
         decay = replace(decay, values=np.exp(logs + step))
     assert laplace is not None
@@ -96,12 +99,17 @@ def _near(weights: Array, other: Array, share: float) -> bool:
     return float((weights - other) @ (weights - other)) <= share**2 * float(weights @ weights)
 
 
-def _misses(decay: Decay, laplace: Laplace, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _misses(
+    decay: Decay, laplace: Laplace, weights: np.ndarray, rows: float
+) -> tuple[np.ndarray, np.ndarray]:
     """How far MacKay's update would move each log λ, and each group's γ."""
     matrix = weights.astype(np.float64).reshape(len(decay.units), -1)
     squares = decay.totals(decay.units * (matrix**2 / laplace.noise).sum(axis=1))
     counts = decay.totals(laplace.by_input[0])
     counts *= laplace.determined / max(counts.sum(), 1e-300)
+    if len(counts) > rows / 2 and len(counts) > 1:
+        # So many precisions could fit the noise themselves. Each is drawn to the shared one.
+        counts, squares = counts + 1, squares + squares.sum() / max(counts.sum(), 1e-300)
     return np.log(counts + 1e-150) - np.log(decay.values * squares + 1e-200), counts
 
 

@@ -122,6 +122,8 @@ class RealPredictive:
         y = np.asarray(y, np.float64)
         if y.size != self.location.size:
             raise ValueError(f"y has shape {y.shape}, but the predictions {self.location.shape}")
+        if np.isnan(y).any():
+            raise ValueError(f"y is missing (NaN) in row {np.argwhere(np.isnan(y))[0, 0]}")
         y = y.reshape(self.location.shape)
         values = np.log(np.where(y <= 0, 1, y)) if self.log else y
         logs = self.shape.log_density((values - self.location) / self.spread) - np.log(self.spread)

@@ -1,6 +1,7 @@
 """Model files: arrays in safetensors, and their structure as JSON. Loading one runs no code."""
 
 import dataclasses
+import datetime
 import hashlib
 import json
 import math
@@ -105,6 +106,10 @@ class _Writer:
             return {"float": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, datetime.date):
+            return {
+                "datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()
+            }
         if isinstance(value, list | tuple):
             items = [self.encode(item) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
@@ -144,6 +149,10 @@ class _Reader:
                 return [self.decode(item) for item in value]
             case {"float": text}:
                 return float(text)
+            case {"date": text}:
+                return datetime.date.fromisoformat(text)
+            case {"datetime": text}:
+                return datetime.datetime.fromisoformat(text)
             case {"tuple": items}:
                 return tuple(self.decode(items))
             case {"dict": pairs}:

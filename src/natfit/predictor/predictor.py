@@ -19,7 +19,7 @@ from natfit.tables.encoding import Encoding, explain
 from natfit.tables.table import InfiniteValue, Table
 
 _CHUNK_ENTRIES = 1 << 18
-_WIDEST_LOG_SPREAD = 2.0  # Beyond this, a log-normal's moments say nothing useful.
+_WIDEST_LOG_SPREAD = 3.0  # Beyond this, a log-normal's moments say nothing useful.
 
 
 @dataclass(slots=True)
@@ -198,10 +198,11 @@ class Predictor:
         mean = self._pool(outputs)
         logs = sum(m.share * to_numpy(trace.outputs) for m, trace in chunk.traces(noise.members))
         variance = noise.variance * (np.exp(np.clip(logs + noise.trend_at(mean), -15, 15)) + doubt)
-        if noise.disagreement:
+        if len(outputs) > 1:
+            # Where members disagree by more than the usual error, the error is at least that.
             shares = [member.share + 1e-12 for member in self.members]
             centre = np.average(outputs, axis=0, weights=shares)
-            variance += noise.disagreement * np.average((outputs - centre) ** 2, 0, shares)
+            variance = np.maximum(variance, np.average((outputs - centre) ** 2, 0, shares))
         novelty = (
             0 if self.territory is None else self.territory.novelty(chunk.table.numbers[chunk.rows])
         )
@@ -210,6 +211,8 @@ class Predictor:
         spread = np.sqrt(variance + novelty * np.maximum(noise.variance, variance)) * target.scale
         if target.log:
             # Doubt about a strange row widens its distribution, but must not raise its mean.
-            near, spread = (np.minimum(s, _WIDEST_LOG_SPREAD) for s in (near, spread))
+            near, spread = (
+                np.minimum(s, _WIDEST_LOG_SPREAD / max(noise.shape.spreads)) for s in (near, spread)
+            )
             location += noise.shape.log_mean_exp(near) - noise.shape.log_mean_exp(spread)
         return np.concatenate([location, spread], axis=1)

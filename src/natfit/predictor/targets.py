@@ -40,14 +40,13 @@ class Noise:
     """What a regression cannot explain, on the scale of its outputs.
 
     The logarithm of a factor on `variance` is what `members` predict, plus a `trend` in the
-    predicted mean, given as knots. `disagreement` weighs the spread of a blend's predictions.
+    predicted mean, given as knots.
     """
 
     variance: np.ndarray
     shape: NoiseShape = field(default_factory=NoiseShape)
     members: list[Member] = field(default_factory=list)
     trend: np.ndarray | None = None
-    disagreement: float = 0.0
 
     def trend_at(self, mean: np.ndarray) -> np.ndarray | float:
         return 0.0 if self.trend is None else np.interp(mean, *self.trend)

@@ -12,7 +12,7 @@ import numpy as np
 from natfit.tables.inputs import Cells, Coded, level
 
 MOST_LEVELS = 10_000
-_MANY_LEVELS = 100  # Beyond this, a level seen once is taken for an identifier.
+_MANY_LEVELS = 100  # Beyond this, or where most rows have their own, a level seen once is an ID.
 _DATE_PARTS = (
     "day",
     "year sin",
@@ -27,7 +27,7 @@ _DATE_PARTS = (
 
 @dataclass(frozen=True)
 class Column:
-    """`kind` is "number", "date" or "text". A gap in text is the level None."""
+    """`kind` is "number", "date", "text" or "empty". A gap in text is the level None."""
 
     name: str
     kind: str = "number"
@@ -37,7 +37,7 @@ class Column:
     def number_names(self) -> list[str]:
         if self.kind == "date":
             return [f"{self.name} ({part})" for part in _DATE_PARTS]
-        return [self.name] if self.kind == "number" else []
+        return [] if self.kind == "text" else [self.name]
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
@@ -50,6 +50,8 @@ class Column:
         return np.array([self._codes.get(name, -1) for name in names], np.int32)[coded.codes]
 
     def numbers(self, cells: Cells) -> list[np.ndarray]:
+        if self.kind == "empty":
+            return [np.full(len(cells.codes if isinstance(cells, Coded) else cells), np.nan)]
         values = self._converted(cells) if isinstance(cells, Coded) else cells
         if (values.dtype.kind == "M") == (self.kind == "date"):
             return _date_parts(values) if self.kind == "date" else [values]
@@ -62,7 +64,7 @@ class Column:
         converted: list[Any] = []
         for code, value in enumerate(cells.values):
             try:
-                converted.append(float(value) if self.kind == "number" else _instant(value))
+                converted.append(_number(value) if self.kind == "number" else _instant(value))
             except (TypeError, ValueError):
                 row = int(np.argmax(cells.codes == code))
                 raise ValueError(
@@ -83,6 +85,8 @@ class Survey:
     @classmethod
     def of(cls, cells: Cells, weights: np.ndarray | None, categorical: bool) -> "Survey":
         if not categorical and not isinstance(cells, Coded):
+            if np.isnan(cells[:1]).all() and np.isnan(cells).all():
+                return cls()
             return cls({"date" if cells.dtype.kind == "M" else "number"})
         coded = _coded(cells)
         survey = cls({"text"} if categorical else set(map(_kind, set(map(type, coded.values)))))
@@ -97,11 +101,11 @@ class Survey:
 
     def column(self, name: str) -> Column:
         if self.kinds in ({"date"}, {"number"}, set()):
-            return Column(name, "date" if "date" in self.kinds else "number")
+            return Column(name, next(iter(self.kinds), "empty"))
         names = sorted(self.counts, key=lambda name: (name is None, name))
-        if len(names) > _MANY_LEVELS:
-            once = min(self.counts.values())
-            rare = 1.5 * min(once, 1)
+        rare = 1.5 * min(1, *self.counts.values(), 1)
+        singles = sum(count for count in self.counts.values() if count <= rare)
+        if len(names) > _MANY_LEVELS or (len(names) > 8 and singles > self.counts.total() / 2):
             commonest = sorted(names, key=lambda name: -self.counts[name])[:MOST_LEVELS]
             kept = {name for name in commonest if self.counts[name] > rare}
             names = [name for name in names if name in kept]
@@ -109,7 +113,7 @@ class Survey:
 
 
 def _kind(type_: type) -> str:
-    if issubclass(type_, Number | np.bool_):
+    if issubclass(type_, Number | np.bool_ | datetime.timedelta):
         return "number"
     return "date" if issubclass(type_, datetime.date | np.datetime64) else "text"
 
@@ -119,6 +123,10 @@ def _coded(cells: Cells) -> Coded:
         return cells
     values, codes = np.unique(cells, return_inverse=True)
     return Coded(list(values), np.where(np.isnan(cells), -1, codes))
+
+
+def _number(value: Any) -> float:
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
 
 
 def _instant(value: Any) -> np.datetime64:

@@ -12,7 +12,7 @@ from natfit.model.operators import Dense, Operator, Sparse
 from natfit.tables.statistics import Statistics
 from natfit.tables.table import InfiniteValue, Table
 
-TUNE = dict(edge=0.0)
+_TAIL = 0.01  # The share of rows at each end of a column that its ramps leave flat.
 _GAP_FLAG = (0.0, 0.0, 0.0, 1.0)  # A ramp that never climbs, and is 1 at a gap.
 _DENSE_FILL = 1 / 16  # Above this share of non-zero entries, dense products are faster.
 
@@ -66,25 +66,23 @@ class FeatureMap:
 
         `ordered` is a sample of the table's numbers, with each column sorted.
         """
-        values = (ordered[:, self.sources] - self.shifts) * self.scales
+        values = ordered[:, self.sources]
         low, high = _quantiles(values, np.array([0.02, 0.98]))
-        bulk = (
-            np.ma.masked_invalid(np.clip(values, low, high))
-            if np.isnan(values).any()
-            else np.clip(values, low, high)
+        usable = high - low > 1e-15 * abs(high)
+        span, present = (
+            np.where(usable, high - low, 1),
+            np.maximum((values == values).sum(axis=0), 1),
         )
-        centre, spread = np.ma.filled(bulk.mean(axis=0), 0), np.ma.filled(bulk.std(axis=0), 0)
-        usable = high > low
-        shifts = self.shifts + np.where(usable, centre, 0) / self.scales
-        return replace(
-            self, shifts=shifts, scales=self.scales / np.where(usable, spread, 1), clip=clip
-        )
+        bulk = (np.clip(values, low, high) - low) / span
+        centre = np.nansum(bulk, axis=0) / present
+        spread = np.sqrt(np.nansum((bulk - centre) ** 2, axis=0) / present)
+        shifts = np.where(usable, low + centre * span, self.shifts)
+        scales = np.divide(1, spread * span, out=self.scales.copy(), where=usable)
+        return replace(self, shifts=shifts, scales=scales, clip=clip)
 
     def binned(self, ordered: np.ndarray, bins: int) -> "FeatureMap":
         """With a ramp across each of up to `bins` quantile bins of each column."""
-        edges = _quantiles(
-            ordered[:, self.sources], np.linspace(TUNE["edge"], 1 - TUNE["edge"], bins + 1)
-        )
+        edges = _quantiles(ordered[:, self.sources], np.linspace(_TAIL, 1 - _TAIL, bins + 1))
         sources, shapes = [self.ramp_sources], [self.ramp_shapes]
         for source, own in zip(self.sources, edges.T, strict=True):
             values = ordered[:, source][~np.isnan(ordered[:, source])]

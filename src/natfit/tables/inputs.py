@@ -46,7 +46,7 @@ def normalise(X: Any) -> Any:
 
 def _array(X: Any) -> np.ndarray:
     if hasattr(X, "detach"):
-        X = to_numpy(X.float() if X.element_size() < 4 else X)
+        X = to_numpy(X)
     array = np.asarray(X)
     if array.dtype.kind in "US" and isinstance(X, list | tuple):
         array = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
@@ -135,7 +135,12 @@ def _pandas_cells(series: Any) -> Cells:
         return series.dt.tz_localize(None).to_numpy("M8[us]", na_value=np.datetime64("NaT"))
     if kind == "m":
         return series.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-    codes, values = series.factorize()
+    try:
+        codes, values = series.factorize()
+    except TypeError as error:
+        raise TypeError(
+            f"column {series.name!r} must hold numbers, text or dates ({error})"
+        ) from None
     values = values.tolist()
     # A categorical column is text even when its categories are numbers.
     return Coded([level(v) for v in values] if series.dtype == "category" else values, codes)

@@ -34,7 +34,8 @@ class Moments:
         step = -(-max(len(numbers), 1) // pieces)
         spans = [slice(start, start + step) for start in range(0, max(len(numbers), 1), step)]
         moments = reduce(cls.__add__, map_threads(measure, spans))
-        if (moments.high == np.inf).any() or (moments.low == -np.inf).any():
+        unweighted = weights is not None and np.isinf(numbers[weights == 0]).any()
+        if unweighted or (moments.high == np.inf).any() or (moments.low == -np.inf).any():
             raise InfiniteValue.first_in(numbers, np.arange(len(numbers)))
         return moments
 

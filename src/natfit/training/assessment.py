@@ -46,17 +46,27 @@ def assemble(dataset: Dataset, folds: list[Fold], predictive: Any, last: Predict
     return HeldOut(rows, predictive, baseline, last, folds[-1].test)
 
 
+def base_outputs(dataset: Dataset, fold: Fold) -> np.ndarray:
+    """The constant outputs that best fit the fold's training targets."""
+    (targets, weights), target = _training_targets(dataset, fold), dataset.target
+    if not isinstance(target, Classes):
+        return np.average(targets, 0, weights)
+    if targets.ndim == 1:
+        return np.log(np.bincount(targets, weights, len(target.labels)) / weights.sum() + 1e-12)
+    rates = np.clip(np.average(targets, 0, weights), 1e-9, 1 - 1e-9)
+    return np.log(rates / (1 - rates) if target.multilabel or len(rates) == 1 else rates)
+
+
+def _training_targets(dataset: Dataset, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    return dataset.truth(sample(fold.train, 2 * MOST_HELD_OUT, np.random.default_rng(0)))
+
+
 def _guess(dataset: Dataset, fold: Fold) -> np.ndarray:
     """The logits, or the mean and the deviation, of the fold's training targets."""
-    targets, weights = dataset.truth(
-        sample(fold.train, 10 * MOST_HELD_OUT, np.random.default_rng(0))
-    )
     target = dataset.target
     if isinstance(target, Classes):
-        if targets.ndim == 1:
-            return np.log(np.bincount(targets, weights, len(target.labels)) + 1e-9)
-        rates = np.clip(np.average(targets, 0, weights), 1e-9, 1 - 1e-9)
-        return np.log(rates / (1 - rates) if target.multilabel or len(rates) == 1 else rates)
+        return base_outputs(dataset, fold)
+    targets, weights = _training_targets(dataset, fold)
     values = targets * target.scale + target.shift
     values = np.exp(values) if target.log else values
     mean = np.average(values, 0, weights)

@@ -16,13 +16,14 @@ from natfit.training.assessment import HeldOut
 from natfit.training.calibration import blend_shares
 from natfit.training.crossfit import Candidate, CrossFit
 from natfit.training.linear import fit_linear
-from natfit.training.noise import FittedNoise, fit_noise
+from natfit.training.noise import FittedNoise, fit_noise, log_densities
 from natfit.training.progress import Progress
 from natfit.training.recipes import SCOUT, recipes_for
 from natfit.training.settings import Settings
 from natfit.training.splits import Fold, Splitter
 from natfit.training.targets import likelihood_for
 
+_CLEAR_GAIN = 0.05  # In nats for each row.
 _LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
 
 
@@ -100,7 +101,9 @@ class Blend:
         which, pooled = self.crossfit.which_fold, np.empty(outputs.shape[1:])
         for fold in range(len(self.folds)):
             shares = self._shares(outputs, which != fold)
-            pooled[which == fold] = self._pool(shares, outputs[:, which == fold])
+            # What the shares leave goes to the mean of all the rows, which this fold helped to set.
+            base = assessment.base_outputs(self.crossfit.dataset, self.folds[fold])
+            pooled[which == fold] = base + np.tensordot(shares, outputs[:, which == fold] - base, 1)
         target, last = self.crossfit.dataset.target, self.predictor(len(self.folds) - 1)
         if isinstance(target, Quantity) and self.noise is not None:
             pooled = np.hstack(
@@ -122,21 +125,24 @@ class Blend:
 
 
 def _with_better_transform(plain: CrossFit) -> CrossFit:
-    """The target or its logarithm: whichever lets a quick network give the higher held-out density."""
-    logged = plain.dataset.logged()
-    if logged is None or plain.time_left() <= 0:
+    """With the target's logarithm, if that clearly raises a quick network's held-out density.
+
+    A tie goes to the target itself, whose mean the members then fit directly.
+    """
+    dataset = plain.dataset.logged()
+    if dataset is None or plain.time_left() <= 0:
         return plain
-    trials = [plain, replace(plain, dataset=logged)]
-    return min(trials, key=_scouted_loss)
+    logged, weights = replace(plain, dataset=dataset), plain.truth[1]
+    gains = _scouted_densities(logged) - _scouted_densities(plain)
+    gain = np.average(gains, weights=weights)
+    std_error = math.sqrt(np.average((gains - gain) ** 2, weights=weights) / len(gains))
+    return logged if gain > _CLEAR_GAIN + std_error else plain
 
 
-def _scouted_loss(crossfit: CrossFit) -> float:
-    """The negative log density of the held-out rows in the target's own units, up to a constant."""
+def _scouted_densities(crossfit: CrossFit) -> np.ndarray:
+    """Each held-out row's log density, in the target's own units."""
     target, (targets, weights) = crossfit.dataset.target, crossfit.truth
     assert isinstance(target, Quantity)
-    outputs = crossfit.networks(SCOUT, Progress(), 0.1).outputs
-    spread = target.scale[0] * math.sqrt(
-        np.average((outputs - targets)[:, 0] ** 2, weights=weights) + 1e-30
-    )
-    jacobian = np.average(targets[:, 0] * target.scale + target.shift, weights=weights) * target.log
-    return math.log(spread) + float(jacobian)
+    means = crossfit.networks(SCOUT, Progress(), 0.1).outputs.astype(np.float64)
+    logs = log_densities(means, targets - means, weights) - math.log(target.scale[0])
+    return logs - (targets[:, 0] * target.scale + target.shift) if target.log else logs

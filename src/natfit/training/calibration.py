@@ -44,20 +44,20 @@ def blend_shares(
     return minimize(objective, np.full(count, count**-0.5), max_iter=60, tol=1e-2).x ** 2
 
 
-def noise_shape(residuals: np.ndarray, weights: np.ndarray) -> tuple[NoiseShape, float]:
+def noise_shape(
+    residuals: np.ndarray, weights: np.ndarray, rungs: int = 6
+) -> tuple[NoiseShape, float]:
     """The mixture of Gaussians that fits standardised `residuals`, and its variance.
 
     The spreads are a fixed ladder and only their shares are fitted, so none can collapse onto
-    residuals that happen to be zero.
+    residuals that happen to be zero. Fewer `rungs` leave out the widest.
     """
     squares, weights = residuals.ravel() ** 2, np.repeat(weights, residuals.shape[1])
-    variances = (np.average(squares, weights=weights) + 1e-30) * np.array(
-        [1 / 9, 1 / 3, 1, 3, 9, 27]
-    )
+    variances = (np.average(squares, weights=weights) + 1e-30) * 3.0 ** np.arange(-2, rungs - 2)
     logs = -0.5 * (squares[:, None] / variances + np.log(variances))
     densities = np.exp(logs - logs.max(axis=1, keepdims=True))
     # A few imagined rows keep a small table's noise near Gaussian, with a little in the tails.
-    imagined = np.array([0.2, 1, 6, 1, 0.2, 0.02])
+    imagined = np.array([0.2, 1, 6, 1, 0.2, 0.02])[:rungs]
     shares = imagined / imagined.sum()
     for _ in range(100):
         counts = imagined + shares * ((weights / (densities @ shares)) @ densities)

@@ -1,6 +1,7 @@
 """Encoded rows with their targets, ready to fit any model to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -41,10 +42,8 @@ class _Summary:
 
     @classmethod
     def of(cls, encoding: Encoding, part: Part) -> "_Summary":
-        try:
+        with _naming(encoding):
             statistics = Statistics.of(part.table, part.weights)
-        except InfiniteValue as error:
-            raise explain(error, encoding) from None
         size, weights = len(part.table), part.weights
         return cls(
             [size], size if weights is None else weights.sum(), weights is not None, statistics
@@ -187,12 +186,21 @@ class Dataset:
         warn_if_left_on_host(features, template)
         starts = (np.cumsum(self.sizes) - self.sizes).tolist()
         spare = SPARE_BYTES // len(self.sizes)
-        return self.parts.map(partial(_block, features, template, spare), starts)
+        return self.parts.map(partial(_block, self.encoding, features, template, spare), starts)
 
 
 def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most `most` of `rows`, in order."""
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+@contextmanager
+def _naming(encoding: Encoding) -> Iterator[None]:
+    """Give an infinite value its column's name."""
+    try:
+        yield
+    except InfiniteValue as error:
+        raise explain(error, encoding) from None
 
 
 def _weighted(factor: float, part: Examples) -> tuple[Any, np.ndarray | None]:
@@ -219,13 +227,17 @@ def _retargeted(part: Part, rows: np.ndarray, values: np.ndarray) -> Part:
     return replace(part, targets=targets)
 
 
-def _block(features: FeatureMap, template: Array, spare: int, part: Part, start: int) -> Block:
+def _block(
+    encoding: Encoding, features: FeatureMap, template: Array, spare: int, part: Part, start: int
+) -> Block:
     if part.targets.ndim == 1:
         targets = namespace(template).asarray(part.targets, device=template.device)
     else:
         targets = like(np.ascontiguousarray(part.targets), template)
     weights = None if part.weights is None else like(part.weights, template)
-    return Block(source(part.table, features, template, spare), targets, weights, position=start)
+    with _naming(encoding):
+        inputs = source(part.table, features, template, spare)
+    return Block(inputs, targets, weights, position=start)
 
 
 def _weighted_only(block: Block) -> Block:

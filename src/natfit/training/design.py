@@ -22,7 +22,6 @@ from natfit.tables.features import FeatureMap
 from natfit.training.dataset import Dataset
 from natfit.training.facts import input_columns
 
-TUNE = {}
 _ROUNDS = 12
 _STEPS_PER_ROOT_ROW = 5
 _CURVATURE_ROWS = 2000

@@ -35,7 +35,7 @@ def fit_facts(
     flat = evidence.unpenalised(model, prior) / model.network.outputs
     if model.likelihood.has_noise:
         fitted = laplace.determined / model.network.outputs + flat * bool(prior.precisions[0].any())
-        facts["residual_freedom"] = max(total - fitted, 1e-3)
+        facts["residual_freedom"] = max(total - fitted, 1.0)
         fit = evidence.log_likelihood(model, laplace.losses, total, laplace.noise)
         # A flat prior has density 1 in the target's own units, not in the standardised ones.
         fit -= (total - flat) * log_scale

@@ -9,6 +9,7 @@ import numpy as np
 
 from natfit.arrays import empty_on
 from natfit.predictor import Predictor
+from natfit.predictor.targets import Quantity
 from natfit.tables.encoding import MatrixEncoding
 from natfit.training import assessment
 from natfit.training.assessment import HeldOut
@@ -85,6 +86,8 @@ def fit_more(
     settings: Settings, task: Task, start: Predictor | None, stream: Stream | None
 ) -> tuple[Predictor, Stream]:
     """One epoch of a network on these rows, going on from `start` and what it left in `stream`."""
+    if settings.class_weight == "balanced":
+        raise ValueError("class_weight='balanced' needs all the rows at once: give a dict instead")
     with _working(settings):
         dataset = _dataset(settings, task, start, open_ended=True)
         stream = stream or Stream.begin(dataset, settings, start)
@@ -110,14 +113,18 @@ def _dataset(
         weighting = weighting_for(examples, settings, start.target)
         return Dataset.encode(examples, start.encoding, start.target, weighting)
     dataset = Dataset.learn(examples, settings, task.soft, task.classes)
-    encoding = dataset.encoding
-    if open_ended and isinstance(encoding, MatrixEncoding) and encoding.dense is not None:
-        # Later rows may fill the sparse columns that these leave empty.
-        encoding = replace(
-            encoding, scattered=np.setdiff1d(np.arange(encoding.width), encoding.dense)
-        )
-        return Dataset.encode(examples, encoding, dataset.target, dataset.weighting)
-    return dataset
+    if not open_ended:
+        return dataset
+    # Later rows may fill the sparse columns that these leave empty, and vary where these do not.
+    encoding, target = dataset.encoding, dataset.target
+    if isinstance(encoding, MatrixEncoding) and encoding.dense is not None:
+        scattered = np.setdiff1d(np.arange(encoding.width), encoding.dense)
+        encoding = replace(encoding, scattered=scattered)
+    if isinstance(target, Quantity):
+        varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
+        guess = np.maximum(abs(target.shift) / 10, 1)
+        target = replace(target, scale=np.where(varied, target.scale, guess))
+    return Dataset.encode(examples, encoding, target, dataset.weighting)
 
 
 def _fit(

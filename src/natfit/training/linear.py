@@ -78,6 +78,9 @@ def fit_linear(
     model = Model(Network(features.width, dataset.outputs), likelihood_for(dataset.target))
     rows = dataset.rows(features, empty_on(settings.device, _precision(dataset, model, tol, flat)))
     decay = _first_decay(dataset, features, settings, start)
+    if searched and start is None and not costs.posterior_form(model, rows, False).exact:
+        # A strong prior makes an easy problem, and its answer is a good start for the next.
+        decay = replace(decay, values=decay.values * max(1, rows.weight / 300))
     objective = Objective(model, rows, decay.prior(model, rows.template))
     steps = _MOST_STEPS if settings.max_iter is None else settings.max_iter
     solver = _Solver(objective, choose(settings.optimizer), steps, progress)

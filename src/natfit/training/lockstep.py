@@ -26,6 +26,7 @@ from natfit.training.splits import Fold
 
 # Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
 _TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
+_THREADED_PRODUCTS = 3e7  # Multiplications in one forward pass.
 
 
 @dataclass(frozen=True)
@@ -132,8 +133,9 @@ def train(
         progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
 
     stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
-    # Several networks take a thread each. A lone one leaves the threads to BLAS.
-    with serial_blas() if len(trainees) > 1 else nullcontext():
+    # Several networks take a thread each. A lone one leaves the threads to BLAS, if it can use them.
+    large = design.model.network.size * design.plan.batch_size > _THREADED_PRODUCTS
+    with nullcontext() if large and len(trainees) == 1 else serial_blas():
         result = drive(_rounds(design, trainees), stopping, watch)
     for record in result.history:
         record["step"] = design.plan.epochs_through(record["step"])

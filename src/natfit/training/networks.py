@@ -72,7 +72,9 @@ def fit_network(
     if judges and stop_early:
         twins = zip(trainees, result.x, judges, strict=False)
         predictor = _calibrated(predictor, design, settings, list(twins))
-    predictor.notes.update(history=result.history, stop=result.message, steps=result.nit)
+    predictor.notes.update(
+        history=result.history, stop=result.message, steps=result.nit, rows=float(dataset.weight)
+    )
     return predictor
 
 

@@ -6,14 +6,15 @@ import numpy as np
 
 from natfit.model.likelihoods import LogVariance
 from natfit.optimize import minimize
-from natfit.predictor.targets import Noise
+from natfit.predictor.targets import Noise, Quantity
 from natfit.training.calibration import blend_shares, noise_shape
 from natfit.training.crossfit import CrossFit
 from natfit.training.progress import Progress
 from natfit.training.recipes import NOISE
 from natfit.training.splits import Fold
 
-TUNE = dict(cap=25, shrink=1.0, dis=0.0, smooth=10)
+_SMOOTHING = 10  # The prior precision of a step in the log variance from one knot to the next.
+_WILDEST = 5  # Standard deviations.
 _FEWEST_ROWS = 100  # For a network to learn anything of the noise from.
 
 
@@ -25,27 +26,45 @@ class FittedNoise:
 
 def fit_noise(crossfit: CrossFit, means: np.ndarray, progress: Progress) -> FittedNoise:
     """`means` are the blend's held-out predictions."""
-    targets, weights = crossfit.truth
+    (targets, weights), target = crossfit.truth, crossfit.dataset.target
+    assert isinstance(target, Quantity)
     residuals = targets - means
-    level = np.average(residuals**2, 0, weights) + 1e-24
-    noise = Noise(level, trend=_trend(means[:, 0], residuals[:, 0] ** 2 / level, weights))
-    logs = np.asarray(noise.trend_at(means))
+    noise = _by_mean(means, residuals, weights)
+    variances = noise.variance * np.exp(noise.trend_at(means))
+    factors = np.ones_like(variances)
     if len(means) >= _FEWEST_ROWS and len(crossfit.folds) > 1 and crossfit.time_left() > 0:
         # One wild residual would otherwise decide the noise of its whole neighbourhood.
-        squares = np.minimum(residuals**2 / level / np.exp(logs), TUNE["cap"])
+        squares = np.minimum(residuals**2 / variances, _WILDEST**2)
         squares /= np.average(squares, 0, weights) + 1e-300
         candidate = _on_held_out(crossfit, squares).networks(NOISE, progress, 1, LogVariance())
         (share,) = blend_shares(
             LogVariance(), np.zeros(1), candidate.outputs[None], squares, weights
         )
         noise = replace(noise, members=candidate.sharing(float(share)))
-        logs = logs + share * candidate.impartial
-    spreads = np.sqrt(level * np.exp(logs))
-    shape, scale = noise_shape(residuals / spreads, weights)
-    model = replace(
-        noise, variance=level * scale * TUNE["shrink"], shape=shape, disagreement=TUNE["dis"]
-    )
-    return FittedNoise(model, spreads * np.sqrt(scale))
+        factors = np.exp(share * candidate.impartial)
+    # Under exp(), a wide component would rule the mean and the deviation, however small its share.
+    rungs = 6 if not target.log else 4 if noise.variance[0] * target.scale[0] ** 2 < 0.2 else 3
+    shape, scale = noise_shape(residuals / np.sqrt(variances * factors), weights, rungs)
+    for fold in range(len(crossfit.folds) * (len(crossfit.folds) > 1)):
+        own = crossfit.which_fold == fold
+        impartial = _by_mean(means[~own], residuals[~own], weights[~own])
+        variances[own] = impartial.variance * np.exp(impartial.trend_at(means[own]))
+    spreads = np.sqrt(scale * variances * factors)
+    return FittedNoise(replace(noise, variance=noise.variance * scale, shape=shape), spreads)
+
+
+def log_densities(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The residuals' log densities, under noise that depends on the predicted mean alone."""
+    noise = _by_mean(means, residuals, weights)
+    variances = noise.variance * np.exp(noise.trend_at(means))
+    shape, scale = noise_shape(residuals / np.sqrt(variances), weights)
+    spreads = np.sqrt(scale * variances)
+    return (shape.log_density(residuals / spreads) - np.log(spreads))[:, 0]
+
+
+def _by_mean(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> Noise:
+    level = np.average(residuals**2, 0, weights) + 1e-24
+    return Noise(level, trend=_trend(means[:, 0], residuals[:, 0] ** 2 / level, weights))
 
 
 def _on_held_out(crossfit: CrossFit, targets: np.ndarray) -> CrossFit:
@@ -67,7 +86,7 @@ def _trend(means: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.nd
     knots = np.unique(np.quantile(means, [0.01, 0.25, 0.5, 0.75, 0.99]))
     basis = np.stack([np.interp(means, knots, unit) for unit in np.eye(len(knots))], axis=1)
     steps = np.diff(np.eye(len(knots)), axis=0)
-    smoothing = TUNE["smooth"] * steps.T @ steps + 0.01 * np.eye(len(knots))
+    smoothing = _SMOOTHING * steps.T @ steps + 0.01 * np.eye(len(knots))
 
     def objective(heights: np.ndarray) -> tuple[float, np.ndarray]:
         losses, errors = LogVariance().loss(

@@ -56,7 +56,7 @@ class Splitter:
     ) -> Fold:
         """From masks over the used rows. A copy goes where its original does."""
         used, classes = self.dataset.used, self._classes
-        original = np.searchsorted(used, self._originals[used])
+        original = self._originals
         train, test = train[original], test[original] & ~train[original]
         # No model can be judged on a class that it never saw.
         test &= np.bincount(classes[train], minlength=classes.max() + 1)[classes] > 0
@@ -76,16 +76,17 @@ class Splitter:
     @cached_property
     def _units(self) -> np.ndarray:
         """For each used row, a number that it shares with the rows that must stay beside it."""
-        used = self.dataset.used
-        copies = self._originals[used]
+        used, copies = self.dataset.used, self._originals
         if self.groups is None:
-            return np.cumsum(copies == used)[np.searchsorted(used, copies)] - 1
+            return np.cumsum(copies == np.arange(len(used)))[copies] - 1
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
         groups = self._codes(self.groups, "groups")
         size = groups.max() + 1
-        links = coo_array((np.ones(len(used)), (groups[used], groups[copies])), shape=(size, size))
+        links = coo_array(
+            (np.ones(len(used)), (groups[used], groups[used[copies]])), shape=(size, size)
+        )
         return np.unique(
             connected_components(links, directed=False)[1][groups[used]], return_inverse=True
         )[1]
@@ -131,7 +132,7 @@ class Splitter:
 
     def _given(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         used = self.dataset.used
-        if hasattr(self.cv, "split"):
+        if hasattr(self.cv, "get_n_splits"):
             groups = {} if self.groups is None else {"groups": self._units}
             pairs = self.cv.split(np.empty((len(used), 0)), self._classes, **groups)
             positions = np.arange(len(used))
@@ -142,7 +143,12 @@ class Splitter:
                 f"cv must be a number, a splitter or a list of splits, not {self.cv!r}"
             )
         for train, test in pairs:
-            yield np.isin(positions, train), np.isin(positions, test)
+            yield np.isin(positions, _indices(train)), np.isin(positions, _indices(test))
+
+
+def _indices(rows: Any) -> np.ndarray:
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows
 
 
 def _likeliest(part: Part) -> np.ndarray:

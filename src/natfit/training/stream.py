@@ -7,7 +7,7 @@ import numpy as np
 from natfit.arrays import empty_on
 from natfit.optimize.learner import Learner, Schedule
 from natfit.predictor import Predictor
-from natfit.predictor.targets import Territory
+from natfit.predictor.targets import Noise, Territory
 from natfit.training import networks
 from natfit.training.dataset import Dataset
 from natfit.training.design import Design, Plan, radius_for
@@ -15,7 +15,8 @@ from natfit.training.lockstep import Checkpoint
 from natfit.training.settings import Settings
 from natfit.training.targets import likelihood_for
 
-_STEPS_PER_REVISION = 20
+_STEPS_PER_REVISION = 50
+_NOISE_MEMORY = 300  # Rows.
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Stream:
     weight: float = 0
     revised_at: int = 0
     territory: Territory | None = None
+    noise: float = 1.0
+    noise_weight: float = 0
 
     @classmethod
     def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
@@ -35,7 +38,7 @@ class Stream:
         likelihood = likelihood_for(dataset.target, settings.loss)
         design = Design.of(dataset, recipe, likelihood, start.members[0] if start else None)
         learner = design.learner(empty_on(settings.device, np.float32), settings.rng())
-        return cls(design, learner, [])
+        return cls(design, learner, [], start.notes["rows"] if start else 0)
 
     def learn(self, dataset: Dataset, settings: Settings) -> Predictor:
         design, learner = self.design, self.learner
@@ -57,11 +60,25 @@ class Stream:
         )
         checkpoint = Checkpoint.of(learner, learner.weights)
         predictor = networks.finished(dataset, design, settings, rows, checkpoint)
-        predictor.territory = predictor.territory and self._widened(territory)
+        if predictor.noise is not None:
+            predictor.noise, predictor.territory = (
+                self._running_noise(rows.weight),
+                self._widened(territory),
+            )
         predictor.notes.update(
-            history=self.history, stop="ready for more rows", steps=len(self.history)
+            history=self.history,
+            stop="ready for more rows",
+            steps=len(self.history),
+            rows=self.weight,
         )
         return predictor
+
+    def _running_noise(self, weight: float) -> Noise:
+        """From each minibatch's loss before its step, which for new rows is a held-out loss."""
+        outputs = self.design.model.network.outputs
+        self.noise_weight = min(self.noise_weight, _NOISE_MEMORY) + weight
+        self.noise += (2 * self.learner.loss / outputs - self.noise) * weight / self.noise_weight
+        return Noise(np.full(outputs, self.noise + 1e-30))
 
     def _widened(self, territory: Territory) -> Territory:
         if (old := self.territory) is not None:

@@ -70,8 +70,6 @@ def weighting_for(
     factor = _total_and_factor(parts, settings)[1]
     if isinstance(target, Quantity) or target.multilabel or settings.class_weight is None:
         return Weighting(factor)
-    if settings.class_weight == "balanced":
-        raise ValueError("class_weight='balanced' needs all the rows at once: give a dict instead")
     labels, totals, _ = _class_totals(parts, None, settings.family)
     totals = np.bincount(_positions(target.labels, labels), totals, len(target.labels))
     return Weighting(factor, _class_weights(settings.class_weight, target.labels, totals))
