@@ -26,6 +26,8 @@ class Partitioned(Shards[Item]):
     `numbers` name the items in error messages. None means that the message needs no help.
     """
 
+    dearness = 10
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -37,6 +39,12 @@ class Partitioned(Shards[Item]):
         self._recipe, self._threads = recipe, scheduler.threads(len(numbers))
         self._kept: dict[int, Node] = {}
         self._share_to_keep = 0.0
+
+    @classmethod
+    def of(cls, items: Sequence[Item]) -> "Partitioned[Item]":
+        """Small items, such as the names of files, for `map` to make large ones from."""
+        scheduler = Scheduler.current()
+        return cls(scheduler, {}, scheduler.share(items).__getitem__, [None] * len(items))
 
     def __len__(self) -> int:
         return len(self._numbers)

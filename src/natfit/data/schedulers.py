@@ -50,9 +50,13 @@ class Scheduler:
         """Count `size` bytes as kept for as long as `owner` lives."""
         self._kept[owner] = size
 
+    @property
+    def cores(self) -> int:
+        return thread_count()
+
     def threads(self, tasks: int) -> int:
         """How many threads each of so many tasks may use."""
-        return max(thread_count() // tasks, 1)
+        return max(self.cores // tasks, 1)
 
     def share(self, values: Sequence[Any]) -> list[Node]:
         """Nodes that give each task its own copy of a value, so that a retry starts afresh."""
@@ -78,6 +82,10 @@ class Cluster(Scheduler):
     def __init__(self, get: Any) -> None:
         self.client: Client = get.__self__
         super().__init__(get)
+
+    @property
+    def cores(self) -> int:
+        return max(sum(self.client.nthreads().values()), 1)
 
     def threads(self, tasks: int) -> int:
         return 1  # A worker runs a task on each of its cores.

@@ -13,6 +13,9 @@ Result = TypeVar("Result")
 class Shards(ABC, Generic[Item]):
     """Items in a fixed order. Functions go to the items, and must not change them."""
 
+    # How many times its arithmetic a pass is reckoned to cost, with its travel and its reading.
+    dearness = 1
+
     @abstractmethod
     def __len__(self) -> int: ...
 
