@@ -104,16 +104,13 @@ def test_a_networks_kronecker_blocks_are_exact_for_one_row_and_one_output(build)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "bernoulli", "categorical"])
-def test_sampled_kronecker_factors_carry_each_layers_curvature(build, name):
-    case = build(name, (4, 3), rows=3000)
-    diagonal, start = np.zeros(len(case.weights)), 0
-    for index in range(len(diagonal)):
-        unit = case.put(np.eye(len(diagonal))[index])
-        diagonal[index] = case.objective.fisher_product(case.put(case.weights), unit)[index]
-    for inputs, errors, weight in measured(case, KroneckerFisher).statistic:
-        own = slice(start, start := start + len(inputs) * len(errors))
-        found = float(inputs.trace() * errors.trace() / weight)
-        assert found == pytest.approx((diagonal - case.precision)[own].sum(), rel=0.1)
+def test_each_error_factor_estimates_the_fisher_matrix_of_its_layers_biases(build, name):
+    case, end = build(name, (4, 3), rows=3000), 0
+    fisher = dense(case, lambda v: case.objective.fisher_product(case.put(case.weights), v))
+    for inputs, errors, _ in measured(case, KroneckerFisher).statistic:
+        end += len(inputs) * len(errors)
+        wanted = fisher[end - len(errors) : end, end - len(errors) : end]
+        assert np.linalg.norm(to_numpy(errors) - wanted) < 0.1 * np.linalg.norm(wanted)
 
 
 @every_linear_model

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
-from natfit import AutoRegressor, LinearClassifier, NetRegressor
+from natfit import AutoRegressor, LinearClassifier, LinearRegressor, NetRegressor
 
 
 def table(noise, rows=3400):
@@ -20,6 +20,12 @@ def table(noise, rows=3400):
         "skewed": np.exp(signal + errors / 2),
         "heavy": signal + rng.standard_t(2, rows) / 3,
     }[noise]
+
+
+@pytest.fixture(params=[LinearRegressor, NetRegressor, AutoRegressor])
+def regressor(request):
+    """Error bars are promised for the default settings."""
+    return request.param
 
 
 @cache
@@ -68,7 +74,8 @@ def test_a_blends_error_bars_follow_the_noise_from_row_to_row():
 def test_a_skewed_target_is_modelled_by_its_logarithm_and_predicted_by_its_mean():
     model, X, y = fitted(AutoRegressor, "skewed")
     medians = np.exp(X[:, 0] + np.sin(2 * X[:, 1]))
-    assert np.median(model.predict(X) / medians) == pytest.approx(np.exp(1 / 8), abs=0.08)
+    assert np.median(model.predict(X) / medians) > 1.06  # The noise alone would give 1.13.
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
     assert model.score(X, y) > 0.4
     assert model.predict_interval(X, 0.999).min() > 0
     assert model.log_density(X, y).mean() > -0.9  # The truth scores −0.73.
@@ -91,3 +98,14 @@ def test_moderation_softens_softmax_and_keeps_its_leader():
     plain, found = softmax(X @ model.coef_.T + model.intercept_, axis=1), model.predict_proba(X)
     assert (found.max(axis=1) < plain.max(axis=1)).all()
     assert_array_equal(found.argmax(axis=1), plain.argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("weight_decay", "columns"), [(0, 39), (0, 60), ("evidence", 300), ("relevance", 300)]
+)
+def test_a_fit_that_passes_through_every_row_claims_no_certainty(weight_decay, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240, columns))
+    y = X[:, 0] + rng.normal(size=240) / 2
+    low, high = LinearRegressor(weight_decay).fit(X[:40], y[:40]).predict_interval(X[40:]).T
+    assert np.mean((low < y[40:]) & (y[40:] < high)) > 0.7

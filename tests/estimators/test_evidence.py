@@ -142,7 +142,7 @@ def test_irrelevant_columns_fade_under_relevance(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 6))
     y = 2 * X[:, 0] - 2 * X[:, 1] + rng.normal(size=400)
-    options = {"hidden": (16,), "cv": 2} if "Net" in kind.__name__ else {}
+    options = {"hidden": (16,), "epochs": 60} if "Net" in kind.__name__ else {}
     model = kind(weight_decay="relevance", **options)
     decays = model.fit(X, y > 0 if "Classifier" in kind.__name__ else y).weight_decay_
     assert decays.shape == (6,)
@@ -156,3 +156,17 @@ def test_a_networks_evidence_prefers_a_sensible_decay_to_extreme_ones():
     counts = [model.effective_parameters_ for model in models]
     assert sensible > max(loose, tight)
     assert 5 * 16 + 17 * 3 > counts[0] > counts[1] > counts[2] >= 0
+
+
+def test_the_posterior_of_softmax_on_wide_data_is_exact():
+    X, y = classes(3, 30, 300)
+    model = LinearClassifier(5.0, standardize=False, uncertainty=True).fit(X, y)
+    inputs, p = np.c_[np.ones(30), X], model.predict_proba(X)
+    basis = null_space(np.ones((1, 3)))
+    doubts = basis.T @ (p[:, :, None] * (np.eye(3) - p[:, None, :])) @ basis
+    fisher = np.einsum("nab,ni,nj->aibj", doubts, inputs, inputs, optimize=True).reshape(602, -1)
+    against_first = np.kron(basis[1:] - basis[0], np.eye(301))
+    covariance = np.linalg.inv(fisher + np.diag(np.tile([0] + [5.0] * 300, 2)))
+    wanted = against_first @ covariance @ against_first.T
+    assert_allclose(model.covariance_, wanted, atol=1e-4)
+    assert_allclose(model.summary()["std_error"], np.sqrt(np.diag(wanted)), 1e-4)

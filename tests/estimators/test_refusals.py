@@ -156,3 +156,14 @@ def test_a_failed_refit_leaves_the_old_model_working():
     with pytest.raises(ValueError, match="infinite"):
         model.fit(INFINITE[:, :2], Y)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_an_infinite_cell_in_a_row_of_no_weight_is_named():
+    with pytest.raises(ValueError, match="column 1, row 7"):
+        LinearRegressor().fit(INFINITE, Y, with_cell(np.ones(20), 7, 0))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame])
+def test_a_column_of_lists_is_named(convert):
+    with pytest.raises((TypeError, ValueError), match="'tags'"):
+        LinearRegressor().fit(convert({"tags": [["a", "b"]] * 20}), Y)

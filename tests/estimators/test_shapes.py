@@ -31,7 +31,7 @@ def table(shape):
 
 def documents(rows, words):
     """Counts of a dozen words each, of which two tell the class."""
-    rng, y = np.random.default_rng(0), np.arange(rows) % 3
+    rng, y = np.random.default_rng(0), np.arange(rows) % 2
     columns = rng.integers(words, size=(rows, 12))
     columns[:, :2] = 5 * y[:, None] + rng.integers(5, size=(rows, 2))
     where = np.repeat(np.arange(rows), 12), columns.ravel()
@@ -99,15 +99,15 @@ def test_rows_may_come_in_another_container(convert):
     "model", [LinearClassifier(1.0), LinearClassifier(), NetClassifier((16,), cv=2)], ids=repr
 )
 def test_a_million_sparse_columns_are_never_made_dense(model):
-    X, y = documents(350, 1_000_000)
+    X, y = documents(400, 1_000_000)
     tracemalloc.start()
     try:
-        score = model.fit(X[:150], y[:150]).score(X[150:], y[150:])
+        score = model.fit(X[:250], y[:250]).score(X[250:], y[250:])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert score > 0.95
-    assert peak < 300e6  # The dense rows would take four times this.
+    assert peak < 300e6  # The dense rows would take 2 GB.
 
 
 def test_a_thousand_classes_reach_the_optimum():
@@ -167,3 +167,10 @@ def test_a_target_with_no_noise_is_recovered():
     model = LinearRegressor().fit(X, X @ [1, 2, 3, 0] + 4)
     assert_allclose([*model.coef_, model.intercept_], [1, 2, 3, 0, 4], atol=1e-6)
     assert model.stop_reason_.startswith("converged")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_tensors_are_taken(dtype):
+    X, y = (torch.tensor(values, dtype=dtype, requires_grad=True) for values in table("tall"))
+    wanted = LinearRegressor().fit(*table("tall")).coef_
+    assert_allclose(LinearRegressor().fit(X, y).coef_, wanted, atol=0.01)

@@ -128,7 +128,7 @@ def test_the_newest_rows_train_the_final_model():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=200), np.arange(200) >= 160]
     y = X[:, 0] + 6 * X[:, 1] + rng.normal(size=200) / 4
-    model = AutoRegressor(cv=TimeSeriesSplit(3)).fit(X, y)
+    model = AutoRegressor(cv=list(TimeSeriesSplit(2).split(X[:160]))).fit(X, y)
     assert np.diff(model.predict([[0, 0], [0, 1]])) > 1
 
 
@@ -146,3 +146,9 @@ def test_assessing_leaves_the_model_that_fit_would(classifier):
     model.fit_and_assess(X, y)
     wanted = classifier(cv=3).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X), wanted, atol=5e-3)
+
+
+def test_splits_may_be_masks():
+    early = np.arange(100) < 70
+    held_out = LinearClassifier(cv=[(early, ~early)]).fit_and_assess(*noise(100))
+    assert_array_equal(held_out.rows, np.arange(70, 100))

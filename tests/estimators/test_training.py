@@ -148,3 +148,9 @@ def test_a_few_more_rows_do_not_undo_a_fit():
     for start in range(0, 50, 10):
         model.partial_fit(X[start : start + 10], y[start : start + 10])
     assert model.score(X, y) > before - 0.1
+
+
+def test_a_warm_start_may_balance_its_classes():
+    X, y = table()
+    model = NetClassifier((16,), epochs=20, warm_start=True, class_weight="balanced")
+    assert model.fit(X, y).fit(X, y).score(X, y) > 0.7

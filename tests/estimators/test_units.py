@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
-from natfit import LinearClassifier, LinearRegressor
+from natfit import LinearClassifier, LinearRegressor, NetRegressor
 
 
 def table(rows=150):
@@ -83,3 +83,10 @@ def test_coefficients_are_in_the_columns_own_units():
     assert_allclose(scaled.coef_ * scales, plain.coef_, 1e-6)
     assert_allclose(scaled.intercept_, plain.intercept_ - 7 * plain.coef_.sum(), 1e-6)
     assert_allclose(scaled.log_evidence_, plain.log_evidence_, 1e-8)
+
+
+def test_one_fill_value_does_not_erase_a_column_for_a_network():
+    X = table()[0]
+    spoilt = X.copy()
+    spoilt[0, 1] = 9.97e36
+    assert NetRegressor((16,), cv=2).fit(spoilt, X[:, 1]).score(X, X[:, 1]) > 0.8
