@@ -15,7 +15,7 @@ Array: TypeAlias = Any
 def namespace(array: Array) -> Any:
     """The array API functions that work on `array`."""
     # NumPy follows the standard itself, and the general look-up costs microseconds per call.
-    return np if isinstance(array, np.ndarray | np.generic) else array_namespace(array)
+    return np if isinstance(array, (np.ndarray, np.generic)) else array_namespace(array)
 
 
 def like(values: Any, model: Array) -> Array:

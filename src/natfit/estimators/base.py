@@ -160,7 +160,7 @@ class SingleModel(Estimator):
         """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
         if (value := self._fact("log_evidence")) is None:
             raise AttributeError(
-                "there is no evidence without a prior: it needs a weight_decay above 0, and a column that varies"
+                "there is no evidence without a weight_decay above 0, and a column that varies"
             )
         return value
 

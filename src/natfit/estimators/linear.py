@@ -53,8 +53,8 @@ class LinearClassifier(Classifier, LinearModel):
     """Logistic or softmax regression, with its weight decay chosen by the evidence.
 
     It minimises Σ cross entropy + (λ/2)‖w‖². `weight_decay` is λ, scikit-learn's 1/C: "evidence",
-    "relevance" for one per column, or a number, where 0 is maximum likelihood. `tol` is the distance
-    from the optimum to stop at, in standard errors. docs/estimators.md has every parameter.
+    "relevance" for one per column, or a number, where 0 is maximum likelihood. `tol` is the
+    distance from the optimum to stop at, in standard errors. docs/estimators.md has the rest.
 
     >>> model = LinearClassifier().fit([[0.0], [1.0], [2.0], [3.0]] * 5, ["a", "a", "b", "b"] * 5)
     >>> model.predict([[0.5], [2.5]]).tolist()

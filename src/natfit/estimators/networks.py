@@ -23,7 +23,7 @@ class NetModel(SingleModel):
         X_val: Any = None,
         y_val: Any = None,
     ) -> Self:
-        """Fit, stopping and calibrating by `X_val` and `y_val` if given, or else by held-out rows."""
+        """Fit, stopping and calibrating by `X_val` and `y_val` if given, or by held-out rows."""
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         validation = None if X_val is None else (X_val, self._target(y_val))
@@ -109,8 +109,8 @@ class NetClassifier(Classifier, NetModel):
 class NetRegressor(Regressor, NetModel):
     """A network with Gaussian noise, trained by natural gradient.
 
-    With the defaults, held-out rows choose when to stop and measure the noise, and the final network
-    trains on every row. docs/estimators.md has every parameter.
+    With the defaults, held-out rows choose when to stop and measure the noise, and the final
+    network trains on every row. docs/estimators.md has every parameter.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,6 @@ from natfit.files.recipe import Recipe
 from natfit.files.table import Table
 from natfit.files.values import Style
 
-_PARTS_OF_A_COUNT = 5
-_ROWS_FROM_COUNTS = 5000
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
 
@@ -43,25 +42,24 @@ class Examples:
     weights: np.ndarray | None
     groups: np.ndarray | None
     times: np.ndarray | None
+    rows: np.ndarray  # each example's number in the file
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
+    sampled: bool = False  # whether `features` holds only some of the rows
 
     def spread_counts(self) -> "Examples":
-        """The same observations, with each row's count shared among several rows.
+        """The same observations, in rows that a split can part as it would repeated ones."""
+        from natfit.training.counts import share_counts
 
-        A split can then part them as it would repeated rows. Holding out a whole cell of a
-        contingency table leaves only the opposite outcome to learn from.
-        """
         assert self.weights is not None
-        most = max(_PARTS_OF_A_COUNT, _ROWS_FROM_COUNTS // len(self.weights))
-        parts = np.clip(self.weights, 1, most).astype(int)
-        rows = np.repeat(np.arange(len(parts)), parts)
+        rows, weights = share_counts(self.weights, len(self.weights))
         return replace(
             self,
-            features=self.features[rows],
+            features=self.features if self.sampled else self.features[rows],
+            rows=self.rows[rows],
             target=self.target.gather(rows),
-            weights=(self.weights / parts)[rows],
+            weights=weights,
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
         )
@@ -69,12 +67,20 @@ class Examples:
 
 def read_examples(table: Table, roles: Roles) -> Examples:
     if table.names_are_final:
-        _resolve(table, roles)  # A mistyped name should not wait for a large file to be read.
+        resolve(table, roles)  # A mistyped name should not wait for a large file to be read.
     batch = table.whole()
-    return _Reading(table, batch, _resolve(table, roles)).examples()
+    return _Reading(table, batch, batch, resolve(table, roles)).examples()
 
 
-def _resolve(table: Table, roles: Roles) -> Roles:
+def read_sampled_examples(table: Table, roles: Roles, whole: Batch, sample: Batch) -> Examples:
+    """From every row of the columns that have resolved `roles`, and a `sample` of all columns."""
+    examples = _Reading(table, whole, sample, roles).examples()
+    if len(sample) < len(whole):
+        examples.notes.append(f"The features were judged on {counted(len(sample), 'row')}.")
+    return replace(examples, sampled=True)
+
+
+def resolve(table: Table, roles: Roles) -> Roles:
     """The roles, with each name as the file spells it."""
 
     def several(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -95,8 +101,8 @@ def _resolve(table: Table, roles: Roles) -> Roles:
 
 
 class _Reading:
-    def __init__(self, table: Table, batch: Batch, roles: Roles) -> None:
-        self.table, self.batch, self.roles = table, batch, roles
+    def __init__(self, table: Table, whole: Batch, batch: Batch, roles: Roles) -> None:
+        self.table, self.whole, self.batch, self.roles = table, whole, batch, roles
         self.style = Style.of(
             table, (v for name, v in batch.columns.items() if name not in roles.drop)
         )
@@ -115,8 +121,8 @@ class _Reading:
             summaries.refuse_totals(self.batch, True, hints)
         self.uses.pop(roles.target, None)
         target, target_column = self._read(roles.target, "target")
-        kept = targets.labelled(target, self.notes)
-        features, records = self._features(kept)
+        kept, sampled = targets.labelled(target, self.notes), self._sampled()
+        features, records = self._features(kept.filter(sampled))
         if self.table.typed_by_hand:
             self.sums.refuse_total(hints)
         task, values = targets.settle_task(target.filter(kept), roles.task)
@@ -130,7 +136,8 @@ class _Reading:
             weights=weights,
             groups=self._groups(kept),
             times=self._times(kept),
-            giveaways=self._giveaways(features, values, task),
+            rows=self.whole.rows.filter(kept).to_numpy(),
+            giveaways=self._giveaways(features, values.filter(sampled.filter(kept)), task),
             columns=[
                 {"name": name, "use": self.uses[name][0], "read": self.uses[name][1]}
                 for name in self.batch.columns
@@ -139,17 +146,23 @@ class _Reading:
             notes=self.notes,
         )
 
-    def _read(self, name: str, use: str, kind: str | None = None) -> tuple[Cells, Column]:
-        return self._record(use, *self._infer(name, kind))
+    def _sampled(self) -> pl.Series:
+        """Which of the whole table's rows the features are judged on."""
+        if self.batch is self.whole:
+            return pl.repeat(True, len(self.whole), eager=True)
+        return self.whole.rows.is_in(self.batch.rows.implode())
 
-    def _infer(self, name: str, kind: str | None = None) -> tuple[Cells, Column]:
-        cells = self.batch[self.table.find(name)]
+    def _read(self, name: str, use: str, kind: str | None = None) -> tuple[Cells, Column]:
+        return self._record(use, *self._infer(self.whole, name, kind))
+
+    def _infer(self, batch: Batch, name: str, kind: str | None = None) -> tuple[Cells, Column]:
+        cells = batch[self.table.find(name)]
         values, column = infer(cells, self.style, self.kinds.get(name, kind))
         return replace(cells, values=values), column
 
     def _record(self, use: str, cells: Cells, column: Column) -> tuple[Cells, Column]:
         facts = [column.describe()]
-        if column.kind == "number":
+        if column.kind == "number" and self.table.typed_by_hand:
             self.sums.add(self.batch[cells.name], cells.values)
         elif column.kind == "text" and not column.flag:
             levels = cells.values.unique().drop_nulls()
@@ -170,7 +183,7 @@ class _Reading:
         features, records = {}, []
         names = [name for name in self.batch.columns if name not in others]
         with ThreadPoolExecutor(pl.thread_pool_size() if len(kept) > _FEW_ROWS else 1) as threads:
-            inferred = list(threads.map(self._infer, names))
+            inferred = list(threads.map(partial(self._infer, self.batch), names))
         for name, (cells, column) in zip(names, inferred, strict=True):
             self._record("feature", cells, column)
             used = cells.filter(kept).values

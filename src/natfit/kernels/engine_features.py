@@ -12,7 +12,7 @@ from natfit.kernels.jit import kernel
 
 @kernel
 def moments(numbers: np.ndarray, weights: np.ndarray | None, out: np.ndarray) -> None:
-    """Fill the rows of `out`: weight, mean, sum of squared deviations, least, most, gaps' weight."""
+    """Fill the rows of `out`: weight, mean, squared deviations, least, most, gaps' weight."""
     width = numbers.shape[1]
     origin, missing = np.zeros(width), np.zeros(width)
     sums, squares = np.zeros(width), np.zeros(width)
@@ -56,7 +56,7 @@ def standardise(
     clip: float,
     out: np.ndarray,
 ) -> int:
-    """Fill the first columns of `out`, softly clipped at ±`clip`. Return the count of infinities."""
+    """Fill the first columns of `out`, softly clipped at ±`clip`. Count the infinities."""
     width, infinities = len(sources), 0
     values = np.empty(width, numbers.dtype)
     softness, one = out.dtype.type(1 / clip**2), out.dtype.type(1)

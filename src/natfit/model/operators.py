@@ -8,6 +8,7 @@ import numpy as np
 from natfit.arrays import Array, like, namespace, to_numpy
 from natfit.kernels import engine_curvature, engine_sparse
 
+_NARROW = 48  # Below this width, BLAS's symmetric product is slower than its general one.
 _PAIRS_AT_ONCE = 1 << 17  # Products of two columns held at a time, so that they stay in cache.
 
 
@@ -45,6 +46,8 @@ class Dense:
     def gram(self, weights: Array | None = None) -> Array:
         """Xᵀ diag(weights) X."""
         rows = self.values
+        if weights is not None and self.shape[1] < _NARROW:
+            return (rows * weights[:, None]).T @ rows
         if weights is not None:
             rows = rows * namespace(rows).sqrt(weights)[:, None]
         return rows.T @ rows

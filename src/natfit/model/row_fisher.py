@@ -67,7 +67,7 @@ RowFisher: TypeAlias = IndependentFisher | SoftmaxFisher
 
 
 def assemble(blocks: Array, basis: Array) -> Array:
-    """Softmax's Fisher matrix over (column of `basis`, input), from its pairs of classes' blocks."""
+    """Softmax's Fisher matrix over (column of `basis`, input), from the pairs' blocks."""
     xp, width, (classes, free) = namespace(blocks), blocks.shape[1], basis.shape
     first, second = np.triu_indices(classes, 1)
     full = xp.zeros((classes, classes, width**2), dtype=blocks.dtype, device=blocks.device)

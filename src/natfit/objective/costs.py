@@ -53,7 +53,8 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
 
     def sampled(form: type[Curvature], count: float, grams: float, factorise: float) -> Choice:
         per_row = grams * _gram_cost(rows)
-        count = max(count, 2 * one_pass / per_row)  # More rows help, while they cost little.
+        # More rows help, up to a point, while they cost little.
+        count = max(count, min(2 * one_pass / per_row, 20 * wanted))
         count = rows.count if count > rows.count / 2 else count
         cost = count * per_row + _FACTORISE * factorise
         return Choice(form, count / rows.count, cost + one_pass / 2 + 2 * _INTERPRETER)
@@ -70,7 +71,7 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
     elif side <= LARGEST_EXACT:
         pairs = max(classes * (classes - 1) / 2, 1)
         count = 2 * wanted * classes**0.5 * (8 if rows.sparse else 1)
-        choices.append(sampled(FullFisher, count, pairs, 1.5 * side**3 + 500 * side**2))
+        choices.append(sampled(FullFisher, count, pairs, 1.5 * side**3 + 1500 * side**2))
     return choices
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from natfit.arrays import Array, double, identity, like, namespace, to_numpy
 from natfit.data.rows import Batch, Rows
-from natfit.kernels import engine_curvature
 from natfit.kernels.threads import map_threads, thread_count
 from natfit.model.prior import Prior, contrasts
 from natfit.model.row_fisher import RowFisher, assemble, row_sums
@@ -24,6 +23,7 @@ from natfit.objective.covariance import (
 from natfit.objective.kronecker import Kronecker, layer_moments
 from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_log_det
 from natfit.objective.model import Model
+from natfit.objective.sampling import draw, thin
 
 Preconditioner = Callable[[Array], Array]
 
@@ -82,7 +82,7 @@ class _GramFisher(Curvature):
     @classmethod
     def _most(cls, model: Model, rows: Rows) -> int:
         network = model.network
-        enough = max(4 * model.batch_rows(rows), 16 * rows.width)
+        enough = max(min(4 * model.batch_rows(rows), 16_384), 16 * rows.width)
         per_row = rows.entries_per_row + 3 * (sum(network.hidden) + network.outputs)
         per_row += network.outputs**2 * cls.exact
         spread = max(math.ceil(rows.count / thread_count()), 1 + (1 << 24) // network.size**2)
@@ -92,7 +92,7 @@ class _GramFisher(Curvature):
 class KroneckerFisher(_GramFisher):
     @classmethod
     def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Any:
-        batch = _thin(model, weights, share, batch)
+        batch = thin(batch, partial(_fisher, model, weights), share, weights)
         trace = model.network.forward(weights, batch.inputs)
         rng = np.random.default_rng(batch.position)
         return layer_moments(model, trace, batch, rng)
@@ -115,7 +115,7 @@ class ClassFisher(_GramFisher):
     def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> list[Array]:
         doubts, blocks = _fisher(model, weights, batch).diagonal, []
         for doubt in to_numpy(doubts).T:
-            rows, boost = _draw(doubt, share)
+            rows, boost = draw(doubt, share)
             blocks.append(batch.inputs.take(rows).gram(like(doubt[rows] * boost, doubts)))
         return blocks
 
@@ -151,7 +151,7 @@ class FullFisher(_GramFisher):
 
     @classmethod
     def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
-        batch = _thin(model, weights, share, batch)
+        batch = thin(batch, partial(_fisher, model, weights), share, weights)
         return double(_fisher(model, weights, batch).through(batch.inputs))
 
     def covariance(self, prior: Prior) -> Covariance:
@@ -193,9 +193,8 @@ class DualFisher(Curvature):
         rows, model = self.statistic, self.model
         xp, (precision, copies) = namespace(rows), _stacked_precision(model, prior)
         # Woodbury's identity needs a finite variance, so the intercept's prior is only very wide.
-        variances = 1 / xp.where(
-            precision > 0, precision, 1e-7 * xp.sum(rows * rows, axis=0) + 1e-30
-        )
+        wide = 1e-7 * xp.max(xp.sum(rows * rows, axis=0) * (precision == 0)) + 1e-30
+        variances = 1 / xp.where(precision > 0, precision, wide)
         scaled = rows * variances
         root = inverse_root(plus_diagonal(scaled @ rows.T, 1.0))
         log_det = copies * (root_log_det(root) + float(xp.sum(xp.log(variances))))
@@ -225,22 +224,3 @@ def _identified(model: Model, matrix: Array) -> Array:
     if model.likelihood.shift_invariant:
         matrix -= row_sums(matrix) / matrix.shape[1]
     return matrix.reshape(-1)
-
-
-def _thin(model: Model, weights: Array, share: float, batch: Batch) -> Batch:
-    """About `share` of the rows, reweighted to carry the curvature of them all."""
-    if share >= 1:
-        return batch
-    doubts = row_sums(_fisher(model, weights, batch).diagonal)
-    rows, boost = _draw(to_numpy(doubts)[:, 0], share)
-    boosts = like(boost, doubts) * (1 if batch.weights is None else batch.weights[rows])
-    return Batch(batch.inputs.take(rows), batch.targets[rows], boosts, batch.position)
-
-
-def _draw(importance: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """A systematic sample in proportion to `importance`, and the inverses of its rows' chances."""
-    rows, boosts = np.arange(len(importance)), np.ones(len(importance))
-    if share >= 1:
-        return rows, boosts
-    count = engine_curvature.draw(importance, max(share * len(rows), 1.0), rows, boosts)
-    return rows[:count], boosts[:count]

@@ -20,6 +20,7 @@ from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_l
 from natfit.objective.model import Model
 
 WIDEST_FACTOR = 2048
+_WIDEST_SPARSE = 513  # A network's step on sparse rows is too cheap to pay for a larger factor.
 _TINY = 1e-30
 
 
@@ -46,11 +47,14 @@ def layer_moments(
         # Half of the weight is spread evenly, lest a few hard rows decide a minibatch's factor.
         sides = [(errors, shares + xp.mean(shares)) for errors, shares in sides]
     layers = zip(trace.inputs, sides, strict=True)
-    return [(_moments(inputs, shares), errors, shares.sum()) for inputs, (errors, shares) in layers]
+    widest = (
+        _WIDEST_SPARSE if network.hidden and not isinstance(batch.inputs, Dense) else WIDEST_FACTOR
+    )
+    return [(_moments(x, shares, widest), errors, shares.sum()) for x, (errors, shares) in layers]
 
 
-def _moments(rows: Operator, weights: Array | None) -> Array:
-    if rows.shape[1] <= WIDEST_FACTOR:
+def _moments(rows: Operator, weights: Array | None, widest: int = WIDEST_FACTOR) -> Array:
+    if rows.shape[1] <= widest:
         return rows.gram(weights)
     if weights is None:
         return rows.squared().array().sum(axis=0)
@@ -82,7 +86,7 @@ class Kronecker:
         """An inverse that needs no eigenvectors, because prior and damping go into the factors.
 
         A factor gains `damping` times its mean eigenvalue. Inputs gain a share of their leading
-        eigenvalues too: where a few directions hold most of the variance, the rest are mostly noise.
+        eigenvalues too: where a few directions hold most of the variance, the rest are noise.
         """
         sides = []
         for inputs, errors, precision in zip(

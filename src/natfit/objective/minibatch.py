@@ -10,8 +10,7 @@ from natfit.model.prior import Prior
 from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
-TUNE = dict(cg=1.0)
-# A plain gradient points along a few stiff directions, where its steps soon cancel. It can go further.
+# A plain gradient points along a few stiff directions, where steps cancel, so it can go further.
 _GRADIENT_RADIUS = 8
 _MOMENTUM = 0.5
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
@@ -94,5 +93,5 @@ class Minibatch:
 
 
 def damping_for(rows: float) -> float:
-    """Damping follows the sampling noise, 1/√rows: directions weaker than that would fit only it."""
+    """Damping follows the sampling noise, 1/√rows: weaker directions would fit only that."""
     return min(max(30 / rows**0.5, 0.1), 2)

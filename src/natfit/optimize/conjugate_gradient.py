@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from natfit.arrays import Array, namespace
-from natfit.objective.minibatch import Minibatch, TUNE
+from natfit.objective.minibatch import Minibatch
 from natfit.optimize.optimizer import Optimizer
 from natfit.optimize.problem import Point, Problem, decrease, evaluate
 
@@ -32,22 +32,20 @@ def solve(
     steps: int,
     tol: float,
     radius: float = math.inf,
-    damping: float = 0.0,
 ) -> Solution:
     """Solve Ax = b by preconditioned conjugate gradient, until the residual has shrunk by `tol`.
 
     It stops on the edge of the trust region if it gets there, or meets negative curvature
     (Steihaug's method). Lengths are updated by recurrence, so the preconditioner is never inverted.
-    Nor is it for `damping`, which adds that multiple of the preconditioner's own matrix to A.
     """
     x, residual = namespace(target).zeros_like(target), target
-    direction, unconditioned = precondition(residual), residual
+    direction = precondition(residual)
     left = first = direction_length = float(residual @ direction)
     gain = length = overlap = 0.0
     for step in range(steps):
         if left <= tol**2 * first:
             return Solution(x, gain, math.sqrt(length), False, step)
-        product = multiply(direction) + damping * unconditioned if damping else multiply(direction)
+        product = multiply(direction)
         curvature = float(direction @ product)
         room = (
             math.sqrt(overlap * overlap + direction_length * max(radius * radius - length, 0))
@@ -68,7 +66,6 @@ def solve(
         overlap = left / before * (overlap + size * direction_length)
         direction_length = left + (left / before) * (left / before) * direction_length
         direction = preconditioned + left / before * direction
-        unconditioned = residual + left / before * unconditioned if damping else None
     return Solution(x, gain, math.sqrt(length), bounded, step + 1)
 
 
@@ -125,7 +122,6 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
             steps=_MINIBATCH_STEPS,
             tol=0.1,
             radius=reach,
-            damping=TUNE["cg"],
         )
-        # The minibatch's quadratic is trusted for the direction, and the step's size is capped as ever.
+        # The minibatch's quadratic is trusted for the direction, but not for the size.
         return minibatch.capped(solution.x * (reach / (solution.length or 1)), velocity, pace)

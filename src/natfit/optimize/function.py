@@ -25,10 +25,10 @@ def minimize(
 ) -> Result:
     """Minimise `fun`, which returns its value and gradient, until no gradient entry exceeds `tol`.
 
-    `x0` is a list, an array or a tensor of any shape. `hessp(x, v)` multiplies v by the curvature at
-    x: the Hessian for conjugate gradient, which otherwise takes differences of gradients, and the
-    Fisher matrix for natural gradient, which needs it. "auto" is conjugate gradient given `hessp`,
-    and L-BFGS without. `callback` sees x at the start and after each step.
+    `x0` is a list, an array or a tensor of any shape. `hessp(x, v)` multiplies v by the curvature
+    at x: the Hessian for conjugate gradient, which otherwise takes differences of gradients, and
+    the Fisher matrix for natural gradient, which needs it. "auto" is conjugate gradient given
+    `hessp`, and L-BFGS without. `callback` sees x at the start and after each step.
 
     >>> result = minimize(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), [0.0, 1.0])
     >>> result.x.round(6), result.success

@@ -23,10 +23,10 @@ def _cuda_graph(function: Callable[..., Outputs], buffers: list[Array]) -> Calla
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             function(*buffers)  # A first call sets up cuBLAS and compiles, which no graph may hold.
+            # Other threads may be training other networks meanwhile.
+            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                outputs = function(*buffers)
         torch.cuda.current_stream().wait_stream(side)
-        # Other threads may be training other networks meanwhile.
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            outputs = function(*buffers)
 
     def play() -> Outputs:
         graph.replay()

@@ -71,7 +71,7 @@ def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
 
 
 def noise_variances(losses: np.ndarray, weight: float, fitted: float) -> np.ndarray:
-    """1/β for each output, from half its squared residuals. `fitted` counts all outputs' weights."""
+    """1/β for each output, from half its squared residuals. `fitted` is over all the outputs."""
     if (freedom := weight - fitted / len(losses)) < 1e-6:
         return np.ones(
             len(losses)

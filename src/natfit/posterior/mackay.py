@@ -23,7 +23,7 @@ _RANGE = (1e-12, 1e4)
 
 @dataclass(frozen=True)
 class Decay:
-    """A weight decay for each group of inputs. An input's precision is its group's times `units`."""
+    """A λ for each group of inputs. An input's precision is its group's times `units`."""
 
     values: np.ndarray
     groups: np.ndarray
@@ -44,49 +44,61 @@ def search(
     tol: float,
 ) -> tuple[Decay, Result, Laplace]:
     """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ."""
-    typical = objective.rows.weight / np.median(decay.units[decay.units > 0])
+    model, rows = objective.model, objective.rows
+    typical = rows.weight / np.median(decay.units[decay.units > 0])
     least, most = (math.log(typical * multiple) for multiple in _RANGE)
-    rough = not costs.posterior_form(objective.model, objective.rows, False).exact
+    rough = not costs.posterior_form(model, rows, False).exact
     # With many weights, a distance of several standard errors in all is little for each.
-    slack = max(tol, 1.0, 0.1 * math.sqrt(objective.model.network.size) * rough)
-    root, laplace, measured_at = _Secant(), None, weights
+    slack = max(tol, 1.0, 0.1 * math.sqrt(model.network.size) * rough)
+    root, fit = _Secant(), _Fit(objective, minimise, weights, tol)
     for left in reversed(range(_ROUNDS)):
-        objective.prior = decay.prior(objective.model, objective.rows.template)
-        curvature = covariance = None
-        if laplace is not None and laplace.curvature.exact:
-            # A Gaussian's curvature never changes, so the new posterior makes this one Newton step.
-            constant = objective.model.likelihood.has_noise
-            covariance = laplace.curvature.covariance(objective.prior) if constant else None
-            objective.adopt(laplace.curvature, (covariance or laplace.covariance).times)
-        result = minimise(weights, slack)
-        weights = result.x
-        if laplace is not None and (covariance or _near(weights, measured_at, tol / 10)):
-            curvature = laplace.curvature
-        else:
-            measured_at = weights
-        laplace = Laplace.at(objective, weights, curvature, covariance)
+        result, laplace = fit.at(decay, slack)
         logs = np.log(decay.values)
-        misses, counts = _misses(decay, laplace, to_numpy(weights), objective.rows.weight)
+        misses, counts = _misses(decay, laplace, to_numpy(result.x), rows.weight)
         step = np.clip(logs + root.step(logs, misses), least, most) - logs
         # A change in log λ moves the weights by at most this many standard errors.
-        movement = math.sqrt(counts @ np.minimum(step**2, 1))
-        settled = (
-            np.abs(step).max() < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
-        )
+        movement, longest = math.sqrt(counts @ np.minimum(step**2, 1)), np.abs(step).max()
+        settled = longest < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
         # Where the evidence has levelled off, going further would change nothing.
-        level = (
-            counts @ np.abs(misses * step) < 1e-4 and np.abs(step).max() > 10 * np.abs(misses).max()
-        )
-        settled = settled or level
+        settled |= counts @ np.abs(misses * step) < 1e-4 and longest > 10 * np.abs(misses).max()
         if not left or (settled and (slack <= tol or rough)):
             break
-        slack = tol if settled else max(tol, (0.2 if rough else 0.03) * movement)
-        slack = tol if slack < 3 * tol else slack
+        slack = (0.2 if rough else 0.03) * movement
+        slack = tol if settled or slack < 3 * tol else slack
         decay = replace(decay, values=np.exp(logs + step))
-    assert laplace is not None
     if slack > tol:
-        result = minimise(weights, tol)
+        result, laplace = (minimise(result.x, tol), laplace) if rough else fit.at(decay, tol)
     return decay, result, laplace
+
+
+@dataclass
+class _Fit:
+    """Fits at one λ after another, each of which reuses what it can of the last."""
+
+    objective: Objective
+    minimise: Callable[[Array, float], Result]
+    weights: Array
+    tol: float
+    laplace: Laplace | None = None
+    measured_at: Array = None
+
+    def at(self, decay: Decay, slack: float) -> tuple[Result, Laplace]:
+        objective, last = self.objective, self.laplace
+        objective.prior = decay.prior(objective.model, objective.rows.template)
+        curvature = covariance = None
+        if last is not None and last.curvature.exact:
+            if objective.model.likelihood.has_noise:
+                # A Gaussian's curvature never changes, so this makes the fit one Newton step.
+                covariance = last.curvature.covariance(objective.prior)
+            objective.adopt(last.curvature, (covariance or last.covariance).times)
+        result = self.minimise(self.weights, slack)
+        self.weights = result.x
+        if last is not None and (covariance or _near(result.x, self.measured_at, self.tol / 10)):
+            curvature = last.curvature
+        else:
+            self.measured_at = result.x
+        self.laplace = Laplace.at(objective, result.x, curvature, covariance)
+        return result, self.laplace
 
 
 def _enough(objective: Objective, tol: float, groups: int) -> float:

@@ -18,8 +18,8 @@ class Shrinkage:
 
     With `grouped`, the weights that leave each column of X have their own λ, and so has each later
     layer. `strength` multiplies the update, because Kronecker factors overcount γ. `contrast` above
-    1 pushes the columns' λ further apart, so that weak columns fade sooner. λ begins at `first`, and
-    changes by at most a factor of `reach` at a time, since the weights are still on their way.
+    1 pushes the columns' λ further apart, so that weak columns fade sooner. λ begins at `first`,
+    and changes by at most a factor of `reach` at a time, since the weights are still on their way.
     """
 
     grouped: bool = True

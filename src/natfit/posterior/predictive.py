@@ -52,10 +52,13 @@ def probabilities(logits: np.ndarray, multilabel: bool = False) -> np.ndarray:
     if logits.shape[1] > 1 and not multilabel:
         return kernels.softmax(logits)
     # Each class from its own logit, since 1 − p would lose a tiny tail.
-    return kernels.sigmoid(logits if multilabel else logits @ _BOTH_SIGNS.astype(logits.dtype))
+    return kernels.sigmoid(logits if multilabel else _both_signs(logits))
 
 
-_BOTH_SIGNS = np.array([[-1.0, 1.0]])
+def _both_signs(logits: np.ndarray) -> np.ndarray:
+    both = np.empty((len(logits), 2), logits.dtype)
+    both[:, 0], both[:, 1] = -logits[:, 0], logits[:, 0]
+    return both
 
 
 @dataclass(frozen=True)

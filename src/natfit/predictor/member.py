@@ -10,6 +10,9 @@ from natfit.model.network import Network, Trace
 from natfit.model.operators import Dense, Operator
 from natfit.objective.covariance import Covariance
 from natfit.tables.features import FeatureMap
+from natfit.tables.table import Table
+
+_SHORTCUT_ROWS = 256
 
 
 class NoPosterior(ValueError, AttributeError):
@@ -21,7 +24,7 @@ class NoPosterior(ValueError, AttributeError):
 
 @dataclass(frozen=True)
 class Member:
-    """`share` is its weight in a blend. `moderation` scales its posterior variances; 0 ignores them."""
+    """`share` is its weight in a blend. `moderation` scales its posterior variances."""
 
     features: FeatureMap
     network: Network
@@ -35,6 +38,32 @@ class Member:
         if not isinstance(template, np.ndarray) and isinstance(inputs, Dense):
             inputs = Dense(like(inputs.values, template))
         return self.network.forward(like(self.weights, template), inputs)
+
+    def shortcut(self, table: Table, rows: np.ndarray) -> np.ndarray | None:
+        """A linear model's outputs for consecutive `rows`, straight from the user's own numbers.
+
+        None means that they need features after all: for a gap, say, or to keep their digits.
+        """
+        features, numbers = self.features, table.numbers
+        plain = features.width - features.constant == len(features.sources) == numbers.shape[1]
+        if (
+            self.network.hidden
+            or not plain
+            or len(rows) < _SHORTCUT_ROWS
+            or numbers.dtype.kind != "f"
+        ):
+            return None
+        offsets = features.shifts * features.scales
+        if abs(offsets).max(initial=0) > np.finfo(numbers.dtype).eps ** -0.125:
+            return None
+        matrix = self.weights.reshape(features.width, -1)
+        slopes = matrix[: len(offsets)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            outputs = numbers[rows[0] : rows[-1] + 1] @ like(
+                slopes * features.scales[:, None], numbers
+            )
+            outputs += like(matrix[-1] * features.constant - offsets @ slopes, numbers)
+        return outputs if np.isfinite(outputs).all() else None
 
     def variance(self, trace: Trace, direction: np.ndarray) -> np.ndarray:
         """Each row's posterior variance of `direction` · outputs, to first order, at unit noise."""

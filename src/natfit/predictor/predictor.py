@@ -18,7 +18,8 @@ from natfit.predictor.targets import Classes, Noise, Quantity, Territory
 from natfit.tables.encoding import Encoding, explain
 from natfit.tables.table import InfiniteValue, Table
 
-_CHUNK_ENTRIES = 1 << 18
+_CHUNK_ENTRIES = 1 << 19
+_MANY_ROWS = 200_000
 _WIDEST_LOG_SPREAD = 3.0  # Beyond this, a log-normal's moments say nothing useful.
 
 
@@ -119,8 +120,13 @@ class Predictor:
 
     def _map(self, table: Table, device: str, compute: Callable[[Chunk], np.ndarray]) -> np.ndarray:
         count = len(table)
-        single = table.numbers.dtype == np.float32 and self.task == "classify"
-        dtype = np.float32 if single else np.float64
+        stored = (
+            np.float32
+            if table.numbers.dtype == np.float32 and self.task == "classify"
+            else np.float64
+        )
+        # Networks were trained in single precision, which is twice as fast where that shows.
+        dtype = np.float32 if count >= _MANY_ROWS and self.members[-1].network.hidden else stored
         template, step = empty_on(device, dtype), _CHUNK_ENTRIES // self._entries_per_row + 256
         step *= 1 if device == "cpu" else 64
 
@@ -137,7 +143,7 @@ class Predictor:
                 return run(0)
             with serial_blas():
                 first = run(0)
-                results = np.empty((count, first.shape[1]), first.dtype)
+                results = np.empty((count, first.shape[1]), stored)
                 results[:step] = first
                 map_threads(fill, range(step, count, step))
         except InfiniteValue as error:
@@ -151,6 +157,10 @@ class Predictor:
         return pooled if self._offset is None else (pooled + self._offset).astype(outputs[0].dtype)
 
     def _plain(self, chunk: Chunk) -> np.ndarray:
+        if len(self.members) == 1 and chunk.template.dtype is chunk.table.numbers.dtype:
+            outputs = self.members[0].shortcut(chunk.table, chunk.rows)
+            if outputs is not None:
+                return self._pool([outputs])
         return self._pool([to_numpy(trace.outputs) for _, trace in chunk.traces(self.members)])
 
     def outputs(self, table: Table, device: str = "cpu") -> np.ndarray:
@@ -168,6 +178,8 @@ class Predictor:
         return self._map(table, "cpu", compute)
 
     def _logits(self, chunk: Chunk) -> np.ndarray:
+        if not any(member.moderation for member in self.members):
+            return self._plain(chunk)
         outputs = []
         for member, trace in chunk.traces(self.members):
             logits = to_numpy(trace.outputs)

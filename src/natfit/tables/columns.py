@@ -68,7 +68,8 @@ class Column:
             except (TypeError, ValueError):
                 row = int(np.argmax(cells.codes == code))
                 raise ValueError(
-                    f"column {self.name!r} held {self.kind}s in training, but row {row} is {value!r}"
+                    f"column {self.name!r} held {self.kind}s in training, "
+                    f"but row {row} is {value!r}"
                 ) from None
         return np.array([*converted, None], float if self.kind == "number" else "M8[us]")[
             cells.codes

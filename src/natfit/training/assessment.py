@@ -14,7 +14,7 @@ from natfit.training.splits import MOST_HELD_OUT, Fold
 
 @dataclass(frozen=True)
 class HeldOut:
-    """`predictive` and `baseline` are for the `rows` of X. `predictor` never saw `predictor_rows`."""
+    """`predictive` and `baseline` are for X's `rows`. `predictor` never saw `predictor_rows`."""
 
     rows: np.ndarray
     predictive: Any

@@ -9,7 +9,7 @@ _FEW_PATTERNS = 25
 
 
 def originals(dataset: Dataset) -> np.ndarray:
-    """For each used row, which of them is the first copy of its record: itself, if it is no copy."""
+    """For each used row, the first copy of its record among them: itself, if it is no copy."""
     prints, used = dataset.column(_fingerprints), dataset.used
     inputs, targets = (prints if len(used) == len(prints) else prints[used]).T
     records = inputs + targets

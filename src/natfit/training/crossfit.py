@@ -98,7 +98,7 @@ class CrossFit:
         time_share: float = 1,
         likelihood: Likelihood | None = None,
     ) -> Candidate:
-        """`time_share` is the part of the time that is left, under a budget, that these may take."""
+        """`time_share` is the part of a budget's remaining time that these may take."""
         dataset, template = self.dataset, empty_on(self.settings.device, np.float32)
         design = Design.of(dataset, recipe, likelihood or likelihood_for(dataset.target))
         rows = dataset.all_rows(design.features, template)

@@ -140,7 +140,7 @@ class Design:
         # A strong prior would have to undo large first weights.
         smallness = max(decay.first, 1) if isinstance(decay, Shrinkage) else 1
         if isinstance(decay, Shrinkage):
-            # A fit's noise variance is well below the standardised target's, and λ is relative to it.
+            # λ is relative to the noise variance, which is well below the target's.
             decay = decay.first * (0.3 if self.model.likelihood.has_noise else 1)
             decay = (
                 decay

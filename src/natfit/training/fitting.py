@@ -14,6 +14,7 @@ from natfit.tables.encoding import MatrixEncoding
 from natfit.training import assessment
 from natfit.training.assessment import HeldOut
 from natfit.training.auto import Blend
+from natfit.training.counts import with_counts_shared
 from natfit.training.dataset import Dataset
 from natfit.training.examples import gather_examples
 from natfit.training.linear import fit_linear
@@ -50,6 +51,8 @@ def fit(settings: Settings, task: Task, start: Predictor | None = None) -> Predi
     with _working(settings) as progress:
         dataset = _dataset(settings, task, start)
         splitter = Splitter(dataset, settings.cv, task.groups, task.times)
+        if settings.weight_kind == "frequency" and settings.family != "linear":
+            splitter = with_counts_shared(splitter)
         if settings.family != "net":
             return _labelled(_fit(splitter, settings, progress), settings)
         validation = None
@@ -131,7 +134,7 @@ def _fit(
     splitter: Splitter, settings: Settings, progress: Progress, earlier: Any = ()
 ) -> Predictor:
     if settings.family == "linear":
-        # The objective is convex, so beginning from another fold's fit saves time and leaks nothing.
+        # The objective is convex, so a start from another fold's fit saves time and leaks nothing.
         start = earlier[-1].members[0] if earlier else None
         return fit_linear(splitter.dataset, settings, progress, start)
     if settings.family == "net":

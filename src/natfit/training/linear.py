@@ -141,7 +141,7 @@ def _first_decay(
 ) -> mackay.Decay:
     units = np.ones(features.width)
     if not settings.standardize:
-        # The features are standardised all the same, for the arithmetic's sake. The prior undoes it.
+        # The features are standardised anyway, for the arithmetic's sake. The prior undoes it.
         flags = np.ones(len(features.ramp_sources))
         factors = np.concatenate([features.scales, flags, features.sparse_scales])
         units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2

@@ -133,7 +133,7 @@ def train(
         progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
 
     stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
-    # Several networks take a thread each. A lone one leaves the threads to BLAS, if it can use them.
+    # Several networks take a thread each. A lone, large one leaves the threads to BLAS.
     large = design.model.network.size * design.plan.batch_size > _THREADED_PRODUCTS
     with nullcontext() if large and len(trainees) == 1 else serial_blas():
         result = drive(_rounds(design, trainees), stopping, watch)

@@ -1,7 +1,7 @@
 """How far to trust a linear classifier's posterior variances.
 
-Where classes are nearly separable the posterior is skewed: it reaches far toward larger weights, and
-hardly at all toward smaller ones. A Gaussian is symmetric, so it doubts too much. Leave-one-out
+Where classes are nearly separable the posterior is skewed: it reaches far toward larger weights,
+and hardly at all toward smaller ones. A Gaussian is symmetric, so it doubts too much. Leave-one-out
 predictions, which the posterior gives without refitting, show by how much.
 """
 

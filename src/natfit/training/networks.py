@@ -36,7 +36,11 @@ _LOSS_ROWS = 5000
 
 def recipe_of(settings: Settings) -> Recipe:
     names = ("activation", "weight_decay", "optimizer", "epochs", "batch_size")
-    return Recipe(settings.layers, **{name: getattr(settings, name) for name in names})
+    # A narrow network needs more steps, and each costs less.
+    effort = min(max(16 / sum(settings.layers) ** 0.5, 1), 3)
+    return Recipe(
+        settings.layers, effort=effort, **{name: getattr(settings, name) for name in names}
+    )
 
 
 def design_for(dataset: Dataset, settings: Settings, start: Predictor | None) -> Design:

@@ -36,7 +36,7 @@ class Splitter:
     times: Any = None
 
     def folds(self, count: int, rng: np.random.Generator, *, one: bool = False) -> list[Fold]:
-        """`count` folds unless `cv` says otherwise, or just `one` of them. Few rows may give none."""
+        """`count` folds unless `cv` says otherwise, or `one` of them. Few rows may give none."""
         if isinstance(self.cv, Integral) and (count := int(self.cv)) < 2:
             raise ValueError(f"cv must be at least 2, not {count}")
         if self.cv is not None and not isinstance(self.cv, Integral):

@@ -1,0 +1,38 @@
+"""Rows that stand for several observations, made ready to be split.
+
+Holding out a whole cell of a contingency table would leave only the opposite outcome to learn from.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from natfit.training.dataset import Part
+from natfit.training.splits import Splitter
+
+_FEWEST_SHARES = 5
+_ENOUGH_ROWS = 5000
+
+
+def share_counts(counts: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Repeated positions, and a share of the count for each, in a table of `rows` rows."""
+    shares = np.clip(counts, 1, max(_FEWEST_SHARES, _ENOUGH_ROWS // rows)).astype(int)
+    positions = np.repeat(np.arange(len(shares)), shares)
+    return positions, (counts / shares)[positions]
+
+
+def with_counts_shared(splitter: Splitter) -> Splitter:
+    """The same observations, in rows that a split can part as it would repeated ones."""
+    dataset = splitter.dataset
+    # Groups keep a row's observations together anyway, and a list of splits names the user's rows.
+    if splitter.groups is not None or isinstance(splitter.cv, list | tuple):
+        return splitter
+    rows = int(dataset.sizes.sum())
+
+    def shared(part: Part) -> Part:
+        if part.weights is None:
+            return part
+        positions, weights = share_counts(part.weights, rows)
+        return Part(part.table.take(positions), part.targets[positions], weights)
+
+    return replace(splitter, dataset=replace(dataset, parts=dataset.parts.map(shared)))

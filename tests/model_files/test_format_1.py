@@ -1,0 +1,42 @@
+"""Files that version 0.1.0 wrote, with what it predicted from them. Never write them again.
+
+Every later release must open them, unchanged or through a migration, and predict the same.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.sparse import csr_array
+
+import natfit
+
+FOLDER = Path(__file__).parent / "format_1"
+RECORDED = json.loads((FOLDER / "predictions.json").read_text("utf-8"))
+
+
+def rows_of(record):
+    if "frame" in record:
+        return pl.DataFrame(record["frame"]).with_columns(pl.col("day").str.to_date())
+    return csr_array(record["sparse"]) if "sparse" in record else np.array(record["array"])
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_released_file_predicts_what_it_did(name):
+    record, model = RECORDED[name], natfit.load(FOLDER / f"{name}.natfit")
+    assert type(model).__name__ == record["estimator"]
+    for method in set(record) & {"predict_proba", "predict", "predict_interval"}:
+        np.testing.assert_allclose(
+            getattr(model, method)(rows_of(record)), record[method], 1e-6, 1e-9
+        )
+    if "classes" in record:
+        assert model.classes_.tolist() == record["classes"]
+    if "std_error" in record:
+        np.testing.assert_allclose(model.summary()["std_error"], record["std_error"], 1e-6)
+
+
+def test_every_kind_of_model_has_a_file():
+    kinds = {record["estimator"] for record in RECORDED.values()}
+    assert kinds == {name for name in natfit.__all__ if name.endswith(("Classifier", "Regressor"))}
