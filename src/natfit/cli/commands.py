@@ -7,7 +7,16 @@ from typer import Exit, Option, Typer
 
 from natfit import __version__
 from natfit.cli.failures import reported
-from natfit.cli.options import Data, Json, Model, Report, column_option, takes_hints
+from natfit.cli.options import (
+    Data,
+    Device,
+    Json,
+    Model,
+    Report,
+    Scheduler,
+    column_option,
+    takes_hints,
+)
 
 app = Typer(
     no_args_is_help=True,
@@ -77,7 +86,11 @@ def fit(
     weight_decay: Annotated[
         str | None, Option(metavar="NUMBER", help="The prior's precision, or 'evidence'.")
     ] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="cpu or cuda.")] = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    memory: Annotated[
+        float | None, Option(metavar="GB", min=0, help="Stream a table that would take more.")
+    ] = None,
     time_budget: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="How long the blend may train.")
     ] = None,
@@ -91,6 +104,7 @@ def fit(
       natfit fit penguins.csv --target species --report penguins.html
     """
     from natfit.cli import fitting
+    from natfit.cli.cluster import open_examples
     from natfit.cli.settings import settings_from
     from natfit.files import Roles
 
@@ -116,7 +130,8 @@ def fit(
         random_state=seed,
         weight_kind=count and "frequency",
     )
-    fitting.fit(data, hints, roles, settings, out, report, as_json)
+    source = open_examples(data, hints, roles, scheduler, memory and memory * 1e9)
+    fitting.fit(data, source, settings, out, report, as_json)
 
 
 @app.command()
@@ -134,6 +149,8 @@ def predict(
     level: Annotated[
         float, Option(metavar="SHARE", help="How sure a regression's interval is.")
     ] = 0.9,
+    device: Device = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Predict each row, with probabilities or error bars.
 
@@ -143,7 +160,8 @@ def predict(
     """
     from natfit.cli import predicting
 
-    predicting.predict(model, data, hints, out, keep or [], level)
+    request = predicting.Request(keep or [], level, device or "cpu")
+    predicting.predict(model, data, hints, out, request, scheduler)
 
 
 @app.command()

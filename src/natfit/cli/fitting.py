@@ -1,5 +1,6 @@
 """`natfit fit`."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,23 +8,25 @@ from typing import Any
 import numpy as np
 
 from natfit.cli import terminal
-from natfit.cli.failures import name_of, reading
+from natfit.cli.failures import name_of
 from natfit.cli.outputs import check_outputs, new_model_path
-from natfit.files import Examples, Hints, Roles, open_table, read_examples
+from natfit.cli.spread import Spread
+from natfit.files import Examples
 from natfit.files.cells import counted, quoted
 from natfit.predictor import save
 from natfit.report import write_report
 from natfit.report.assessment import Assessment, Guess, as_truth, distribution
 from natfit.report.influence import Probe
 from natfit.training import Settings, Task, fit_and_assess
+from natfit.training.dataset import sample
 
 _MOST_COLUMNS_SHOWN = 40
+_MOST_PROBED_ROWS = 2000
 
 
 def fit(
     data: str,
-    hints: Hints,
-    roles: Roles,
+    source: AbstractContextManager[tuple[Examples, Spread | None]],
     settings: Settings,
     out: Path | None,
     report: Path | None,
@@ -31,18 +34,11 @@ def fit(
 ) -> None:
     out = out or new_model_path(data)
     check_outputs([out, report], [data])
-    with (
-        terminal.progress("Reading"),
-        reading(data),
-        open_table(data, [roles.target], hints) as table,
-    ):
-        examples = read_examples(table, roles)
-    _describe(examples, data)
-    with terminal.progress("Fitting") as progress:
-        counted_rows = settings.weight_kind == "frequency"
-        assessment = _train(
-            settings, examples.spread_counts() if counted_rows else examples, progress
-        )
+    with source as (examples, spread):
+        _describe(examples, data)
+        rows = examples.spread_counts() if settings.weight_kind == "frequency" else examples
+        with terminal.progress("Fitting") as progress:
+            assessment = _train(settings, rows, spread, progress)
     result = _record(assessment, examples)
     save(assessment.predictor, out)
     if report:
@@ -78,24 +74,39 @@ def _describe(examples: Examples, data: str) -> None:
     )
 
 
-def _train(settings: Settings, examples: Examples, progress: terminal.Progress) -> Assessment:
+def _train(
+    settings: Settings, examples: Examples, spread: Spread | None, progress: terminal.Progress
+) -> Assessment:
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
     settings = replace(settings, task=examples.task, verbose=progress)
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
-    features, weights = examples.features, examples.weights
+    features = examples.features if spread is None else spread.training_rows(examples)
+    weights = examples.weights
     task = Task(features, examples.target, weights, examples.groups, examples.times)
     predictor, held_out = fit_and_assess(settings, task)
     truth = as_truth(predictor, examples.target)
     predictor.notes["distribution"] = distribution(predictor, truth, weights)
     weights = np.ones(len(truth)) if weights is None else weights
+    probed = held_out.predictor_rows
+    if spread is None:
+        probed_features = examples.features[probed]
+    else:
+        probed = sample(probed, _MOST_PROBED_ROWS, np.random.default_rng(0))
+        probed_features = spread.features_at(examples.recipe, examples.rows[probed])
     return Assessment(
         predictor,
         held_out.predictive,
         truth[held_out.rows],
         weights[held_out.rows],
         Guess.of(held_out.baseline, truth[held_out.rows]),
-        Probe(held_out.predictor, features, truth, weights, held_out.predictor_rows),
+        Probe(
+            held_out.predictor,
+            probed_features,
+            truth[probed],
+            weights[probed],
+            np.arange(len(probed)),
+        ),
         examples.target_name,
     )
 

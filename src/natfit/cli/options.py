@@ -17,11 +17,16 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, JSON Lines, Parquet or xlsx file, gzipped or not; - for standard input.",
+        help="A CSV, TSV, JSON Lines, Parquet or xlsx file, gzipped or not; several Parquet files, "
+        "as 'parts/*.parquet'; or - for standard input.",
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu or cuda.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _LAST_ROW = 2**62
 

@@ -8,10 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
+from natfit.files.parts import is_pattern, matches
+
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) -> None:
     """Refuse an output that is an input under any name, is given twice, or cannot be written."""
-    taken = {_identity(sys.stdin if source == "-" else Path(source)) for source in inputs} - {None}
+    files = [file for source in inputs for file in matches(str(source))]
+    taken = {_identity(sys.stdin if file == "-" else Path(file)) for file in files} - {None}
     if _identity(sys.stdout) in taken:
         raise ValueError("standard output leads to an input file, which is never written to")
     paths = [path for path in outputs if path is not None]
@@ -41,7 +44,11 @@ def _identity(file: Path | TextIO) -> tuple[int, int] | None:
 
 def new_model_path(data: str) -> Path:
     """A name after the data's, in the current folder, that no file has yet."""
-    stem = "model" if data == "-" else Path(Path(data).name.removesuffix(".gz")).stem
+    stem = (
+        "model"
+        if data == "-" or is_pattern(data)
+        else Path(Path(data).name.removesuffix(".gz")).stem
+    )
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
     paths = (Path(f"{name}.natfit") for name in itertools.chain([stem], numbered))
     return next(path for path in paths if not os.path.lexists(path))

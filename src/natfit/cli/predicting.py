@@ -2,15 +2,19 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from natfit.cli import terminal
+from natfit.cli.cluster import running
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
-from natfit.files import Hints, open_table
+from natfit.cli.spread import Spread
+from natfit.files import Hints, Reader, Table, open_table
 from natfit.files.cells import quoted
 from natfit.files.predictions import as_csv, check_format, write_predictions
 from natfit.predictor import Predictor
@@ -19,10 +23,19 @@ from natfit.report.text import printable
 _MOST_OUTPUT_CELLS = 2**21
 
 
+@dataclass(frozen=True)
+class Request:
+    """Each field is the option of that name."""
+
+    keep: Sequence[str]
+    level: float
+    device: str
+
+
 def predict(
-    model: Path, data: str, hints: Hints, out: Path | None, keep: Sequence[str], level: float
+    model: Path, data: str, hints: Hints, out: Path | None, request: Request, scheduler: str | None
 ) -> None:
-    if not 0 < level < 1:
+    if not 0 < (level := request.level) < 1:
         raise ValueError(f"--level takes a share between 0 and 1, such as 0.9, not {level:g}")
     out = None if out == Path("-") else out
     if out:
@@ -31,33 +44,64 @@ def predict(
     saved = Saved.load(model)
     on_screen = out is None and sys.stdout.isatty()
     with (
+        nullcontext() if scheduler is None else running(scheduler),
         reading(data),
         open_table(data, saved.names(), hints) as table,
         terminal.progress("Predicting", shown=not on_screen) as progress,
     ):
         reader = saved.reader(table)
-        kept = list(dict.fromkeys(name for names in keep for name in table.find_each(names)))
-
-        def frames() -> Iterator[pl.DataFrame]:
-            for cells, features in reader.batches():
-                copies = {name: cells[name].values for name in kept}
-                yield from _predictions(saved.predictor, features.columns, copies, level)
-                progress(table.fraction_read(), "Predicting")
-
-        if out:
-            write_predictions(frames(), out)
+        if scheduler is None:
+            frames = _frames(saved.predictor, request, table, reader, progress)
         else:
-            _print(as_csv(frames()), on_screen)
+            frames = _cluster_frames(
+                saved, request, Spread.of_parquet(data, hints), reader, progress
+            )
+        if out:
+            write_predictions(frames, out)
+        else:
+            _print(as_csv(frames), on_screen)
     terminal.note(*reader.notes())
 
 
+def _frames(
+    predictor: Predictor,
+    request: Request,
+    table: Table,
+    reader: Reader,
+    progress: terminal.Progress,
+) -> Iterator[pl.DataFrame]:
+    kept = list(dict.fromkeys(name for names in request.keep for name in table.find_each(names)))
+    for cells, features in reader.batches():
+        copies = {name: cells[name].values for name in kept}
+        yield from _predictions(predictor, features.columns, copies, request)
+        progress(table.fraction_read(), "Predicting")
+
+
+def _cluster_frames(
+    saved: Saved, request: Request, spread: Spread, reader: Reader, progress: terminal.Progress
+) -> Iterator[pl.DataFrame]:
+    """Workers read and predict. Their predictions pass through here, to be written in order."""
+
+    def work(table: Table) -> tuple[list[pl.DataFrame], dict[str, tuple[int, str]]]:
+        own = saved.reader(table)
+        return list(_frames(saved.predictor, request, table, own, lambda *_: None)), own.unseen
+
+    for index, (frames, unseen) in enumerate(spread.each(work), 1):
+        reader.count_unseen(unseen)
+        yield from frames
+        progress(index / len(spread.parts), "Predicting")
+
+
 def _predictions(
-    predictor: Predictor, features: dict[str, pl.Series], copies: dict[str, pl.Series], level: float
+    predictor: Predictor,
+    features: dict[str, pl.Series],
+    copies: dict[str, pl.Series],
+    request: Request,
 ) -> Iterator[pl.DataFrame]:
     frame = pl.DataFrame(features)
     step = _MOST_OUTPUT_CELLS // (4 if predictor.classes is None else len(predictor.classes))
     for start in range(0, frame.height, step):
-        columns = _outputs(predictor, frame.slice(start, step), level)
+        columns = _outputs(predictor, frame.slice(start, step), request)
         for name, values in copies.items():
             if name in columns:
                 raise ValueError(
@@ -67,11 +111,13 @@ def _predictions(
         yield pl.DataFrame(columns)
 
 
-def _outputs(predictor: Predictor, features: pl.DataFrame, level: float) -> dict[str, pl.Series]:
-    predictive = predictor.predictive(features)
+def _outputs(
+    predictor: Predictor, features: pl.DataFrame, request: Request
+) -> dict[str, pl.Series]:
+    predictive = predictor.predictive(features, request.device)
     if predictor.classes is None:
         names = ("prediction", "std", "lower", "upper")
-        arrays = (predictive.mean, predictive.std, *predictive.interval(level).T)
+        arrays = (predictive.mean, predictive.std, *predictive.interval(request.level).T)
         return dict(zip(names, map(pl.Series, arrays), strict=True))
     classes, probabilities = predictor.classes.tolist(), predictive.probabilities
     columns = {"prediction": pl.Series(classes).gather(probabilities.argmax(axis=1))}

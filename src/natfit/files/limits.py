@@ -7,6 +7,10 @@ CELLS_IN_MEMORY = 1_000_000_000
 SPARSE_CELLS = 20_000_000  # laid out for a sheet or a batch of JSON that is almost all gaps
 CLASSES = 10_000
 
+# Bytes that a table takes, with the copies that reading and fitting make, if it is held whole.
+MEMORY_PER_CELL = 40
+MEMORY_PER_CHARACTER = 8
+
 # Real tables pack up to about a hundredfold, and a small file may pack as well as it likes.
 UNPACKED_BYTES = 256 * 2**20
 UNPACKED_RATIO = 200

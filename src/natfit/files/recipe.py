@@ -1,6 +1,5 @@
 """How a model's training file was read, and the reading of later files in the same way."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, pairwise
@@ -60,8 +59,7 @@ class Reader:
             for column in columns
         }
         self._sums = summaries.Sums()
-        self._unseen: Counter[str] = Counter()
-        self._first_unseen: dict[str, str] = {}
+        self.unseen: dict[str, tuple[int, str]] = {}  # How many values, and where the first is.
 
     def batches(self) -> Iterator[tuple[Batch, Batch]]:
         """Each batch as it stands in the file, and as the model's columns."""
@@ -104,13 +102,17 @@ class Reader:
             values = read_text(cells, column, self._levels[name])
             unseen = ~values.is_in(list(self._levels[name].known)).fill_null(True)
             if unseen.any():
-                self._unseen[name] += int(unseen.sum())
-                self._first_unseen.setdefault(name, cells.locate(unseen))
+                self.count_unseen({name: (int(unseen.sum()), cells.locate(unseen))})
         return values
+
+    def count_unseen(self, later: Mapping[str, tuple[int, str]]) -> None:
+        for name, (count, place) in later.items():
+            earlier, first = self.unseen.get(name, (0, place))
+            self.unseen[name] = earlier + count, first
 
     def notes(self) -> list[str]:
         return self._table.notes + [
             f"The model has no level for {counted(count, 'value')} of {quoted(name)}; "
-            f"the first is at {self._first_unseen[name]}."
-            for name, count in self._unseen.items()
+            f"the first is at {first}."
+            for name, (count, first) in self.unseen.items()
         ]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, BinaryIO, TextIO
 
@@ -19,28 +20,28 @@ BLOCK_CHARACTERS = 2**22
 
 
 def read_parquet(stream: BinaryIO) -> Grid:
-    try:
+    with parquet_failures():
         scan = pl.scan_parquet(stream)
         header = Header(0, scan.collect_schema().names())
         height = scan.select(pl.len()).collect().item()
-    except _POLARS_FAILURES as error:
-        raise _damaged(error) from None
     return Grid(header, _parquet_batches(scan, header.names()), height=height)
 
 
 def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[Batch]:
     first = 1
-    try:
+    with parquet_failures():
         for frame in scan.collect_batches(chunk_size=max(1000, _BATCH_CELLS // (len(names) or 1))):
             yield Batch.of(names, frame, row_numbers(first, frame.height))
             first += frame.height
+
+
+@contextmanager
+def parquet_failures(problem: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
+    try:
+        yield
     except _POLARS_FAILURES as error:
-        raise _damaged(error) from None
-
-
-def _damaged(error: BaseException) -> ValueError:
-    reason = str(error).partition("\n")[0]
-    return ValueError(f"the Parquet file is damaged or cut short ({reason})")
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{problem} ({reason})") from None
 
 
 def read_json_lines(text: TextIO, hints: Hints) -> Grid:

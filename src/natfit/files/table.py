@@ -15,6 +15,7 @@ from natfit.files.cells import Batch, listed, name_key, quoted, tidy_name
 from natfit.files.delimited import read_delimited
 from natfit.files.header import Grid
 from natfit.files.hints import Hints
+from natfit.files.parts import Parts, is_pattern, matches
 from natfit.files.records import read_json_lines, read_parquet
 
 _JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
@@ -23,7 +24,9 @@ _JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
 class Table:
     """An open file. Its rows can be gone through once."""
 
-    def __init__(self, grid: Grid, hints: Hints, stream: BinaryIO, size: int) -> None:
+    def __init__(
+        self, grid: Grid, hints: Hints, stream: BinaryIO | None = None, size: int = 0
+    ) -> None:
         self._grid, self._stream, self._size = grid, stream, size
         self._repeated = grid.header.repeated()
         self._rows_read = 0
@@ -79,7 +82,13 @@ class Table:
     def fraction_read(self) -> float:
         if self._grid.height:
             return self._rows_read / self._grid.height
-        return self._stream.tell() / self._size
+        return self._stream.tell() / self._size if self._stream else 0
+
+    def bytes_to_fit(self) -> int:
+        """About how much memory it would take to read the table whole, and fit to it."""
+        if self._grid.height is None:
+            return self._size * limits.MEMORY_PER_CHARACTER
+        return self._grid.height * len(self.names) * limits.MEMORY_PER_CELL
 
     def batches(self) -> Iterator[Batch]:
         """The data rows: none that is empty, repeats the header or was to be skipped."""
@@ -111,11 +120,14 @@ class Table:
 
 @contextmanager
 def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Table]:
-    """The table in a file, or on standard input if `path` is "-".
+    """The table in a file, or on standard input if `path` is "-", or in several Parquet files.
 
     The content tells the format, whatever the name. The names of the `wanted` columns pick out
     the sheet, the separator and the header.
     """
+    if is_pattern(path):
+        yield Table(Parts.of_parquet(matches(path)).grid(), hints)
+        return
     with ExitStack() as files:
         stream = files.enter_context(source.open_bytes(path))
         size, signature = source.size(stream), source.signature(stream)

@@ -1,0 +1,110 @@
+"""Choosing where a table is worked on: in memory, streamed by Dask, or on a cluster."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from natfit.cli import terminal
+from natfit.cli.failures import reading
+from natfit.cli.spread import Spread
+from natfit.files import (
+    Examples,
+    Hints,
+    Roles,
+    Table,
+    open_table,
+    read_examples,
+)
+from natfit.files.limits import CELLS_IN_MEMORY, MEMORY_PER_CELL
+from natfit.files.parts import Parts, is_parquet, is_pattern
+
+_CONNECT_SECONDS = 4
+_WORKER_SECONDS = 10
+
+
+@contextmanager
+def running(scheduler: str | None, memory: float | None = None) -> Iterator[None]:
+    """Dask's work goes to `scheduler`, or else to threads, and keeps at most `memory` bytes."""
+    if find_spec("dask") is None or find_spec("distributed") is None:
+        need = "--scheduler" if scheduler else "a table too large for memory"
+        raise ValueError(f"{need} needs Dask: install natfit's [dask] extra")
+    import dask
+
+    with ExitStack() as stack:
+        if memory is not None:
+            stack.enter_context(dask.config.set({"natfit.memory": memory}))
+        if scheduler is not None:
+            stack.enter_context(_connected(scheduler))
+        yield
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        reason = "nothing answered" if isinstance(error, OSError) else str(error)
+        raise ValueError(
+            f"cannot reach a Dask scheduler at {address} ({reason}); `dask scheduler` prints its "
+            "address when it starts"
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise ValueError(f"the scheduler has no worker; run `dask worker {address}`") from None
+        try:
+            yield
+        except KilledWorker:
+            raise ValueError("the workers keep dying; their logs say why") from None
+
+
+@contextmanager
+def open_examples(
+    data: str, hints: Hints, roles: Roles, scheduler: str | None, memory: float | None
+) -> Iterator[tuple[Examples, Spread | None]]:
+    """A training file's examples, and where their features lie if they are not in memory."""
+    with ExitStack() as stack:
+        if scheduler is not None:
+            stack.enter_context(running(scheduler, memory))
+        with (
+            terminal.progress("Reading"),
+            reading(data),
+            open_table(data, [roles.target], hints) as table,
+        ):
+            if scheduler is not None:
+                spread = Spread.of_parquet(data, hints)
+            elif table.bytes_to_fit() > (_machine_memory() if memory is None else memory):
+                stack.enter_context(running(None, memory))
+                spread = stack.enter_context(_on_disk(data, table))
+            else:
+                spread = None
+            examples = (
+                spread.examples(roles, table.notes) if spread else read_examples(table, roles)
+            )
+        yield examples, spread
+
+
+def _machine_memory() -> float:
+    """All that there is, or a container's share of it."""
+    limits = [float(CELLS_IN_MEMORY * MEMORY_PER_CELL)]
+    with suppress(AttributeError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+@contextmanager
+def _on_disk(data: str, table: Table) -> Iterator[Spread]:
+    """Parquet files are read where they lie. Any other table is first copied to such files."""
+    if is_pattern(data) or is_parquet(data):
+        yield Spread.of_parquet(data, table.hints)
+        return
+    with tempfile.TemporaryDirectory(prefix="natfit-") as folder:
+        yield Spread.of(Parts.copied(table.batches(), table.separator, Path(folder)), table.hints)

@@ -1,0 +1,140 @@
+"""A table in Parquet files, as runs of rows that can each be read alone, anywhere, many times."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from natfit.files import source
+from natfit.files.cells import Batch, quoted, row_numbers
+from natfit.files.header import Grid, Header
+from natfit.files.records import parquet_failures
+
+PART_CELLS = 2**22
+_ROW_NUMBERS = ""  # No column of a table has this name.
+
+
+@dataclass(frozen=True)
+class Part:
+    """`length` rows of a file, from `offset`. They are the table's rows `first` to `last`."""
+
+    path: str
+    offset: int
+    length: int
+    first: int
+    last: int
+    numbered: bool = False  # Whether the file has the rows' numbers, because some are missing.
+
+
+@dataclass(frozen=True)
+class Parts:
+    """`separator` is that of the text file which the parts were copied from."""
+
+    schema: dict[str, pl.DataType]
+    items: list[Part]
+    separator: str | None = None
+
+    @classmethod
+    def of_parquet(cls, paths: list[str]) -> "Parts":
+        """The files end to end. Their columns may differ in order and in type."""
+        empties, items, rows = [], [], 0
+        for path in paths:
+            empty, height = _outline(path)
+            empties.append(empty)
+            if odd := set(empty.columns) ^ set(empties[0].columns):
+                raise ValueError(f"only one of {paths[0]} and {path} has {quoted(min(odd))}")
+            step = max(PART_CELLS // max(empty.width, 1), 1)
+            for offset in range(0, height, step):
+                length = min(step, height - offset)
+                # Workers have a current folder of their own.
+                items.append(
+                    Part(str(Path(path).resolve()), offset, length, rows + 1, rows + length)
+                )
+                rows += length
+        with parquet_failures("the files' columns differ in type"):
+            return cls(dict(pl.concat(empties, how="diagonal_relaxed").schema), items)
+
+    @classmethod
+    def copied(cls, batches: Iterable[Batch], separator: str | None, folder: Path) -> "Parts":
+        """Cells that can be gone through only once, copied as they stand into `folder`."""
+        schema, items = {}, []
+        for index, batch in enumerate(_joined(batches)):
+            path = folder / f"{index}.parquet"
+            with path.open("wb") as file:
+                pl.DataFrame({**batch.columns, _ROW_NUMBERS: batch.rows}).write_parquet(file)
+            schema.update({name: values.dtype for name, values in batch.columns.items()})
+            items.append(Part(str(path), 0, len(batch), batch.rows[0], batch.rows[-1], True))
+        return cls(schema, items, separator)
+
+    def apart(self) -> list["Parts"]:
+        return [replace(self, items=[part]) for part in self.items]
+
+    def grid(self, only: Collection[str] | None = None) -> Grid:
+        """With `only`, the batches hold no other columns."""
+        header = Header(0, list(self.schema))
+        pairs = zip(self.schema, header.names(), strict=True)
+        names = {own: name for own, name in pairs if only is None or name in only}
+        batches = (self._read(part, names) for part in self.items)
+        height = sum(part.length for part in self.items)
+        return Grid(header, batches, separator=self.separator, height=height)
+
+    def _read(self, part: Part, names: dict[str, str]) -> Batch:
+        """`names` go from the file's to the table's."""
+        with parquet_failures(f"{part.path} is damaged or cut short"):
+            scan = pl.scan_parquet(part.path, glob=False, hive_partitioning=False)
+            # By position, since Polars reads a name such as `^a$` as a pattern.
+            held = enumerate(scan.collect_schema())
+            wanted = [at for at, own in held if own in names or (part.numbered and not own)]
+            frame = scan.select(pl.nth(wanted)).slice(part.offset, part.length).collect()
+            found = {values.name: values.alias("") for values in frame}
+            columns = {
+                names[own]: found[own].cast(self.schema[own]) for own in names if own in found
+            }
+        rows = found[_ROW_NUMBERS] if part.numbered else row_numbers(part.first, part.length)
+        return Batch(columns, rows)
+
+
+def is_pattern(data: str) -> bool:
+    return bool(re.search(r"[*?[]", data)) and not os.path.lexists(data)
+
+
+def matches(data: str) -> list[str]:
+    """The files that `data` stands for. They are in order, with part 9 before part 10."""
+    if not is_pattern(data):
+        return [data]
+    found = [path for path in glob.glob(data, recursive=True) if Path(path).is_file()]  # noqa: PTH207
+    if not found:
+        raise ValueError(f"no file matches {data}")
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
+
+
+def is_parquet(path: str) -> bool:
+    """Whether it is a Parquet file that others can open by its name."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return source.signature(file) == b"PAR1"
+
+
+def _outline(path: str) -> tuple[pl.DataFrame, int]:
+    """A file's columns, with no rows, and its height."""
+    if not is_parquet(path):
+        raise ValueError(f"{path} is no Parquet file, and only those can be read in parts")
+    with parquet_failures(f"{path} is damaged or cut short"):
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        return pl.DataFrame(schema=scan.collect_schema()), scan.select(pl.len()).collect().item()
+
+
+def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    waiting: list[Batch] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(len(own) * len(own.columns) for own in waiting) >= PART_CELLS // 2:
+            yield Batch.join(waiting)
+            waiting = []
+    if waiting:
+        yield Batch.join(waiting)
