@@ -26,12 +26,16 @@ def test_recoding_a_column_changes_nothing(kind, dtype):
     wanted = predictions(kind(), X.astype(dtype), y)
     recodings = {
         "as years": X + np.array([2020, 0, 0]),
-        "times 1e9": X * [1e9, 1e9, 1],
+        "times 1e9": X * [1e9, 1, 1],
+        "a measurement times 1e9": X * [1, 1e9, 1],
         "beside a constant": np.c_[X[:, :1], np.full(len(X), 14.62), X[:, 1:]],
     }
     for name, recoded in recodings.items():
         found = predictions(kind(), recoded.astype(dtype), y)
-        assert_allclose(found, wanted, atol=1e-4, err_msg=name)
+        # Single precision rounds the product, so these are other data, by a part in ten million.
+        # That can put a row across the kink of one of a blend's ReLU units.
+        rounded = "measurement" in name and dtype == np.float32 and "Auto" in repr(kind())
+        assert_allclose(found, wanted, atol=5e-3 if rounded else 1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize("scale", [1e-100, 1e100])

@@ -43,7 +43,7 @@ def test_a_network_learns_what_no_line_can(optimizer, task, device):
     }.get(task, np.digitize(radius, [0.6, 0.9]))
     options = {"loss": task} if task == "squared_error" else {}
     model = (NetRegressor if task == "regress" else NetClassifier)(
-        (32,), optimizer=optimizer, early_stopping=False, device=device, **options
+        (32,), optimizer=optimizer, epochs=40, device=device, **options
     )
     assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.85
 

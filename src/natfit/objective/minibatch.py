@@ -10,8 +10,6 @@ from natfit.model.prior import Prior
 from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
-# A plain gradient points along a few stiff directions, where steps cancel, so it can go further.
-_GRADIENT_RADIUS = 8
 _MOMENTUM = 0.5
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
 _STEPS_PER_REFRESH = 20
@@ -86,7 +84,7 @@ class Minibatch:
         if running.rate is None or running.steps >= running.due:
             form = self.scale * self.model.fisher_form(self.trace, self.batch, velocity)
             form = like(form, velocity) + velocity @ (self.prior.diagonal * velocity) + 1e-30
-            rate = _GRADIENT_RADIUS * self.radius * namespace(velocity).sqrt(self.total / form)
+            rate = self.radius * namespace(velocity).sqrt(self.total / form)
             running.rate = rate if running.rate is None else running.rate**0.8 * rate**0.2
             running.due = running.steps + min(running.steps, 5)
         return running.rate

@@ -33,6 +33,7 @@ class Momentum(Optimizer, name="momentum"):
     momentum: float | None = None
 
     batch_scale = 0.25
+    boldness = 10  # A plain gradient lies along a few stiff directions, where steps cancel.
     slowness = 12
     replayable = True
 

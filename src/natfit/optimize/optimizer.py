@@ -19,8 +19,9 @@ _NOISY_STEPS = 12  # Steps that show no progress, after which only rounding is l
 class Optimizer(ABC):
     """Settings only, so that one instance can serve many fits. Subclasses register under `name`."""
 
-    # The size of its minibatches, and the number of its steps, as multiples of natural gradient's.
+    # Its minibatches' size, and its steps' size and number, as multiples of natural gradient's.
     batch_scale: ClassVar[float] = 1.0
+    boldness: ClassVar[float] = 1.0
     slowness: ClassVar[int] = 1
     # Whether `move` never looks at a tensor's value, so that a GPU can replay it.
     replayable: ClassVar[bool] = False

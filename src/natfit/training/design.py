@@ -67,7 +67,7 @@ class Plan:
         usual = recipe.effort * _STEPS_PER_ROOT_ROW * root * optimizer.slowness / per_epoch
         epochs = max(round(usual), 3) if epochs == "auto" else epochs
         rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
-        radius = recipe.boldness * radius_for(epochs * per_epoch, size, rows)
+        radius = recipe.boldness * radius_for(optimizer, epochs * per_epoch, size, rows)
         return cls(
             rows, epochs, rounds, max(round(usual / _ROUNDS * rounds / epochs), 1), size, radius
         )
@@ -81,10 +81,10 @@ class Plan:
         return Schedule(self.batch_size, total, self.radius, start, end, last - first)
 
 
-def radius_for(steps: int, batch_size: int, rows: float) -> float:
+def radius_for(optimizer: Optimizer, steps: int, batch_size: int, rows: float) -> float:
     """As in any stochastic descent, a longer run and a noisier gradient want a smaller step."""
     steadiness = min(batch_size / min(rows / 2, 64), 1)
-    return min(1.6 / math.sqrt(steps), 0.16) * math.sqrt(steadiness)
+    return min(1.6 * optimizer.boldness / math.sqrt(steps), 0.16) * math.sqrt(steadiness)
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def _array(values: Any) -> Any:
     if inputs.is_sparse(values):
         return values.toarray()
     if np.ma.isMaskedArray(values):
-        _refuse_gaps(np.ma.getmaskarray(values).reshape(len(values), -1).any(axis=1), "y")
+        _refuse_gaps(np.ma.count_masked(values.reshape(len(values), -1), axis=1) > 0, "y")
     array = to_numpy(values)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")

@@ -47,7 +47,9 @@ class Stream:
         self.weight += rows.weight
         size = Plan.of(rows.count, design.optimizer, networks.recipe_of(settings)).batch_size
         # The run has no known end, so each call is paced as if it were the middle.
-        radius = radius_for(2 * learner.curvature.steps + 100, min(rows.count, size), self.weight)
+        radius = radius_for(
+            design.optimizer, 2 * learner.curvature.steps + 100, min(rows.count, size), self.weight
+        )
         learner = learner.measured(rows).train(rows, Schedule(size, self.weight, radius, 0.5, 0.5))
         if learner.curvature.steps >= self.revised_at + _STEPS_PER_REVISION:
             learner.prior, self.revised_at = (
