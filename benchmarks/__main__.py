@@ -15,6 +15,8 @@ SUITES = (
     "quality",
     "uci",
     "command_line",
+    "cluster",
+    "gpu",
 )
 
 

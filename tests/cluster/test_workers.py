@@ -72,29 +72,15 @@ def test_a_killed_worker_changes_nothing(client, table, unevenly):
     assert_same_fit(model, LinearClassifier(tol=1e-8).fit(table[COLUMNS], table.label))
 
 
-def test_data_four_times_the_workers_memory(start_cluster):
-    limit, chunks, rows, width = 600e6, 150, 4000, 500
-    rng, base = np.random.default_rng(0), np.zeros((1000, width))
-    base[:, :3] = rng.normal(size=(1000, 3))  # Constant columns take memory, but little time.
-    assert chunks * rows * width * 8 >= 4 * limit
+def test_data_past_the_room_is_streamed(client):
+    """The benchmark's "memory" case does this at four times the workers' real limit."""
+    X = da.random.default_rng(0).normal(size=(200_000, 10), chunks=(20_000, 10))
+    y, held = X[:, 0] + da.sin(1000 * X[:, 1]), []
 
-    def repeated(values):
-        shape = ((rows,) * chunks, (values.shape[1],))
-        return da.map_blocks(lambda: np.tile(values, (rows // 1000, 1)), chunks=shape, meta=values)
+    def watch(fraction, description):
+        held.append(sum(client.nbytes().values()))
 
-    y = base[:, :1] - base[:, 1:2] + rng.normal(size=(1000, 1))
-    settings = {
-        "distributed.worker.memory.pause": False,  # A leak should end the test, not hang it.
-        # Memory that is used again need not be paged in again, which would take most of the time.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 26,
-        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
-    }
-    with (
-        dask.config.set(settings),
-        start_cluster(1, memory_limit=limit) as cluster,
-        Client(cluster) as client,
-    ):
-        worker = client.run(os.getpid)
-        model = LinearRegressor(1.0, uncertainty=False).fit(repeated(base), repeated(y))
-        assert client.run(os.getpid) == worker
-    assert_allclose(model.coef_, LinearRegressor(1 / 600).fit(base, y).coef_, atol=1e-4)
+    with dask.config.set({"natfit.memory": X.nbytes // 4}):
+        model = LinearRegressor(1.0, verbose=watch).fit(X, y)
+    assert max(held) < X.nbytes / 4
+    assert_allclose(model.coef_, LinearRegressor(1.0).fit(*da.compute(X, y)).coef_, atol=1e-6)

@@ -63,7 +63,7 @@ class Spread:
         rows = max(_SAMPLED_CELLS // len(table.names), 1000) // len(sampled) + 1
         whole = {roles.target, roles.weight, roles.group, roles.time} - {None}
         shares = [rows * (index in sampled) for index in range(count)]
-        pairs = self.shards().map(partial(_survey, self.hints, whole), shares).gather(tuple)
+        pairs = self.shards().map(partial(_survey, self.hints, whole), shares).gather(lambda it: it)
         samples = [sample for _, sample in pairs if sample is not None]
         batches = Batch.join([columns for columns, _ in pairs]), Batch.join(samples)
         return read_sampled_examples(table, roles, *batches)

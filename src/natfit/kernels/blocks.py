@@ -41,7 +41,9 @@ def binary_cross_entropy(logits: Array, target: Array, weight: Array = None) -> 
 def _run(kernel: Formula, *operands: Array) -> Any:
     if isinstance(operands[0], np.ndarray):
         return kernel.run(*operands)
-    return kernel.backend(operands, -1).run(kernel.function, {})
+    from natfit.kernels import fusion
+
+    return fusion.run(kernel, operands, -1, {})[0]
 
 
 @formula

@@ -28,7 +28,12 @@ def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tu
     kinds = tuple(None if x is None else (x.dtype, x.ndim) for x in operands)
     key = (formula, device, kinds, axis, *options.items())
     if key not in _fused:
-        _fused[key] = torch.compile(_own_copy(_portable), backend=COMPILERS[device])
+        # array-api-compat caches pure functions, which it is safe to trace through.
+        warnings.filterwarnings("ignore", r"Dynamo detected .*lru_cache.*_helpers\.py")
+        _fused[key] = torch.compile(
+            _own_copy(_portable, f"{formula.function.__name__}_{len(_fused)}"),
+            backend=COMPILERS[device],
+        )
     try:
         return _fused[key](formula, operands, axis, options)
     except torch._dynamo.exc.BackendCompilerFailed as error:
@@ -43,6 +48,6 @@ def _portable(formula: Formula, operands: Operands, axis: int, options: Options)
     return backend.run(formula.function, options), backend.any_fault()
 
 
-def _own_copy(function: Any) -> Callable[..., Any]:
-    """torch compiles one code object only eight times, and there are more formulas than that."""
-    return types.FunctionType(function.__code__.replace(), function.__globals__)
+def _own_copy(function: Any, name: str) -> Callable[..., Any]:
+    """torch counts compilations for each code object, and remembers shapes by its name."""
+    return types.FunctionType(function.__code__.replace(co_name=name), function.__globals__)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from natfit.kernels import fusion
 from natfit.kernels.derivatives import RULES
 from natfit.kernels.formula import Formula, Operands, Options
 from natfit.kernels.operands import BFLOAT16
@@ -28,7 +29,8 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
     if torch.compiler.is_compiling() or not all(map(_has_values, given)):
         return _without_looking(formula, operands, axis, options)
     if any(x.device.type not in COMPILED_DEVICES for x in given):
-        return formula.portable(operands, axis, options)
+        results, faulty = fusion.run(formula, operands, axis, options)
+        return formula.portable(operands, axis, options) if faulty else results  # It raises.
     with at_most(torch.get_num_threads()):
         results = formula.run(*map(_to_numpy, operands), axis=axis, **options)
     narrow = formula.frame(operands, axis).result == "bfloat16"

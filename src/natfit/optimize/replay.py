@@ -125,4 +125,4 @@ def _refill(value: Any, tensors: Iterator[Array]) -> Any:
     if (children := _children(value)) is None:
         return value
     filled = [_refill(child, tensors) for child in children]
-    return type(value)(*filled) if dataclasses.is_dataclass(value) else type(value)(filled)
+    return type(value)(filled) if isinstance(value, list | tuple) else type(value)(*filled)

@@ -1,0 +1,81 @@
+"""Fits on a device, against NumPy's."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import natfit
+from natfit import AutoRegressor, LinearClassifier, LinearRegressor, NetClassifier
+from natfit.tables import source
+
+
+@pytest.fixture(params=["held", "in batches"])
+def room(request, monkeypatch):
+    if request.param == "in batches":
+        monkeypatch.setattr(source, "_device_room", lambda template: 0)
+
+
+@pytest.mark.parametrize(("kind", "target"), [(LinearClassifier, 1), (LinearRegressor, 2)])
+def test_a_linear_model_and_its_error_bars(table, device, room, kind, target):
+    X, y, weights = table[0], table[target], np.arange(len(table[0])) % 3
+    model, expected = (kind(tol=1e-8, device=it).fit(X, y, weights) for it in (device, "cpu"))
+    assert model.log_evidence_ == pytest.approx(expected.log_evidence_, abs=1e-5)
+    for column in ("estimate", "std_error"):
+        assert_allclose(model.summary()[column], expected.summary()[column], atol=1e-6)
+    assert model.score(X, y) == pytest.approx(expected.score(X, y))
+
+
+@pytest.mark.parametrize("optimizer", ["natural_gradient", "momentum", "conjugate_gradient"])
+def test_a_network(table, device, room, optimizer):
+    X, y, _ = table
+    model, expected = (
+        NetClassifier((16,), optimizer=optimizer, epochs=2, device=it).fit(X, y)
+        for it in (device, "cpu")
+    )
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=0.01)
+
+
+def test_a_blend(table, device):
+    X, y = table[0][:200][["a", "b"]], table[2][:200]
+    model, expected = (AutoRegressor(cv=2, device=it).fit(X, y) for it in (device, "cpu"))
+    density = expected.log_density(X, y).mean()
+    assert model.log_density(X, y).mean() == pytest.approx(density, abs=0.1)
+
+
+def test_very_wide_sparse_rows_are_multiplied_on_the_cpu_with_a_warning(device, monkeypatch):
+    monkeypatch.setattr(source, "WIDEST_ON_DEVICE", 50)
+    X = sparse.random_array((400, 100), density=0.02, rng=0, format="csr")
+    y = X @ np.arange(100.0)
+    with pytest.warns(UserWarning, match="the products with X run on the CPU"):
+        model = LinearRegressor(1.0, device=device).fit(X, y)
+    assert_allclose(model.coef_, LinearRegressor(1.0).fit(X, y).coef_, rtol=1e-5)
+
+
+def test_a_model_from_a_device_predicts_without_torch(table, device, tmp_path):
+    X, y = table[0][["a", "b"]].to_numpy(), table[1]
+    model = NetClassifier((8,), epochs=2, device=device).fit(X, y)
+    model.save(tmp_path / "model.natfit")
+    np.save(tmp_path / "X.npy", X)
+    script = (
+        "import sys, numpy; sys.modules['torch'] = None; from natfit.predictor import load;"
+        "numpy.save('p.npy', load('model.natfit').probabilities(numpy.load('X.npy')))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert_allclose(np.load(tmp_path / "p.npy"), model.predict_proba(X), atol=1e-5)
+    assert natfit.load(tmp_path / "model.natfit").device == "cpu"
+    assert b"torch._" not in pickle.dumps(model)
+
+
+def test_a_gpu_that_is_not_there_is_an_error(table):
+    missing = f"cuda:{torch.cuda.device_count()}"
+    with pytest.raises(ValueError, match="is not there"):
+        LinearClassifier(device=missing).fit(*table[:2])
+    model = LinearClassifier(1.0).fit(*table[:2]).set_params(device=missing)
+    with pytest.raises(ValueError, match="is not there"):
+        model.predict(table[0])
