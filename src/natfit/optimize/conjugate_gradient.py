@@ -81,6 +81,9 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
     True
     """
 
+    # Its directions avoid the stiff ones, so they move predictions less than their length suggests.
+    boldness = 3
+
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
         point, radius, first = start, math.inf, None
         while True:
