@@ -21,6 +21,7 @@ from natfit.objective.model import Model
 
 WIDEST_FACTOR = 2048
 _WIDEST_SPARSE = 513  # A network's step on sparse rows is too cheap to pay for a larger factor.
+_NOISY_WIDTH = 513  # A minibatch has fewer rows than this, so it cannot pin a wider factor.
 _TINY = 1e-30
 
 
@@ -93,7 +94,9 @@ class Kronecker:
             self.inputs, self.errors, prior.precisions, strict=True
         ):
             strength = _trace(errors) / len(errors) + 1e-12
-            typical = _trace(inputs) / len(inputs) + _leading_eigenvalue(inputs) / 50
+            noisy = len(inputs) > _NOISY_WIDTH and inputs.ndim == 2 and self.model.network.hidden
+            leading = _leading_eigenvalue(inputs) / (5 if noisy else 50)
+            typical = _trace(inputs) / len(inputs) + leading
             ridge = precision / strength + damping * typical
             error_ridge = max(1.5 * damping, 1e-2) * strength
             sides.append((_damped_inverse(inputs, ridge), _damped_inverse(errors, error_ridge)))
