@@ -5,7 +5,6 @@ import signal
 
 import dask
 import dask.array as da
-import numpy as np
 import pytest
 from distributed import Client
 from numpy.testing import assert_allclose
@@ -78,7 +77,8 @@ def test_data_past_the_room_is_streamed(client):
     y, held = X[:, 0] + da.sin(1000 * X[:, 1]), []
 
     def watch(fraction, description):
-        held.append(sum(client.nbytes().values()))
+        sizes = client.nbytes(summary=False)
+        held.append(sum(sizes.get(key, 0) for keys in client.has_what().values() for key in keys))
 
     with dask.config.set({"natfit.memory": X.nbytes // 4}):
         model = LinearRegressor(1.0, verbose=watch).fit(X, y)
