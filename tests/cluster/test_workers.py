@@ -81,6 +81,7 @@ def test_data_past_the_room_is_streamed(client):
         held.append(sum(sizes.get(key, 0) for keys in client.has_what().values() for key in keys))
 
     with dask.config.set({"natfit.memory": X.nbytes // 4}):
-        model = LinearRegressor(1.0, verbose=watch).fit(X, y)
+        model = LinearRegressor(1.0, tol=1e-8, verbose=watch).fit(X, y)
     assert max(held) < X.nbytes / 4
-    assert_allclose(model.coef_, LinearRegressor(1.0).fit(*da.compute(X, y)).coef_, atol=1e-6)
+    expected = LinearRegressor(1.0, tol=1e-8).fit(*da.compute(X, y))
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
