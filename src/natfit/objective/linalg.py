@@ -3,6 +3,7 @@
 import numpy as np
 
 from natfit.arrays import Array, identity, namespace
+from natfit.data.blas import serial_blas
 
 _LARGEST_FOR_LAPACK = 256
 
@@ -36,6 +37,7 @@ def _try_inverse_root(matrix: Array) -> Array | None:
     return torch.linalg.solve_triangular(upper, identity(len(matrix), matrix), upper=True)
 
 
+@serial_blas()  # SciPy has its own pool of threads, which would fight NumPy's.
 def _by_lapack(matrix: np.ndarray) -> np.ndarray | None:
     from scipy.linalg import get_lapack_funcs
 

@@ -10,6 +10,7 @@ from natfit.model.prior import Prior
 from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
+_LARGE_NETWORK = 60_000
 _MOMENTUM = 0.5
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
 _STEPS_PER_REFRESH = 20
@@ -66,7 +67,9 @@ class Minibatch:
                     factors, min(len(self.batch) / _STEADY_ROWS, 1) / 2
                 )
             running.factors = factors
-            running.inverse = factors.preconditioner(self.prior, damping_for(self.total))
+            running.inverse = factors.preconditioner(
+                self.prior, damping_for(self.total, self.model.network.size)
+            )
             # The curvature changes fastest at first.
             running.due = running.steps + min(running.steps, _STEPS_PER_REFRESH)
         return running.inverse(vector)
@@ -90,6 +93,7 @@ class Minibatch:
         return running.rate
 
 
-def damping_for(rows: float) -> float:
+def damping_for(rows: float, weights: int) -> float:
     """Damping follows the sampling noise, 1/√rows: weaker directions would fit only that."""
-    return min(max(30 / rows**0.5, 0.1), 2)
+    capacity = min(max(weights / _LARGE_NETWORK, 1), 5)  # A large network has more of them.
+    return min(max(30 / rows**0.5, 0.1) * capacity, 2)
