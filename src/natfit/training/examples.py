@@ -121,8 +121,8 @@ def _array(values: Any) -> Any:
 
 
 def _quantities(y: Any) -> np.ndarray:
-    columns = [y] if len(y.shape) == 1 else None
-    cells = [inputs.cells(y)] if columns else [inputs.column(y, at) for at in range(y.shape[1])]
+    flat = len(y.shape) == 1
+    cells = [inputs.cells(y)] if flat else [inputs.column(y, at) for at in range(y.shape[1])]
     matrix = np.stack([_numbers(column) for column in cells], axis=1)
     _refuse_gaps(~np.isfinite(matrix).all(axis=1), "y")
     return matrix

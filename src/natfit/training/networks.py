@@ -43,9 +43,12 @@ def recipe_of(settings: Settings) -> Recipe:
     )
 
 
-def design_for(dataset: Dataset, settings: Settings, start: Predictor | None) -> Design:
+def design_for(
+    dataset: Dataset, settings: Settings, start: Predictor | None, open_ended: bool = False
+) -> Design:
+    recipe = replace(recipe_of(settings), open_ended=open_ended)
     likelihood = likelihood_for(dataset.target, settings.loss)
-    return Design.of(dataset, recipe_of(settings), likelihood, start.members[0] if start else None)
+    return Design.of(dataset, recipe, likelihood, start.members[0] if start else None)
 
 
 def fit_network(

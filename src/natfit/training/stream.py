@@ -1,6 +1,6 @@
 """Training a network on rows that arrive a few at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from natfit.training.dataset import Dataset
 from natfit.training.design import Design, Plan, radius_for
 from natfit.training.lockstep import Checkpoint
 from natfit.training.settings import Settings
-from natfit.training.targets import likelihood_for
 
 _STEPS_PER_REVISION = 50
 _NOISE_MEMORY = 300  # Rows.
@@ -34,9 +33,7 @@ class Stream:
 
     @classmethod
     def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
-        recipe = replace(networks.recipe_of(settings), open_ended=True)
-        likelihood = likelihood_for(dataset.target, settings.loss)
-        design = Design.of(dataset, recipe, likelihood, start.members[0] if start else None)
+        design = networks.design_for(dataset, settings, start, open_ended=True)
         learner = design.learner(empty_on(settings.device, np.float32), settings.rng())
         return cls(design, learner, [], start.notes["rows"] if start else 0)
 
@@ -52,10 +49,8 @@ class Stream:
         )
         learner = learner.measured(rows).train(rows, Schedule(size, self.weight, radius, 0.5, 0.5))
         if learner.curvature.steps >= self.revised_at + _STEPS_PER_REVISION:
-            learner.prior, self.revised_at = (
-                design.revised_prior(learner, rows),
-                learner.curvature.steps,
-            )
+            learner.prior = design.revised_prior(learner, rows)
+            self.revised_at = learner.curvature.steps
         self.learner = learner
         self.history.append(
             {"step": len(self.history) + 1, "objective": learner.objective(self.weight)}
@@ -63,10 +58,8 @@ class Stream:
         checkpoint = Checkpoint.of(learner, learner.weights)
         predictor = networks.finished(dataset, design, settings, rows, checkpoint)
         if predictor.noise is not None:
-            predictor.noise, predictor.territory = (
-                self._running_noise(rows.weight),
-                self._widened(territory),
-            )
+            predictor.noise = self._running_noise(rows.weight)
+            predictor.territory = self._widened(territory)
         predictor.notes.update(
             history=self.history,
             stop="ready for more rows",
