@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from natfit import predictor, training
 from natfit.arrays import to_numpy
+from natfit.estimators import advice
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
 from natfit.tables import inputs
@@ -29,6 +30,26 @@ class Estimator(BaseEstimator):
         super().__init_subclass__(**options)
         _ESTIMATORS.setdefault(cls.__name__, cls)
 
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        cls._refuse_foreign(given, TypeError)
+        return super().__new__(cls)
+
+    def set_params(self, **given: Any) -> Self:
+        self._refuse_foreign(given, ValueError)
+        return super().set_params(**given)
+
+    @classmethod
+    def _refuse_foreign(cls, given: dict[str, Any], error: type[Exception]) -> None:
+        if given and (remedy := advice.on_arguments(cls._family, given, cls._get_param_names())):
+            raise error(f"{cls.__name__} takes {remedy}")
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if remedy := advice.on_attribute(self._family, name):
+                raise AttributeError(f"{type(self).__name__} has no {name}. {remedy}")
+            return self.__getattribute__(name)  # It fails again, in its own words.
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array, a sparse matrix, a frame, a tensor or a Dask collection.
 
@@ -44,7 +65,7 @@ class Estimator(BaseEstimator):
         With `times`, those rows are later than the ones that it saw.
         """
         task = training.Task(X, self._target(y), sample_weight, groups, times)
-        fitted, held_out = training.fit_and_assess(self._settings(), task)
+        fitted, held_out = training.fit_and_assess(self._settings(), task, part_counts=True)
         self._adopt(fitted)
         return held_out
 
@@ -72,7 +93,8 @@ class Estimator(BaseEstimator):
     def _adopt(self, fitted: Predictor) -> Self:
         self.predictor_, encoding = fitted, fitted.encoding
         self.n_features_in_ = encoding.width
-        self.__dict__.pop("feature_names_in_", None)
+        for stale in ("feature_names_in_", "_coefficients", "_stream"):
+            self.__dict__.pop(stale, None)
         if encoding.named:
             self.feature_names_in_ = np.array([column.name for column in encoding.columns], object)
         if fitted.classes is not None:
@@ -97,12 +119,9 @@ class Estimator(BaseEstimator):
 
     @property
     def _fitted(self) -> Predictor:
-        try:
-            return self.predictor_
-        except AttributeError:
-            raise NotFittedError(
-                f"This {type(self).__name__} is not fitted yet: call fit"
-            ) from None
+        if "predictor_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit")
+        return self.predictor_
 
     def _fact(self, name: str) -> Any:
         facts = self._fitted.members[0].facts
@@ -112,34 +131,16 @@ class Estimator(BaseEstimator):
 
     def _apply(self, method: Callable[..., np.ndarray], X: Any, *aligned: Any) -> Any:
         """`method(predictor, X, device, *aligned)`, which stays lazy on a Dask collection."""
-        fitted = self._fitted
-        if type(X) is not np.ndarray or X.shape[1:] != (fitted.encoding.width,):
-            X = self._checked(X)
-            if inputs.is_dask(X):
-                from natfit.estimators.lazy import apply_lazily
+        if not inputs.is_dask(X):
+            return method(self._fitted, X, self.device, *aligned)
+        from natfit.estimators.lazy import apply_lazily
 
-                return apply_lazily(method, fitted, X, self.device, aligned)
-        return method(fitted, X, self.device, *aligned)
+        return apply_lazily(method, self._fitted, X, self.device, aligned)
 
     def _score_lazily(self, predict: Callable[..., Any], X: Any, y: Any, weights: Any) -> float:
         from natfit.estimators.lazy import score
 
-        return score(predict, self._fitted, self._checked(X), y, weights, self.device)
-
-    def _checked(self, X: Any) -> Any:
-        X, encoding = X if inputs.is_dask(X) else inputs.normalise(X), self._fitted.encoding
-        if encoding.named and (names := inputs.column_names(X)) is not None:
-            known = {column.name for column in encoding.columns}
-            # The encoding names a missing column, which is the more useful thing to hear.
-            if set(names) > known:
-                extra = next(name for name in names if name not in known)
-                raise ValueError(f"X has the column {extra!r}, which the model was not fitted with")
-        elif X.shape[1] != encoding.width:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{encoding.width} features as input"
-            )
-        return X
+        return score(predict, self._fitted, X, y, weights, self.device)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -177,6 +178,5 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     if kind is None:
         raise ValueError(f"{path} does not say which estimator it holds")
     saved = training.restored_parameters(fitted.notes["parameters"])
-    return kind(**{name: saved[name] for name in kind._get_param_names() if name in saved})._adopt(
-        fitted
-    )
+    parameters = {name: saved[name] for name in kind._get_param_names() if name in saved}
+    return kind(**parameters)._adopt(fitted)

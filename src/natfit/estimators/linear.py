@@ -1,12 +1,13 @@
 """Logistic, softmax and Gaussian regression."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
-from natfit.estimators.summary import Summary
+from natfit.estimators.summary import Summary, notes_on
 from natfit.predictor import coefficients
 from natfit.predictor.targets import Quantity
 
@@ -16,12 +17,12 @@ class LinearModel(SingleModel):
 
     @property
     def coef_(self) -> np.ndarray:
-        """In the columns' own units, with a column for each of `coef_names_`."""
-        return self._shaped(coefficients.coefficients(self._fitted)[0])
+        """In the columns' own units, with a column for each of `coef_names_`. It is read-only."""
+        return self._coefficients[0]
 
     @property
     def intercept_(self) -> Any:
-        return self._shaped(coefficients.coefficients(self._fitted)[1])
+        return self._coefficients[1]
 
     @property
     def coef_names_(self) -> list[str]:
@@ -41,12 +42,18 @@ class LinearModel(SingleModel):
         """Each coefficient's `estimate`, `std_error` and interval from `lower` to `upper`.
 
         They are contrasts against the first class, and against each text column's first level.
+        At weight_decay=0 there is a `p_value` too.
         """
-        return Summary(coefficients.summary(self._fitted, level))
+        table = coefficients.summary(self._fitted, level)
+        return Summary(table, notes_on(self._fitted, level, "Log odds"))
 
-    def _shaped(self, values: np.ndarray) -> Any:
-        target = self._fitted.target
-        return values[0] if isinstance(target, Quantity) and target.flat else values
+    @cached_property
+    def _coefficients(self) -> list[Any]:
+        target, arrays = self._fitted.target, coefficients.coefficients(self._fitted)
+        for array in arrays:
+            array.flags.writeable = False  # An edit would not reach the predictions.
+        flat = isinstance(target, Quantity) and target.flat
+        return [array[0] if flat else array for array in arrays]
 
 
 class LinearClassifier(Classifier, LinearModel):
@@ -93,6 +100,14 @@ class LinearClassifier(Classifier, LinearModel):
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    def odds_ratios(self, level: float = 0.95) -> Summary:
+        """The summary's `estimate`, `lower` and `upper`, as factors on the odds."""
+        table = coefficients.summary(self._fitted, level)
+        with np.errstate(over="ignore"):
+            factors = {key: np.exp(table[key]) for key in ("estimate", "lower", "upper")}
+        notes = notes_on(self._fitted, level, "Factors on the odds")
+        return Summary({"name": table["name"], **factors}, notes)
 
 
 class LinearRegressor(Regressor, LinearModel):

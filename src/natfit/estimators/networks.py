@@ -6,7 +6,6 @@ from typing import Any, Self
 from natfit import training
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
-from natfit.predictor import Predictor
 from natfit.training import Task
 
 
@@ -29,6 +28,16 @@ class NetModel(SingleModel):
         validation = None if X_val is None else (X_val, self._target(y_val))
         return self._fit(Task(X, self._target(y), sample_weight, groups, validation=validation))
 
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The training objective per row, at each record of `history_`."""
+        rows = self._fitted.notes["rows"]
+        return [record["objective"] / record.get("rows", rows) for record in self.history_]
+
+    @property
+    def loss_(self) -> float:
+        return self.loss_curve_[-1]
+
     def _fit(self, task: Task) -> Self:
         start = getattr(self, "predictor_", None) if self.warm_start else None
         return self._adopt(training.fit(self._settings(), task, start))
@@ -36,12 +45,9 @@ class NetModel(SingleModel):
     def _partial_fit(self, task: Task) -> Self:
         start, stream = getattr(self, "predictor_", None), getattr(self, "_stream", None)
         fitted, stream = training.fit_more(self._settings(), task, start, stream)
-        self._adopt(fitted)._stream = stream
+        self._adopt(fitted)
+        self._stream = stream
         return self
-
-    def _adopt(self, fitted: Predictor) -> Self:
-        self._stream: Any = None
-        return super()._adopt(fitted)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

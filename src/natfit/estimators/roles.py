@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from natfit.arrays import to_numpy
 from natfit.estimators.base import Estimator
 from natfit.predictor import Predictor
+from natfit.predictor.targets import Classes
 from natfit.tables import inputs
 from natfit.training import Task
 
@@ -88,23 +89,24 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    predictive = predictor.predictive(X, device)
-    logits, classes = predictive.logits, np.asarray(predictor.classes)
-    if predictive.multilabel:
+    target, table = predictor.target, predictor.encoding.table(X)
+    assert isinstance(target, Classes)
+    # Moderation, which is most of the work, cannot change a lone model's ranking of the classes.
+    alone = [member.share for member in predictor.members] == [1]
+    logits = (predictor.outputs if alone else predictor.parameters)(table, device)
+    if target.multilabel:
         return (logits > 0).astype(np.int64)
-    return np.take(classes, logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1))
+    return target.labels.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1))
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     predictive = predictor.predictive(X, device)
     logs = predictive.log_probabilities
+    if logs.dtype != np.float32:
+        return logs
     # Zero where `predict_proba` rounds to 1, as scikit-learn requires.
     rounded = np.log(np.maximum(predictive.probabilities, 0.5))
-    return (
-        np.where(logs > -100 * np.finfo(logs.dtype).eps, rounded, logs)
-        if logs.dtype == np.float32
-        else logs
-    )
+    return np.where(logs > -100 * np.finfo(logs.dtype).eps, rounded, logs)
 
 
 def _mean_and_std(predictor: Predictor, X: Any, device: str) -> np.ndarray:

@@ -120,6 +120,34 @@ def scatter(
 
 
 @kernel
+def part_columns(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+    dense: np.ndarray,
+    out_starts: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    """Send each column to its place: in `dense`, past that in the sparse output, or at −1 nowhere.
+
+    A gap in a sparse column becomes zero, its usual value.
+    """
+    first, at = dense.shape[1], 0
+    out_starts[0] = 0
+    for row in range(len(dense)):
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            place, value = places[np.uintp(columns[entry])], values[entry]
+            if 0 <= place < first:
+                dense[row, np.uintp(place)] = value
+            # Written either way, and kept by moving on, since a branch here is hard to foresee.
+            out_columns[np.uintp(at)], out_values[np.uintp(at)] = place - first, value
+            at += (place >= first) & (value == value)
+        out_starts[row + 1] = at
+
+
+@kernel
 def interleave(
     starts: np.ndarray,
     columns: np.ndarray,

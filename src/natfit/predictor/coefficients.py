@@ -1,15 +1,17 @@
 """A linear model's weights and their covariance, in the columns' own units."""
 
-from statistics import NormalDist
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from natfit.model.operators import Sparse
-from natfit.objective.covariance import ExactCovariance
+from natfit.objective.covariance import Covariance, ExactCovariance
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.predictor import Predictor
 from natfit.predictor.targets import Classes, Quantity
+from natfit.tables.columns import Column
 from natfit.tables.encoding import MatrixEncoding
 
 LARGEST_COVARIANCE = 5000
@@ -18,11 +20,8 @@ _TERMS_AT_ONCE = 1024
 
 def coefficients(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     """`coef_`, with a row for each output and a column for each term, and `intercept_`."""
-    member = _linear_member(predictor)
-    matrix = member.weights.reshape(member.network.shapes[0]).astype(np.float64)
-    values = _raw_terms(predictor).product(matrix)
+    values = _raw_terms(predictor).product(_weight_matrix(predictor))
     if isinstance(predictor.target, Quantity):
-        values = values * predictor.target.scale
         values[0] += predictor.target.shift
     return np.ascontiguousarray(values[1:].T), values[0]
 
@@ -31,9 +30,7 @@ def term_names(predictor: Predictor) -> list[str]:
     """A name for each column of `coef_`: numbers, then text levels, then flags for gaps."""
     columns = predictor.encoding.columns
     numbers = [name for column in columns for name in column.number_names]
-    levels = [
-        f"{c.name}={'(gap)' if level is None else level}" for c in columns for level in c.levels
-    ]
+    levels = [_level_name(column, level) for column in columns for level in column.levels]
     sources = _linear_member(predictor).features.ramp_sources
     if isinstance(predictor.encoding, MatrixEncoding):
         sources = predictor.encoding.number_columns()[sources]
@@ -41,40 +38,124 @@ def term_names(predictor: Predictor) -> list[str]:
 
 
 def summary(predictor: Predictor, level: float = 0.95) -> dict[str, Any]:
-    """Estimates, standard errors and intervals, against the first class and the first levels."""
+    """Estimates, standard errors and intervals, against the first class and the first levels.
+
+    A maximum-likelihood fit also has p-values. Under a prior they would not mean what they say.
+    """
+    from scipy.special import stdtr, stdtrit
+
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    member, (names, terms), (labels, outputs) = _contrasts(predictor)
-    matrix = member.weights.reshape(member.network.shapes[0]).astype(np.float64)
-    estimates = outputs @ terms.product(matrix).T
-    scales = _noise_scales(predictor, len(outputs))
+    contrasts, facts = _Contrasts.of(predictor), predictor.members[0].facts
+    estimates = contrasts.outputs @ contrasts.terms.product(_weight_matrix(predictor)).T
     if isinstance(predictor.target, Quantity):
-        estimates *= predictor.target.scale[:, None]
-        estimates[:, 0] += predictor.target.shift
-    errors = np.array([_std_errors(member, terms, output) for output in outputs]) * scales[:, None]
-    reach = _quantile(member, (1 + level) / 2) * errors
-    return {
-        "name": [
-            f"{label}: {name}" if len(labels) > 1 else name for label in labels for name in names
-        ],
-        "estimate": estimates.ravel(),
-        "std_error": errors.ravel(),
-        "lower": (estimates - reach).ravel(),
-        "upper": (estimates + reach).ravel(),
-    }
+        estimates[:, 0] += predictor.target.shift  # Zero where there is no intercept.
+    estimates, errors = estimates.ravel(), contrasts.std_errors().ravel()
+    # Student's t where the noise was estimated, and otherwise its limit, the normal distribution.
+    freedom = facts.get("residual_freedom", np.inf)
+    reach = stdtrit(freedom, (1 + level) / 2) * errors
+    table = {"name": contrasts.names, "estimate": estimates, "std_error": errors}
+    table.update(lower=estimates - reach, upper=estimates + reach)
+    if facts["weight_decay"] == 0:
+        table["p_value"] = 2 * stdtr(freedom, -abs(estimates) / errors)
+    return table
 
 
 def covariance(predictor: Predictor) -> np.ndarray:
     """The covariance of the summary's estimates, in its order."""
-    member, (_, terms), (_, outputs) = _contrasts(predictor)
-    if (size := max(terms.shape[0], member.network.inputs) * len(outputs)) > LARGEST_COVARIANCE:
+    contrasts = _Contrasts.of(predictor)
+    if (size := max(contrasts.terms.shape) * len(contrasts.outputs)) > LARGEST_COVARIANCE:
         raise ValueError(
             f"covariance_ is built for up to {LARGEST_COVARIANCE:,} coefficients, and this model "
             f"has {size:,}. summary() gives the standard errors"
         )
-    assert member.covariance is not None
-    scaled = outputs * _noise_scales(predictor, len(outputs))[:, None]
-    return member.covariance.matrix(terms.array(), scaled)
+    scaled = contrasts.outputs * contrasts.noise[:, None]
+    return contrasts.posterior.matrix(contrasts.terms.array(), scaled)
+
+
+def reference_levels(predictor: Predictor) -> list[str]:
+    """The text levels that the summary leaves out, since the others are measured from them."""
+    text = [column for column in predictor.encoding.columns if column.levels]
+    constant = _linear_member(predictor).features.constant
+    return [_level_name(column, column.levels[0]) for column in (text if constant else text[1:])]
+
+
+@dataclass(frozen=True)
+class _Contrasts:
+    """The summary's estimates: each of `terms`, a map of the inputs, for each of `outputs`."""
+
+    names: list[str]
+    terms: Sparse
+    outputs: np.ndarray
+    posterior: Covariance
+    noise: np.ndarray  # A deviation for each of `outputs`.
+
+    @classmethod
+    def of(cls, predictor: Predictor) -> "_Contrasts":
+        member, target = _linear_member(predictor), predictor.target
+        if member.covariance is None:
+            raise NoPosterior
+        names, terms = _against_first_levels(predictor)
+        count = member.network.outputs
+        outputs, groups = np.eye(count), [f"y{index}" for index in range(count)]
+        if isinstance(target, Classes) and count > 1:
+            outputs, groups = outputs[1:] - outputs[0], target.labels[1:].tolist()
+        if len(groups) > 1:
+            names = [f"{group}: {name}" for group in groups for name in names]
+        noise = np.ones(len(outputs))
+        if isinstance(target, Quantity) and predictor.noise is not None:
+            noise = np.sqrt(predictor.noise.variance) * target.scale
+        return cls(names, terms, outputs, member.covariance, noise)
+
+    def std_errors(self) -> np.ndarray:
+        starts = range(0, self.terms.shape[0], _TERMS_AT_ONCE)
+        parts = [self.terms.take(slice(start, start + _TERMS_AT_ONCE)) for start in starts]
+        variances = [[self._variances(part, output) for part in parts] for output in self.outputs]
+        return np.sqrt(np.block(variances)) * self.noise[:, None]
+
+    def _variances(self, terms: Sparse, output: np.ndarray) -> np.ndarray:
+        """Infinite for a term that the data cannot tell from others, or that never varied."""
+        posterior, errors = self.posterior, np.tile(output, (terms.shape[0], 1))
+        lengths = terms.squared().product(np.ones((terms.width, 1)))[:, 0]
+        unknown = lengths == 0
+        if isinstance(posterior, ExactCovariance) and posterior.unidentified is not None:
+            loose = posterior.projected_length(posterior.unidentified, terms, errors)
+            unknown |= loose > 1e-12 * lengths
+        return np.where(unknown, np.inf, posterior.variance([terms], [errors]))
+
+
+def _against_first_levels(predictor: Predictor) -> tuple[list[str], Sparse]:
+    """Each text column's first level joins the intercept, and the others are measured from it.
+
+    With no intercept, the first text column's levels take its place.
+    """
+    from scipy.sparse import csr_array, eye_array
+
+    names, columns = ["intercept", *term_names(predictor)], predictor.encoding.columns
+    mixing, kept = eye_array(len(names), format="csr"), np.ones(len(names), bool)
+    kept[0] = _linear_member(predictor).features.constant
+    bases, end = np.flatnonzero(kept[:1]), 1 + sum(len(c.number_names) for c in columns)
+    for count in filter(None, (len(column.levels) for column in columns)):
+        own = np.arange(end, end := end + count)
+        if not len(bases):
+            bases = own
+            continue
+        rows, signs = np.append(bases, own[1:]), np.repeat([1, -1], [len(bases), count - 1])
+        mixing += csr_array((signs, (rows, np.full_like(rows, own[0]))), mixing.shape)
+        kept[own[0]] = False
+    terms = mixing[kept] @ _raw_terms(predictor).csr()
+    return list(compress(names, kept)), Sparse.from_csr(terms)
+
+
+def _level_name(column: Column, level: str | None) -> str:
+    return f"{column.name}={'(gap)' if level is None else level}"
+
+
+def _weight_matrix(predictor: Predictor) -> np.ndarray:
+    """A row for each feature and a column for each output, on the target's own scale."""
+    member, target = _linear_member(predictor), predictor.target
+    matrix = member.weights.reshape(member.network.shapes[0]).astype(np.float64)
+    return matrix * target.scale if isinstance(target, Quantity) else matrix
 
 
 def _linear_member(predictor: Predictor) -> Member:
@@ -87,11 +168,8 @@ def _raw_terms(predictor: Predictor) -> Sparse:
     """The linear map from a column of weights to the intercept and the raw coefficients."""
     encoding, features = predictor.encoding, _linear_member(predictor).features
     if isinstance(encoding, MatrixEncoding):
-        numbers, sparse, count = (
-            encoding.number_columns(),
-            encoding.sparse_columns(),
-            encoding.width,
-        )
+        numbers, sparse = encoding.number_columns(), encoding.sparse_columns()
+        count = encoding.width
     else:
         numbers = np.arange(len(encoding.number_columns()))
         sparse = len(numbers) + np.arange(len(features.sparse_scales))
@@ -105,66 +183,5 @@ def _raw_terms(predictor: Predictor) -> Sparse:
     order = np.argsort(terms, kind="stable")
     lengths = np.append(len(shifted), np.bincount(terms, minlength=count + flags))
     starts = np.cumulative_sum(lengths, include_initial=True)
-    return Sparse(
-        starts, np.append(shifted, order), np.append(intercept, factors[order]), features.width
-    )
-
-
-def _contrasts(
-    predictor: Predictor,
-) -> tuple[Member, tuple[list[str], Sparse], tuple[list[Any], np.ndarray]]:
-    """The summary's terms as maps of the inputs, and its groups as maps of the outputs."""
-    from scipy.sparse import eye_array
-
-    member, target = _linear_member(predictor), predictor.target
-    if member.covariance is None:
-        raise NoPosterior
-    names = ["intercept", *term_names(predictor)]
-    mixing, kept = eye_array(len(names), format="lil"), np.ones(len(names), bool)
-    kept[0], columns = member.features.constant, predictor.encoding.columns
-    first = 1 + sum(len(column.number_names) for column in columns)
-    for column in filter(lambda column: column.levels and kept[0], columns):
-        mixing[0, first], mixing[first + 1 : first + len(column.levels), first] = 1, -1
-        kept[first], first = False, first + len(column.levels)
-    terms = Sparse.from_csr(mixing.tocsr()[kept] @ _raw_terms(predictor).csr())
-    count = member.network.outputs
-    outputs, labels = np.eye(count), [f"y{index}" for index in range(count)]
-    if isinstance(target, Classes) and count > 1:
-        outputs, labels = outputs[1:] - outputs[0], target.labels[1:].tolist()
-    return (
-        member,
-        ([n for n, keep in zip(names, kept, strict=True) if keep], terms),
-        (labels, outputs),
-    )
-
-
-def _noise_scales(predictor: Predictor, count: int) -> np.ndarray:
-    if isinstance(predictor.target, Classes) or predictor.noise is None:
-        return np.ones(count)
-    return np.sqrt(predictor.noise.variance) * predictor.target.scale
-
-
-def _std_errors(member: Member, terms: Sparse, output: np.ndarray) -> np.ndarray:
-    """Infinite for a term that the data cannot tell from others, or that never varied."""
-    posterior, variances = member.covariance, []
-    assert posterior is not None
-    for start in range(0, terms.shape[0], _TERMS_AT_ONCE):
-        part = terms.take(slice(start, start + _TERMS_AT_ONCE))
-        errors = np.tile(output, (part.shape[0], 1))
-        lengths = part.squared().product(np.ones((part.width, 1)))[:, 0]
-        unknown = lengths == 0
-        if isinstance(posterior, ExactCovariance) and posterior.unidentified is not None:
-            unknown |= (
-                posterior.projected_length(posterior.unidentified, part, errors) > 1e-12 * lengths
-            )
-        variances.append(np.where(unknown, np.inf, posterior.variance([part], [errors])))
-    return np.sqrt(np.concatenate(variances))
-
-
-def _quantile(member: Member, probability: float) -> float:
-    """Student's t where the noise was estimated, and otherwise the normal distribution."""
-    if (freedom := member.facts.get("residual_freedom")) is None:
-        return NormalDist().inv_cdf(probability)
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, probability))
+    columns, values = np.append(shifted, order), np.append(intercept, factors[order])
+    return Sparse(starts, columns, values, features.width)

@@ -88,7 +88,8 @@ def _check_version(version: str, path: object) -> None:
 def _digest(structure: str, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(structure.encode())
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype.name} {array.shape}".encode() + array.tobytes())
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.data)
     return digest.hexdigest()
 
 
@@ -107,9 +108,8 @@ class _Writer:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, datetime.date):
-            return {
-                "datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()
-            }
+            kind = "datetime" if isinstance(value, datetime.datetime) else "date"
+            return {kind: value.isoformat()}
         if isinstance(value, list | tuple):
             items = [self.encode(item) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
@@ -122,9 +122,8 @@ class _Writer:
                 f"a model file cannot hold {value!r}: labels must be text, numbers or dates"
             )
         if id(value) not in self._written:
-            fields = {
-                f.name: self.encode(getattr(value, f.name)) for f in dataclasses.fields(value)
-            }
+            names = (field.name for field in dataclasses.fields(value))
+            fields = {name: self.encode(getattr(value, name)) for name in names}
             self._written[id(value)] = len(self._written)
             return {"record": type(value).__name__, "fields": fields}
         return {"again": self._written[id(value)]}

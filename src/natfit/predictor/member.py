@@ -1,6 +1,7 @@
 """One fitted linear model or network."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,25 +46,27 @@ class Member:
         None means that they need features after all: for a gap, say, or to keep their digits.
         """
         features, numbers = self.features, table.numbers
-        plain = features.width - features.constant == len(features.sources) == numbers.shape[1]
-        if (
-            self.network.hidden
-            or not plain
-            or len(rows) < _SHORTCUT_ROWS
-            or numbers.dtype.kind != "f"
-        ):
+        plain = features.numeric_width == len(features.sources) == numbers.shape[1]
+        floats = numbers.dtype.kind == "f"
+        if self.network.hidden or not (plain and floats) or len(rows) < _SHORTCUT_ROWS:
             return None
         offsets = features.shifts * features.scales
         if abs(offsets).max(initial=0) > np.finfo(numbers.dtype).eps ** -0.125:
             return None
-        matrix = self.weights.reshape(features.width, -1)
+        matrix, span = self.weights.reshape(features.width, -1), slice(rows[0], rows[-1] + 1)
         slopes = matrix[: len(offsets)]
         with np.errstate(invalid="ignore", over="ignore"):
-            outputs = numbers[rows[0] : rows[-1] + 1] @ like(
-                slopes * features.scales[:, None], numbers
-            )
+            outputs = numbers[span] @ like(slopes * features.scales[:, None], numbers)
             outputs += like(matrix[-1] * features.constant - offsets @ slopes, numbers)
+            if table.sparse is not None:
+                outputs += table.sparse.take(span).product(self._sparse_slopes)
         return outputs if np.isfinite(outputs).all() else None
+
+    @cached_property
+    def _sparse_slopes(self) -> np.ndarray:
+        features, scales = self.features, self.features.sparse_scales
+        matrix = self.weights.reshape(features.width, -1)
+        return matrix[features.numeric_width :][: len(scales)] * scales[:, None]
 
     def variance(self, trace: Trace, direction: np.ndarray) -> np.ndarray:
         """Each row's posterior variance of `direction` · outputs, to first order, at unit noise."""

@@ -2,6 +2,7 @@
 
 import datetime
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Number
@@ -14,14 +15,8 @@ from natfit.tables.inputs import Cells, Coded, level
 MOST_LEVELS = 10_000
 _MANY_LEVELS = 100  # Beyond this, or where most rows have their own, a level seen once is an ID.
 _DATE_PARTS = (
-    "day",
-    "year sin",
-    "year cos",
-    "week sin",
-    "week cos",
-    "weekend",
-    "hour sin",
-    "hour cos",
+    *("day", "year sin", "year cos", "week sin", "week cos"),
+    *("weekend", "hour sin", "hour cos"),
 )
 
 
@@ -71,9 +66,8 @@ class Column:
                     f"column {self.name!r} held {self.kind}s in training, "
                     f"but row {row} is {value!r}"
                 ) from None
-        return np.array([*converted, None], float if self.kind == "number" else "M8[us]")[
-            cells.codes
-        ]
+        dtype = float if self.kind == "number" else "M8[us]"
+        return np.array([*converted, None], dtype)[cells.codes]
 
 
 @dataclass
@@ -82,6 +76,7 @@ class Survey:
 
     kinds: set[str] = field(default_factory=set)
     counts: Counter[str | None] = field(default_factory=Counter)
+    categories: tuple[str, ...] = ()  # In the order that the user declared.
 
     @classmethod
     def of(cls, cells: Cells, weights: np.ndarray | None, categorical: bool) -> "Survey":
@@ -90,7 +85,11 @@ class Survey:
                 return cls()
             return cls({"date" if cells.dtype.kind == "M" else "number"})
         coded = _coded(cells)
-        survey = cls({"text"} if categorical else set(map(_kind, set(map(type, coded.values)))))
+        survey = cls({"text"})
+        if coded.categories is not None:
+            survey.categories = tuple(map(level, coded.categories))
+        elif not categorical:
+            survey.kinds = set(map(_kind, set(map(type, coded.values))))
         totals = np.bincount(coded.codes + 1, weights, len(coded.values) + 1)
         for code in np.argsort(-totals, kind="stable")[: 5 * MOST_LEVELS]:
             if totals[code] > 0:
@@ -98,19 +97,29 @@ class Survey:
         return survey
 
     def __add__(self, other: "Survey") -> "Survey":
-        return Survey(self.kinds | other.kinds, self.counts + other.counts)
+        agreed = self.categories if self.categories == other.categories else ()
+        return Survey(self.kinds | other.kinds, self.counts + other.counts, agreed)
 
     def column(self, name: str) -> Column:
         if self.kinds in ({"date"}, {"number"}, set()):
             return Column(name, next(iter(self.kinds), "empty"))
-        names = sorted(self.counts, key=lambda name: (name is None, name))
-        rare = 1.5 * min(1, *self.counts.values(), 1)
+        names = self._ordered_levels()
+        rare = 1.5 * min([1, *self.counts.values()])
         singles = sum(count for count in self.counts.values() if count <= rare)
         if len(names) > _MANY_LEVELS or (len(names) > 8 and singles > self.counts.total() / 2):
             commonest = sorted(names, key=lambda name: -self.counts[name])[:MOST_LEVELS]
             kept = {name for name in commonest if self.counts[name] > rare}
             names = [name for name in names if name in kept]
         return Column(name, "text", tuple(names))
+
+    def _ordered_levels(self) -> list[str | None]:
+        """As declared, or else by number or by alphabet. The first is a summary's reference."""
+        names = [name for name in dict.fromkeys(self.categories) if name in self.counts]
+        if not names:
+            names = sorted(name for name in self.counts if name is not None)
+            with suppress(ValueError):
+                names = sorted(names, key=float)
+        return [*names, None] if None in self.counts else [*names]
 
 
 def _kind(type_: type) -> str:
@@ -132,23 +141,14 @@ def _number(value: Any) -> float:
 
 def _instant(value: Any) -> np.datetime64:
     """A date as the local clock showed it, which is what daily and weekly habits follow."""
-    return np.datetime64(
-        value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value, "us"
-    )
+    local = value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
+    return np.datetime64(local, "us")
 
 
 def _date_parts(instants: np.ndarray) -> list[np.ndarray]:
     days = (instants.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
     weekday = (np.floor(days) + 3) % 7  # Day zero was a Thursday.
-    year, week, hour = (2 * np.pi * turn for turn in (days / 365.2425, weekday / 7, days % 1))
+    angles = (2 * np.pi * turns for turns in (days / 365.2425, weekday / 7, days % 1))
+    year, week, hour = ((np.sin(angle), np.cos(angle)) for angle in angles)
     weekend = np.where(np.isnan(days), np.nan, weekday >= 5)
-    return [
-        days,
-        np.sin(year),
-        np.cos(year),
-        np.sin(week),
-        np.cos(week),
-        weekend,
-        np.sin(hour),
-        np.cos(hour),
-    ]
+    return [days, *year, *week, weekend, *hour]

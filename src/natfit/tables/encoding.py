@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from natfit.data.shards import Shards, add
+from natfit.kernels import engine_features
 from natfit.model.operators import Sparse
 from natfit.tables import inputs
 from natfit.tables.columns import Column, Survey
@@ -44,21 +45,37 @@ class MatrixEncoding:
         X = inputs.normalise(X)
         _check_width(X, self.width)
         if inputs.is_frame(X) or X.dtype.kind not in "fu":
-            X = FrameEncoding(self.columns, named=False).table(X).numbers
+            X = self._by_column.table(X).numbers
         if self.dense is None:
             return Table(X if isinstance(X, np.ndarray) else X.toarray())
         from scipy.sparse import csr_array
 
-        X = csr_array(X)
-        _check_finite(X)
-        rest = X if len(self.sparse_columns()) == self.width else X[:, self.scattered]
-        if np.isnan(rest.data).any():
-            rest = rest.copy()
-            rest.data[np.isnan(rest.data)] = 0  # In a mostly zero column, the usual value.
-        numbers = (
-            X[:, self.dense].toarray() if len(self.dense) else np.empty((X.shape[0], 0), X.dtype)
+        return self._parted(X if inputs.is_sparse(X) else csr_array(X))
+
+    @cached_property
+    def _by_column(self) -> "FrameEncoding":
+        return FrameEncoding(self.columns, named=False)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """For each column of X, its place among the dense and then the scattered ones, or −1."""
+        kept = np.append(self.number_columns(), self.sparse_columns())
+        places = np.full(self.width, -1, np.int32)
+        places[kept] = np.arange(len(kept))
+        return places
+
+    def _parted(self, X: Any) -> Table:
+        numbers = np.zeros((X.shape[0], len(self.number_columns())), X.dtype)
+        width = len(self.sparse_columns())
+        if not np.isfinite(X.data).all():
+            _refuse_infinity(X)
+        elif width == self.width:
+            return Table(numbers, Sparse.from_csr(X))
+        starts, columns, values = map(np.empty_like, (X.indptr, X.indices, X.data))
+        engine_features.part_columns(
+            X.indptr, X.indices, X.data, self._places, numbers, starts, columns, values
         )
-        return Table(numbers, Sparse.from_csr(rest))
+        return Table(numbers, Sparse(starts, columns[: starts[-1]], values[: starts[-1]], width))
 
 
 @dataclass(frozen=True)
@@ -86,8 +103,8 @@ class FrameEncoding:
         X = inputs.normalise(X)
         X = X.toarray() if inputs.is_sparse(X) else X
         positions = self._positions(X)
-        if self._all_numbers and (matrix := _as_matrix(X, positions)) is not None:
-            return Table(matrix)
+        if self._all_numbers and (matrix := inputs.matrix(X)) is not None:
+            return Table(matrix if positions == sorted(positions) else matrix[:, positions])
         numbers = np.empty((X.shape[0], len(self.number_columns())), order="F")
         codes, filled, levels = [], 0, 0
         for column, position in zip(self.columns, positions, strict=True):
@@ -102,15 +119,18 @@ class FrameEncoding:
                 filled += 1
         return Table(numbers, _indicators(np.stack(codes, axis=1), levels) if levels else None)
 
-    def _positions(self, X: Any) -> Sequence[int]:
+    def _positions(self, X: Any) -> list[int]:
         names = inputs.column_names(X) if self.named else None
         if names is None:
             _check_width(X, self.width)
-            return range(self.width)
+            return list(range(self.width))
         found = {name: position for position, name in enumerate(names)}
         if missing := [column.name for column in self.columns if column.name not in found]:
             raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted with")
-        return [found[column.name] for column in self.columns]
+        positions = [found.pop(column.name) for column in self.columns]
+        if extra := list(found):
+            raise ValueError(f"X has the column {extra[0]!r}, which the model was not fitted with")
+        return positions
 
 
 Encoding: TypeAlias = MatrixEncoding | FrameEncoding
@@ -181,17 +201,6 @@ def _fill(part: Weighted) -> tuple[np.ndarray, float]:
     return np.bincount(X.indices, entries, X.shape[1]), weights.sum()
 
 
-def _as_matrix(X: Any, positions: Sequence[int]) -> np.ndarray | None:
-    """X as it lies, if it is already a matrix of floats in the right order."""
-    if isinstance(X, np.ndarray):
-        return X if X.dtype.kind in "fu" else None
-    kinds = {str(dtype) for dtype in X.dtypes}
-    in_order = list(positions) == list(range(X.shape[1]))
-    if in_order and kinds in ({"float32"}, {"float64"}):
-        return X.to_numpy()
-    return None
-
-
 def _indicators(codes: np.ndarray, width: int) -> Sparse:
     known = codes >= 0
     if known.all():
@@ -208,6 +217,6 @@ def _check_width(X: Any, width: int) -> None:
         )
 
 
-def _check_finite(X: Any) -> None:
+def _refuse_infinity(X: Any) -> None:
     if len(bad := np.flatnonzero(np.isinf(X.data))):
         raise _infinite(X.indices[bad[0]], int(np.searchsorted(X.indptr, bad[0], "right")) - 1)

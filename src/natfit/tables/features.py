@@ -69,10 +69,8 @@ class FeatureMap:
         values = ordered[:, self.sources]
         low, high = _quantiles(values, np.array([0.02, 0.98]))
         usable = high - low > 1e-15 * abs(high)
-        span, present = (
-            np.where(usable, high - low, 1),
-            np.maximum((values == values).sum(axis=0), 1),
-        )
+        span = np.where(usable, high - low, 1)
+        present = np.maximum((values == values).sum(axis=0), 1)
         bulk = (np.clip(values, low, high) - low) / span
         centre = np.nansum(bulk, axis=0) / present
         spread = np.sqrt(np.nansum((bulk - centre) ** 2, axis=0) / present)

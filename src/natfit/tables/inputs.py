@@ -1,7 +1,7 @@
 """Whatever the user passes as X, reduced to three kinds: an array, a sparse matrix or columns."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,19 @@ import numpy as np
 from natfit.arrays import to_numpy
 
 _STORED = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
+_FEW_CELLS = 5000  # Python sorts out fewer than this before Polars has planned its query.
 
 
 @dataclass(frozen=True)
 class Coded:
-    """A column of any objects: its distinct values, and an index into them, or −1 for a gap."""
+    """A column of any objects: its distinct values, and an index into them, or −1 for a gap.
+
+    `categories` are those that the column's own type declares, in the user's order.
+    """
 
     values: list[Any]
     codes: np.ndarray
+    categories: Any = None
 
 
 Cells = np.ndarray | Coded  # The array holds floats or datetime64.
@@ -31,23 +36,38 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "shape")
 
 
+def is_series(values: Any) -> bool:
+    """Whether it is a column of pandas or of Polars."""
+    return hasattr(values, "to_frame") and hasattr(values, "sample")
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def holds_objects(values: Any) -> bool:
+    """Whether an array or a series holds text or categories that NumPy would make objects of."""
+    dtype = values.dtype
+    return dtype.kind == "O" if hasattr(dtype, "kind") else dtype.to_python() is str
+
+
 def normalise(X: Any) -> Any:
     """X as a 2-D array, a canonical CSR matrix, or a pandas or Polars frame."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _STORED:
         return X
     if is_sparse(X):
         return _csr(X)
-    if hasattr(X, "collect") or (hasattr(X, "__arrow_c_stream__") and hasattr(X, "column_names")):
+    if hasattr(X, "collect"):
+        return X.collect()
+    if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):
         import polars as pl
 
-        return X.collect() if hasattr(X, "collect") else pl.DataFrame(X)
+        return pl.DataFrame(X)
     return X if is_frame(X) else _array(X)
 
 
 def _array(X: Any) -> np.ndarray:
-    if hasattr(X, "detach"):
-        X = to_numpy(X)
-    array = np.asarray(X)
+    array = to_numpy(X)
     if array.dtype.kind in "US" and isinstance(X, list | tuple):
         array = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
     _check_form(array)
@@ -73,11 +93,15 @@ def _csr(X: Any) -> Any:
 def _check_form(X: Any) -> None:
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    if X.ndim != 2:
-        raise ValueError(
-            f"X must have two dimensions, rows and columns, but has shape {X.shape}. Reshape your "
-            "data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row"
-        )
+    if X.ndim == 2:
+        return
+    advice = "Reshape your data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) one row"
+    first = X.flat[0] if X.dtype.kind in "OU" and X.size else None
+    if isinstance(first, dict):
+        advice = "Make a pandas or Polars frame of it"
+    elif isinstance(first, str):
+        advice += ". Free text needs turning into word counts or embeddings first"
+    raise ValueError(f"X must have two dimensions, but has shape {X.shape}. {advice}")
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -91,6 +115,22 @@ def column_names(X: Any) -> list[str] | None:
     return names
 
 
+def matrix(X: Any) -> np.ndarray | None:
+    """All of an array or a frame at once, if it holds only numbers. Floats are not copied."""
+    if isinstance(X, np.ndarray):
+        return X if X.dtype in _STORED else None
+    dtypes = set(X.dtypes)
+    single = all(str(dtype).lower() == "float32" for dtype in dtypes)
+    if hasattr(X, "iloc"):
+        numeric = all(dtype.kind in "biuf" for dtype in dtypes)
+        return (
+            X.to_numpy(np.float32 if single else np.float64, na_value=np.nan) if numeric else None
+        )
+    if not all(dtype.is_numeric() for dtype in dtypes):
+        return None
+    return (X if single else X.cast(float)).to_numpy()
+
+
 def column(X: Any, position: int) -> Cells:
     if isinstance(X, np.ndarray):
         return cells(X[:, position])
@@ -101,7 +141,7 @@ def cells(series: Any) -> Cells:
     """One column of a pandas frame, a Polars frame or an array."""
     if hasattr(series, "iloc"):
         return _pandas_cells(series)
-    if hasattr(series, "is_null"):
+    if is_series(series):
         return _polars_cells(series)
     if series.dtype.kind in "biuf":
         return series.astype(np.float64, copy=False)
@@ -141,9 +181,7 @@ def _pandas_cells(series: Any) -> Cells:
         raise TypeError(
             f"column {series.name!r} must hold numbers, text or dates ({error})"
         ) from None
-    values = values.tolist()
-    # A categorical column is text even when its categories are numbers.
-    return Coded([level(v) for v in values] if series.dtype == "category" else values, codes)
+    return Coded(values.tolist(), codes, getattr(series.dtype, "categories", None))
 
 
 def _polars_cells(series: Any) -> Cells:
@@ -156,22 +194,22 @@ def _polars_cells(series: Any) -> Cells:
     if dtype in (pl.Date, pl.Datetime):
         return (series if dtype == pl.Date else series.dt.replace_time_zone(None)).to_numpy()
     if dtype in (pl.Duration, pl.Time):
-        return series.cast(
-            pl.Duration("ns") if dtype == pl.Time else dtype
-        ).to_numpy() / np.timedelta64(1, "s")
+        spans = series.cast(pl.Duration("ns")) if dtype == pl.Time else series
+        return cells(spans.to_numpy())
     if dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise ValueError(f"column {name!r} holds {dtype}, not numbers, text or dates")
+    categories = dtype.categories if isinstance(dtype, pl.Enum) else None
+    if len(series) < _FEW_CELLS:
+        return replace(factorise(series.to_list()), categories=categories)
     text = series.cast(pl.String)
     values = text.unique().drop_nulls().sort()
     codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
-    return Coded(values.to_list(), codes.to_numpy())
+    return Coded(values.to_list(), codes.to_numpy(), categories)
 
 
 def level(value: Any) -> str:
     """A value as the name of a level. A gap turns integers into floats, so 3.0 is "3"."""
+    if type(value) is str:
+        return value
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if whole else str(value)
-
-
-def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")

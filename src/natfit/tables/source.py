@@ -63,10 +63,8 @@ def source(table: Table, features: FeatureMap, template: Array, spare: int) -> S
 
 
 def warn_if_left_on_host(features: FeatureMap, template: Array) -> None:
-    if (
-        not (features.dense or isinstance(template, np.ndarray))
-        and features.width > WIDEST_ON_DEVICE
-    ):
+    on_device = not isinstance(template, np.ndarray)
+    if on_device and not features.dense and features.width > WIDEST_ON_DEVICE:
         warnings.warn(
             f"X gives {features.width:,} sparse features, and a GPU takes {WIDEST_ON_DEVICE:,} at "
             "most: the products with X run on the CPU",

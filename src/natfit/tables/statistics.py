@@ -1,5 +1,6 @@
 """Weighted statistics of a table's columns. Those of different rows add up."""
 
+import operator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -62,6 +63,12 @@ class Moments:
         usable = (std > 1e-150) & (std < 1e150)
         return np.where(self.varies, np.where(usable, std, (self.high - self.low) / 4), 0)
 
+    @property
+    def box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The least and greatest values, and the inverse deviations. All 0 for a constant."""
+        low, high = (np.where(self.varies, end, 0) for end in (self.low, self.high))
+        return low, high, np.divide(1, self.std, out=np.zeros(len(low)), where=self.varies)
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -81,9 +88,8 @@ class Statistics:
         each = None if weights is None else np.repeat(weights, np.diff(sparse.starts))
 
         def total(terms: np.ndarray) -> np.ndarray:
-            return np.bincount(
-                sparse.columns, terms if each is None else terms * each, sparse.width
-            )
+            weighted = terms if each is None else terms * each
+            return np.bincount(sparse.columns, weighted, sparse.width)
 
         filled = total(values != 0)
         if (values == 1).all():
@@ -92,12 +98,7 @@ class Statistics:
         return cls(moments, filled, squares, total((values != 0) & (values != 1)))
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        sums = (
-            self.filled + other.filled,
-            self.squares + other.squares,
-            self.others + other.others,
-        )
-        return Statistics(self.numbers + other.numbers, *sums)
+        return Statistics(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def sparse_scales(self) -> np.ndarray:
         """1 for an indicator, and for the others one factor that gives their entries unit size.
@@ -107,6 +108,5 @@ class Statistics:
         measured = self.others > 0
         if not measured.any():
             return np.ones(len(measured))
-        return np.where(
-            measured, np.sqrt(self.filled[measured].sum() / self.squares[measured].sum()), 1
-        )
+        shared = np.sqrt(self.filled[measured].sum() / self.squares[measured].sum())
+        return np.where(measured, shared, 1)

@@ -1,26 +1,38 @@
 """Predictions for held-out rows, beside those of a model that knows nothing of X."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from natfit.posterior.predictive import ClassPredictive, RealPredictive
 from natfit.predictor import Predictor
-from natfit.predictor.targets import Classes
+from natfit.predictor.targets import Classes, Quantity
 from natfit.training.dataset import Dataset, sample
 from natfit.training.splits import MOST_HELD_OUT, Fold
+from natfit.training.targets import likelihood_for
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """`predictive` and `baseline` are for X's `rows`. `predictor` never saw `predictor_rows`."""
+    """`predictive` and `baseline` are for X's `rows`. `predictor` never saw `predictor_rows`.
 
-    rows: np.ndarray
-    predictive: Any
-    baseline: Any
-    predictor: Predictor
-    predictor_rows: np.ndarray
+    The losses are their mean negative log densities, in nats, under the rows' `weights`.
+    """
+
+    loss: float
+    baseline_loss: float
+    rows: np.ndarray = field(repr=False)
+    weights: np.ndarray = field(repr=False)
+    predictive: Any = field(repr=False)
+    baseline: Any = field(repr=False)
+    predictor: Predictor = field(repr=False)
+    predictor_rows: np.ndarray = field(repr=False)
+
+    def traced_to(self, origins: np.ndarray) -> "HeldOut":
+        """For the rows that these were shares of."""
+        unseen = np.unique(origins[self.predictor_rows])
+        return replace(self, rows=origins[self.rows], predictor_rows=unseen)
 
 
 def of_fits(dataset: Dataset, folds: list[Fold], fits: list[Predictor]) -> HeldOut:
@@ -35,15 +47,17 @@ def of_fits(dataset: Dataset, folds: list[Fold], fits: list[Predictor]) -> HeldO
 def assemble(dataset: Dataset, folds: list[Fold], predictive: Any, last: Predictor) -> HeldOut:
     """`predictive` is for the folds' test rows, end to end. `last` is the last fold's model."""
     rows = np.concatenate([fold.test for fold in folds])
-    guesses = np.concatenate(
-        [np.tile(_guess(dataset, fold), (len(fold.test), 1)) for fold in folds]
-    )
+    sizes = [len(fold.test) for fold in folds]
+    guesses = np.repeat([_guess(dataset, fold) for fold in folds], sizes, axis=0)
     if isinstance(dataset.target, Classes):
         baseline: Any = ClassPredictive(guesses, dataset.target.multilabel)
     else:
         mean, std = guesses.T if dataset.target.flat else np.hsplit(guesses, 2)
         baseline = RealPredictive(mean, std)
-    return HeldOut(rows, predictive, baseline, last, folds[-1].test)
+    truths = (dataset.truth(fold.test) for fold in folds)
+    targets, weights = map(np.concatenate, zip(*truths, strict=True))
+    loss, baseline_loss = (_loss(dataset, own, targets, weights) for own in (predictive, baseline))
+    return HeldOut(loss, baseline_loss, rows, weights, predictive, baseline, last, folds[-1].test)
 
 
 def base_outputs(dataset: Dataset, fold: Fold) -> np.ndarray:
@@ -57,6 +71,22 @@ def base_outputs(dataset: Dataset, fold: Fold) -> np.ndarray:
     return np.log(rates / (1 - rates) if target.multilabel or len(rates) == 1 else rates)
 
 
+def _loss(dataset: Dataset, predictive: Any, targets: np.ndarray, weights: np.ndarray) -> float:
+    target = dataset.target
+    if isinstance(target, Quantity):
+        total = -weights @ predictive.log_density(_in_own_units(target, targets))
+    else:
+        logits = predictive.logits.astype(np.float64)
+        targets = targets if targets.ndim == 1 else targets.astype(np.float64)
+        total = likelihood_for(target).loss(logits, targets, weights)[0].sum()
+    return float(total / weights.sum())
+
+
+def _in_own_units(target: Quantity, targets: np.ndarray) -> np.ndarray:
+    values = targets * target.scale + target.shift
+    return np.exp(values) if target.log else values
+
+
 def _training_targets(dataset: Dataset, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     return dataset.truth(sample(fold.train, 2 * MOST_HELD_OUT, np.random.default_rng(0)))
 
@@ -67,7 +97,8 @@ def _guess(dataset: Dataset, fold: Fold) -> np.ndarray:
     if isinstance(target, Classes):
         return base_outputs(dataset, fold)
     targets, weights = _training_targets(dataset, fold)
-    values = targets * target.scale + target.shift
-    values = np.exp(values) if target.log else values
+    values = _in_own_units(target, targets)
     mean = np.average(values, 0, weights)
-    return np.append(mean, np.sqrt(np.average((values - mean) ** 2, 0, weights)) + 1e-300)
+    # A constant target has no spread, but its errors must still be divided by something.
+    least = 1e-12 * target.scale
+    return np.append(mean, np.sqrt(np.average((values - mean) ** 2, 0, weights)) + least)

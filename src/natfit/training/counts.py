@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from natfit.training.dataset import Part
+from natfit.training.dataset import Dataset, Part
 from natfit.training.splits import Splitter
 
 _FEWEST_SHARES = 5
@@ -24,15 +24,25 @@ def share_counts(counts: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]
 def with_counts_shared(splitter: Splitter) -> Splitter:
     """The same observations, in rows that a split can part as it would repeated ones."""
     dataset = splitter.dataset
-    # Groups keep a row's observations together anyway, and a list of splits names the user's rows.
-    if splitter.groups is not None or isinstance(splitter.cv, list | tuple):
+    # A group or a time keeps a row's observations together, and a list of splits names whole rows.
+    whole = splitter.groups is not None or splitter.times is not None
+    if whole or isinstance(splitter.cv, list | tuple) or dataset.parts.first(_unweighted):
         return splitter
     rows = int(dataset.sizes.sum())
 
     def shared(part: Part) -> Part:
-        if part.weights is None:
-            return part
+        assert part.weights is not None
         positions, weights = share_counts(part.weights, rows)
         return Part(part.table.take(positions), part.targets[positions], weights)
 
     return replace(splitter, dataset=replace(dataset, parts=dataset.parts.map(shared)))
+
+
+def origins(dataset: Dataset) -> np.ndarray:
+    """For each row that sharing makes of `dataset`, the row that it came from."""
+    counts = dataset.column(lambda part: part.weights)
+    return share_counts(counts, len(counts))[0]
+
+
+def _unweighted(part: Part) -> bool:
+    return part.weights is None

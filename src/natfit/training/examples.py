@@ -35,7 +35,7 @@ class Examples:
     def of(cls, X: Any, y: Any, weights: Any, numeric: bool) -> "Examples":
         """`numeric` says that y holds numbers, even if it is a vector."""
         X = inputs.normalise(X)
-        y = y if hasattr(y, "iloc") or hasattr(y, "is_null") else _array(y)
+        y = y if inputs.is_series(y) or inputs.is_frame(y) else _array(y)
         if len(y.shape) not in (1, 2):
             raise ValueError(f"y must be a vector or a matrix, but has shape {y.shape}")
         if y.shape[0] != X.shape[0]:
@@ -66,13 +66,10 @@ def gather_examples(X: Any, y: Any, weights: Any, numeric: bool) -> Shards[Examp
 
 
 def labels_of(y: Any, name: str = "y") -> Labels:
-    kind = getattr(y.dtype, "kind", None)
-    if kind is None and y.dtype.is_(_polars().String):
-        coded = inputs.cells(y)
-    elif kind == "O" or (kind is None and not y.dtype.is_numeric() and y.null_count()):
-        coded = inputs.factorise(y.to_list() if hasattr(y, "to_list") else y.tolist())
-    else:
-        return _sorted_labels(np.asarray(y), name)
+    y = y if inputs.holds_objects(y) else np.asarray(y)
+    if not inputs.holds_objects(y):
+        return _sorted_labels(y, name)
+    coded = inputs.cells(y)
     assert isinstance(coded, Coded)
     _refuse_gaps(coded.codes < 0, name)
     values = np.fromiter(coded.values, object, len(coded.values))
@@ -86,15 +83,7 @@ def labels_of(y: Any, name: str = "y") -> Labels:
     return Labels(values[order], np.argsort(order)[coded.codes])
 
 
-def _polars() -> Any:
-    import polars
-
-    return polars
-
-
 def _sorted_labels(y: np.ndarray, name: str) -> Labels:
-    if y.dtype.kind == "O":
-        return labels_of(y, name)
     if y.dtype.kind in "fMm":
         _refuse_gaps(~np.isfinite(y), name)
     if y.dtype.kind in "iu" and len(y) and y.min() >= 0 and y.max() < 1 << 16:
@@ -105,9 +94,7 @@ def _sorted_labels(y: np.ndarray, name: str) -> Labels:
     return Labels(values, np.searchsorted(values, y))
 
 
-def _array(values: Any) -> Any:
-    if inputs.is_frame(values):
-        return values
+def _array(values: Any) -> np.ndarray:
     if inputs.is_sparse(values):
         return values.toarray()
     if np.ma.isMaskedArray(values):

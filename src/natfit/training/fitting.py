@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import empty_on
+from natfit.data.shards import Shards
 from natfit.predictor import Predictor
-from natfit.predictor.targets import Quantity
-from natfit.tables.encoding import MatrixEncoding
 from natfit.training import assessment
 from natfit.training.assessment import HeldOut
 from natfit.training.auto import Blend
-from natfit.training.counts import with_counts_shared
+from natfit.training.counts import origins, with_counts_shared
 from natfit.training.dataset import Dataset
-from natfit.training.examples import gather_examples
+from natfit.training.examples import Examples, gather_examples
 from natfit.training.linear import fit_linear
 from natfit.training.networks import fit_network
 from natfit.training.progress import Progress, reporting
 from natfit.training.settings import Settings
 from natfit.training.splits import Splitter
-from natfit.training.stream import Stream
+from natfit.training.stream import Stream, open_ended
 from natfit.training.targets import Weighting, weighting_for
 
 _FEW_ROWS = 2000  # Below this, one held-out fifth gives too noisy a score, and all five are used.
@@ -49,7 +48,7 @@ class Task:
 def fit(settings: Settings, task: Task, start: Predictor | None = None) -> Predictor:
     """`start` is a network to go on from."""
     with _working(settings) as progress:
-        dataset = _dataset(settings, task, start)
+        dataset = _dataset(_examples(settings, task), settings, task, start)
         splitter = Splitter(dataset, settings.cv, task.groups, task.times)
         if settings.weight_kind == "frequency" and settings.family != "linear":
             splitter = with_counts_shared(splitter)
@@ -57,32 +56,57 @@ def fit(settings: Settings, task: Task, start: Predictor | None = None) -> Predi
             return _labelled(_fit(splitter, settings, progress), settings)
         validation = None
         if task.validation is not None:
-            examples = gather_examples(*task.validation, None, _numeric(settings, task))
+            examples = _examples(settings, Task(*task.validation))
             validation = Dataset.encode(examples, dataset.encoding, dataset.target, Weighting())
         return _labelled(fit_network(splitter, settings, progress, validation, start), settings)
 
 
-def fit_and_assess(settings: Settings, task: Task) -> tuple[Predictor, HeldOut]:
-    """The model of all the rows, and honest predictions for held-out ones."""
+def fit_and_assess(
+    settings: Settings, task: Task, *, part_counts: bool = False
+) -> tuple[Predictor, HeldOut]:
+    """The model of all the rows, and honest predictions for held-out ones.
+
+    With `part_counts`, the observations behind a frequency weight may fall in different folds.
+    """
     with _working(settings) as progress:
-        dataset = _dataset(settings, task, None)
-        splitter = Splitter(dataset, settings.cv, task.groups, task.times)
+        dataset = _dataset(_examples(settings, task), settings, task, None)
+        splitter = whole = Splitter(dataset, settings.cv, task.groups, task.times)
+        if part_counts and settings.weight_kind == "frequency":
+            splitter = with_counts_shared(whole)
         if settings.family == "auto":
-            blend = Blend.fit(splitter, settings, progress)
-            if len(blend.folds) > 2:
-                return _labelled(blend.predictor(), settings), blend.held_out()
-        folds = splitter.folds(5, settings.rng(), one=len(dataset.used) > _FEW_ROWS)
-        if not folds:
-            raise ValueError("there are too few independent rows to hold any out")
-        fits: list[Predictor] = []
-        for index, fold in enumerate(folds):
-            inner = replace(splitter, dataset=dataset.only(fold.train))
-            fits.append(_fit(inner, settings, progress.part(index, len(folds) + 1), fits))
-        last = progress.part(len(folds), len(folds) + 1)
-        final = (
-            blend.predictor() if settings.family == "auto" else _fit(splitter, settings, last, fits)
-        )
-        return _labelled(final, settings), assessment.of_fits(dataset, folds, fits)
+            final, held_out = _assessed_blend(splitter, settings, progress)
+        else:
+            fits, held_out = _refits(splitter, settings, progress.part(0, 4, 3))
+            every = whole if settings.family == "linear" else splitter
+            final = _fit(every, settings, progress.part(3, 4), fits)
+        if splitter is not whole:
+            held_out = held_out.traced_to(origins(dataset))
+        return _labelled(final, settings), held_out
+
+
+def _assessed_blend(
+    splitter: Splitter, settings: Settings, progress: Progress
+) -> tuple[Predictor, HeldOut]:
+    blend = Blend.fit(splitter, settings, progress)
+    if len(blend.folds) > 2:
+        return blend.predictor(), blend.held_out()
+    # One fold has no other to make its choices. Each of two trains on the other's test rows, so
+    # a chance likeness between them would sway the choices and flatter the score alike.
+    return blend.predictor(), _refits(splitter, settings, progress)[1]
+
+
+def _refits(
+    splitter: Splitter, settings: Settings, progress: Progress
+) -> tuple[list[Predictor], HeldOut]:
+    """A whole fit to each fold's training rows."""
+    dataset, fits = splitter.dataset, list[Predictor]()
+    folds = splitter.folds(5, settings.rng(), one=len(dataset.used) > _FEW_ROWS)
+    if not folds:
+        raise ValueError("there are too few independent rows to hold any out")
+    for index, fold in enumerate(folds):
+        inner = replace(splitter, dataset=dataset.only(fold.train))
+        fits.append(_fit(inner, settings, progress.part(index, len(folds)), fits))
+    return fits, assessment.of_fits(dataset, folds, fits)
 
 
 def fit_more(
@@ -92,8 +116,12 @@ def fit_more(
     if settings.class_weight == "balanced":
         raise ValueError("class_weight='balanced' needs all the rows at once: give a dict instead")
     with _working(settings):
-        dataset = _dataset(settings, task, start, open_ended=True)
-        stream = stream or Stream.begin(dataset, settings, start)
+        examples = _examples(settings, task)
+        dataset = _dataset(examples, settings, task, start)
+        if start is None:
+            dataset = open_ended(dataset, examples)
+        if stream is None or (start and start.notes["parameters"] != settings.parameters()):
+            stream = Stream.begin(dataset, settings, start)
         return _labelled(stream.learn(dataset, settings), settings), stream
 
 
@@ -104,30 +132,18 @@ def _working(settings: Settings) -> Iterator[Progress]:
         yield progress
 
 
-def _numeric(settings: Settings, task: Task) -> bool:
-    return settings.task == "regress" or task.soft is not None
+def _examples(settings: Settings, task: Task) -> Shards[Examples]:
+    numeric = settings.task == "regress" or task.soft is not None
+    return gather_examples(task.X, task.y, task.weights, numeric)
 
 
 def _dataset(
-    settings: Settings, task: Task, start: Predictor | None, open_ended: bool = False
+    examples: Shards[Examples], settings: Settings, task: Task, start: Predictor | None
 ) -> Dataset:
-    examples = gather_examples(task.X, task.y, task.weights, _numeric(settings, task))
-    if start is not None:
-        weighting = weighting_for(examples, settings, start.target)
-        return Dataset.encode(examples, start.encoding, start.target, weighting)
-    dataset = Dataset.learn(examples, settings, task.soft, task.classes)
-    if not open_ended:
-        return dataset
-    # Later rows may fill the sparse columns that these leave empty, and vary where these do not.
-    encoding, target = dataset.encoding, dataset.target
-    if isinstance(encoding, MatrixEncoding) and encoding.dense is not None:
-        scattered = np.setdiff1d(np.arange(encoding.width), encoding.dense)
-        encoding = replace(encoding, scattered=scattered)
-    if isinstance(target, Quantity):
-        varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
-        guess = np.maximum(abs(target.shift) / 10, 1)
-        target = replace(target, scale=np.where(varied, target.scale, guess))
-    return Dataset.encode(examples, encoding, target, dataset.weighting)
+    if start is None:
+        return Dataset.learn(examples, settings, task.soft, task.classes)
+    weighting = weighting_for(examples, settings, start.target, task.classes)
+    return Dataset.encode(examples, start.encoding, start.target, weighting)
 
 
 def _fit(

@@ -52,9 +52,12 @@ class Settings:
         self._check("epochs", ("auto",), count=1)
         self._check("batch_size", ("auto",), count=1)
         self._check("early_stopping", ("auto", True, False))
+        self._check("warm_start", (True, False))
         self._check("time_budget", (None,), number=0)
         self._check("target_transform", ("auto", "log", None))
         self._check("weight_kind", ("relative", "frequency"))
+        if np.isscalar(self.random_state):
+            self._check("random_state", (None,), count=0)
         choose(self.optimizer)
         sizes = np.atleast_1d(self.hidden)
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():

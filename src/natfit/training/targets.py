@@ -64,11 +64,15 @@ def learn_target(
 
 
 def weighting_for(
-    parts: Shards[Examples], settings: Settings, target: Classes | Quantity
+    parts: Shards[Examples], settings: Settings, target: Classes | Quantity, declared: Any = None
 ) -> Weighting:
     """The weighting of further rows for a model that exists, whose target they must match."""
     factor = _total_and_factor(parts, settings)[1]
-    if isinstance(target, Quantity) or target.multilabel or settings.class_weight is None:
+    if isinstance(target, Quantity) or target.multilabel:
+        return Weighting(factor)
+    if declared is not None and not np.array_equal(np.unique(declared), np.sort(target.labels)):
+        raise ValueError(f"classes cannot change from {target.labels.tolist()}, which came first")
+    if settings.class_weight is None:
         return Weighting(factor)
     labels, totals, _ = _class_totals(parts, None, settings.family)
     totals = np.bincount(_positions(target.labels, labels), totals, len(target.labels))
@@ -88,17 +92,14 @@ def encode(
         return ((_logarithm(part) if target.log else y) - target.shift) / target.scale, weights
     by_class = weighting.by_class
     if isinstance(y, Labels):
-        present = (
-            np.bincount(y.codes, weights, len(y.values)) > 0 if weights is not None else slice(None)
-        )
+        present = np.bincount(y.codes, weights, len(y.values)) > 0
         positions = np.zeros(len(y.values), np.int64)
         positions[present] = _positions(target.labels, y.values[present])
         indices = positions[y.codes]
         if by_class is not None:
             weights = by_class[indices] * (1 if weights is None else weights)
-        return (
-            indices[:, None].astype(np.float32) if len(target.labels) == 2 else indices
-        ), weights
+        binary = len(target.labels) == 2
+        return (indices[:, None].astype(np.float32) if binary else indices), weights
     if target.multilabel:
         return y, weights
     y = y / y.sum(axis=1, keepdims=True)
@@ -142,9 +143,8 @@ def _logarithm(part: Examples) -> np.ndarray:
     if part.weights is not None:
         y = np.where(part.weights[:, None] > 0, y, 1)
     if (bad := (y <= 0).any(axis=1)).any():
-        raise ValueError(
-            f"target_transform='log' needs y above zero, but row {bad.argmax()} is not"
-        )
+        row = bad.argmax()
+        raise ValueError(f"target_transform='log' needs y above zero, but row {row} is not")
     return np.log(y)
 
 
@@ -212,14 +212,14 @@ def _class_weights(setting: Any, labels: np.ndarray, totals: np.ndarray) -> np.n
 def _check_classes(labels: np.ndarray, totals: np.ndarray) -> None:
     if len(labels) < 2:
         raise ValueError(
-            f"y has only one class, {labels.tolist()[0]!r}, so there is nothing to learn"
+            f"y has only one class, {labels.tolist()[0]!r}, so there is nothing to learn. "
+            "If later rows bring others, give partial_fit classes="
         )
     if len(labels) > MOST_CLASSES:
         raise ValueError(f"y has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}")
     if not totals.all():
-        raise ValueError(
-            f"class {labels.tolist()[totals.argmin()]!r} has no probability in any row"
-        )
+        absent = labels.tolist()[totals.argmin()]
+        raise ValueError(f"class {absent!r} has no probability in any row")
 
 
 def _check_form(target: Classes | Quantity, y: Labels | np.ndarray) -> None:
