@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,9 @@ def test_each_model_learns_the_species(natfit, penguins, frame, options):
     predictions = natfit("predict", "penguins.natfit", penguins).frame()
     assert predictions.columns == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
     assert (predictions["prediction"] == frame["species"]).mean() > 0.97
-    assert natfit("show", "penguins.natfit").status == 0
+    members = natfit("show", "penguins.natfit").out.split("Members:\n")[1].split("\n\n")[0]
+    assert 2 <= len(members.splitlines()) <= 5
+    assert sum(map(int, re.findall(r"(\d+)%", members))) == pytest.approx(100, abs=2)
 
 
 def test_predictions_equal_pythons(natfit, penguins, fitted, frame):
@@ -122,6 +125,7 @@ def test_evaluate_agrees_with_scikit_learn(natfit, penguins, fitted, frame):
             "loss": metrics.log_loss(truth, chance),
             "accuracy": metrics.accuracy_score(truth, chance > 0.5),
             "auc": metrics.roc_auc_score(truth, chance),
+            "average_precision": metrics.average_precision_score(~truth, -chance),
         }
     )
     assert result["baseline"]["loss"] == pytest.approx(library.entropy([165, 168], normalize=True))

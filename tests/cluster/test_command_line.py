@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 
 from natfit.cli import cluster as placing
 from natfit.cli import main
-from natfit.files import parts
+from natfit.cli.spread import Spread
+from natfit.files import delimited, parts
 
 FIT = ("--target=label", "--drop=amount", "--model=linear", "--weight-decay=1", "--json")
 
@@ -73,10 +74,35 @@ def test_a_pattern_is_one_table():
     ],
 )
 def test_a_table_past_the_memory_is_streamed(data, options, monkeypatch):
-    streamed, on_disk = [], placing._on_disk
-    monkeypatch.setattr(placing, "_on_disk", lambda *it: streamed.append(it) or on_disk(*it))
+    streamed, rows = [], Spread.training_rows
+    monkeypatch.setattr(Spread, "training_rows", lambda *it: streamed.append(it) or rows(*it))
     assert_fits_as_whole(data, "--memory=0", options=options)
     assert len(streamed) == 1
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "cause"),
+    [
+        ("cm,\n", "", "row 2 looks like units"),
+        ("", "Total,\n", "row 1002 looks like a totals row"),
+        ("", "499500,\n", "row 1002 looks like the sum"),
+    ],
+)
+def test_a_streamed_file_is_asked_about_as_a_whole_one_is(
+    above, below, cause, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    rows = "".join(f"{row},{'ab'[row % 2]}\n" for row in range(1000))
+    (tmp_path / "odd.csv").write_text(f"size,label\n{above}{rows}{below}")
+    whole, streamed = (natfit("fit", "odd.csv", "--target=label", *m) for m in ([], ["--memory=0"]))
+    assert cause in whole[2]
+    assert streamed == whole
+
+
+def test_a_value_that_the_sample_misses_still_counts(files, monkeypatch):
+    monkeypatch.setattr("natfit.cli.spread._SAMPLED_PARTS", 1)
+    files.with_columns(late=pl.int_range(pl.len()) > 1400).write_parquet("whole.parquet")
+    assert_fits_as_whole("whole.parquet", "--memory=0")
 
 
 def test_features_are_judged_on_a_sample_and_reported_on(monkeypatch, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from natfit.files import Hints
+from natfit.files import Hints, delimited
 
 RANDOM = np.random.default_rng(0)
 ROWS = 60
@@ -67,6 +67,35 @@ def test_giveaways_are_pointed_out(read):
     examples = read(frame.write_csv())
     assert examples.giveaways == ["code", "score", "refund"]
     assert "--drop 'code'" in examples.notes[0]
+
+
+def test_a_giveaway_of_a_rare_class_is_told_from_luck(read):
+    rng, y = np.random.default_rng(0), np.arange(30_000) % 1500 == 7
+    names = {f"name{i}": rng.zipf(1.2, len(y)).astype(str) for i in range(6)}
+    frame = pl.DataFrame({**names, "refund": y * rng.uniform(1, 2, len(y)), "y": y})
+    assert read(frame.write_csv(), categorical=tuple(names)).giveaways == ["refund"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "advice"),
+    [
+        ("caseid", COUNTING // 2, "--group 'caseid'"),
+        ("day", np.datetime64("2024-01-01") + COUNTING // 2, "--time 'day'"),
+        ("born", np.datetime64("1950-01-01") + SCATTERED % 20_000, None),
+        ("remark", [f"it flew into engine no {n}" for n in np.maximum(COUNTING, 9)], "free text"),
+    ],
+)
+def test_advice_on_a_feature(read, name, values, advice):
+    notes = read(with_column(name, values)).notes
+    assert [advice in note for note in notes] == ([True] if advice else [])
+
+
+def test_a_totals_row_may_be_a_batch_of_its_own(read, reread, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(delimited, "_CHARACTERS_PER_COLUMN", 0)
+    content = with_column("kind", ["u", "v", "w"] * 20)
+    with pytest.raises(ValueError, match="row 62 looks like a totals row"):
+        reread(read(content), content + "Total,1,\n")
 
 
 def test_a_giveaway_of_a_number_may_be_any_rising_function(read):

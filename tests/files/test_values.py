@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from natfit.files import Hints
+from natfit.files import Hints, delimited
 
 MOMENT = datetime(2024, 1, 31, 14, 5)
 MANY = [str(10 + 1.5 * step) for step in range(30)]
@@ -30,6 +30,44 @@ MANY = [str(10 + 1.5 * step) for step in range(30)]
 )
 def test_numbers(read, table_of, cells, separator, expected):
     assert read(table_of(cells, separator)).features["x"].to_list() == expected
+
+
+def test_mixed_currencies_are_asked_about(read, reread, table_of):
+    mixed = table_of(["$1", "2 USD", "3", "€4"])
+    with pytest.raises(ValueError, match=r"row 5, column 'x': '€4'.*column's \$.*--any-currency"):
+        read(mixed)
+    assert read(mixed, Hints(any_currency=True)).features["x"].to_list() == [1, 2, 3, 4]
+    examples = read(table_of(["£1", "£2"]))
+    assert reread(examples, table_of(["GBP 5", "6"])) == {"x": [5, 6]}
+    with pytest.raises(ValueError, match="another currency than the column's £"):
+        reread(examples, table_of(["$5"]))
+
+
+@pytest.mark.parametrize(
+    ("trained", "unclear", "clear", "option"),
+    [
+        (["31/01/2024", "01/03/2024"], "01/02/2024", "01/31/2024", "--dates mdy"),
+        (["1.5", "2.5"], "1.234", "1.234,5", "--decimal comma"),
+    ],
+)
+def test_a_spelling_that_shows_late_is_not_applied_to_half_a_file(
+    read, reread, table_of, monkeypatch, trained, unclear, clear, option
+):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    examples, content = read(table_of(trained)), table_of([unclear] * 200 + [clear] * 200)
+    with pytest.raises(ValueError, match=option):
+        reread(examples, content)
+    name, value = option.removeprefix("--").split()
+    values = reread(examples, content, Hints(**{name: value}))["x"]
+    assert values[0] in (1234, datetime(2024, 1, 2))
+
+
+@pytest.mark.parametrize("years", [range(1931, 2006), range(2025, 2056), range(1985, 2025)])
+def test_a_run_of_short_years_stays_together(read, reread, table_of, years):
+    cells = [f"25/12/{year % 100:02}" for year in years]
+    examples = read(table_of(cells))
+    assert examples.features["x"].dt.year().to_list() == list(years)
+    assert reread(examples, table_of(cells[:1])) == {"x": [datetime(years[0], 12, 25)]}
 
 
 def test_another_column_tells_the_decimal_mark(read):

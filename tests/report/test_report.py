@@ -15,6 +15,7 @@ from sklearn import metrics
 import natfit
 from natfit import report
 from natfit.cli import main
+from natfit.report.text import score_rows
 
 HOSTILE = "<img src=x onerror=alert(1)>$\\frac$"
 LABELS = np.array(["<b>低</b>", "$a_$", "_\x1b"])
@@ -52,6 +53,25 @@ def test_regression_scores(regression):
     assert scores["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, mean))
     assert scores["r2"] == pytest.approx(metrics.r2_score(truth, mean))
     assert scores["loss"] == pytest.approx(0.5 * np.log(2 * np.pi * np.e), abs=0.05)
+    assert scores["coverage"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_rare_class_is_scored_and_explained():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 2))
+    chance = 1 / (1 + np.exp(9 - 2 * X[:, 0]))
+    y = rng.random(len(X)) < chance
+    assessment = report.assess(natfit.LinearClassifier().fit(X, y), X, y)
+    expected = metrics.average_precision_score(y, assessment.predictive.probabilities[:, 1])
+    assert assessment.scores["model"]["average_precision"] == pytest.approx(expected)
+    assert assessment.scores["baseline"]["average_precision"] == pytest.approx(y.mean())
+    rise = metrics.log_loss(y, rng.permutation(chance)) - metrics.log_loss(y, chance)
+    assert assessment.probe.importance["x0"] == pytest.approx(rise, rel=0.35)
+
+
+def test_nearly_perfect_is_not_shown_as_perfect():
+    scores = {"model": {"accuracy": 0.99996, "auc": 1.0}, "baseline": {"accuracy": 0.9, "auc": 0.5}}
+    assert score_rows(scores) == [("Accuracy", "99.996%", "90.0%"), ("AUC", "1.000", "0.500")]
 
 
 def test_weighted_class_scores(classification):

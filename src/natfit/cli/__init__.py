@@ -9,10 +9,13 @@ from collections.abc import Sequence
 
 from natfit.cli.commands import app
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports make many objects, and hardly any garbage.
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     atexit.register(gc.freeze)  # A last collection of every module would take a tenth of a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -4,20 +4,15 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from natfit.cli import terminal
 from natfit.cli.failures import reading
 from natfit.cli.spread import Spread
-from natfit.files import (
-    Examples,
-    Hints,
-    Roles,
-    Table,
-    open_table,
-    read_examples,
-)
+from natfit.files import Examples, Hints, Reader, Roles, Table, open_table, read_examples
+from natfit.files.examples import data_rows
 from natfit.files.limits import CELLS_IN_MEMORY, MEMORY_PER_CELL
 from natfit.files.parts import Parts, is_parquet, is_pattern
 
@@ -70,23 +65,24 @@ def open_examples(
 ) -> Iterator[tuple[Examples, Spread | None]]:
     """A training file's examples, and where their features lie if they are not in memory."""
     with ExitStack() as stack:
-        if scheduler is not None:
+        if scheduler is not None:  # An address that is wrong should be heard of first.
             stack.enter_context(running(scheduler, memory))
         with (
             terminal.progress("Reading"),
             reading(data),
             open_table(data, [roles.target], hints) as table,
         ):
-            if scheduler is not None:
-                spread = Spread.of_parquet(data, hints)
-            elif table.bytes_to_fit() > (_machine_memory() if memory is None else memory):
+            is_large = table.bytes_to_fit() > (_machine_memory() if memory is None else memory)
+            if is_large and scheduler is None:
                 stack.enter_context(running(None, memory))
-                spread = stack.enter_context(_on_disk(data, table))
+            if scheduler is not None or (is_large and (is_pattern(data) or is_parquet(data))):
+                spread = Spread.of_parquet(data, hints)
+                examples = spread.examples(roles, table.notes)
+            elif is_large:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="natfit-"))
+                examples, spread = _from_copy(table, roles, Path(folder))
             else:
-                spread = None
-            examples = (
-                spread.examples(roles, table.notes) if spread else read_examples(table, roles)
-            )
+                examples, spread = read_examples(table, roles), None
         yield examples, spread
 
 
@@ -100,11 +96,14 @@ def _machine_memory() -> float:
     return min(limits)
 
 
-@contextmanager
-def _on_disk(data: str, table: Table) -> Iterator[Spread]:
-    """Parquet files are read where they lie. Any other table is first copied to such files."""
-    if is_pattern(data) or is_parquet(data):
-        yield Spread.of_parquet(data, table.hints)
-        return
-    with tempfile.TemporaryDirectory(prefix="natfit-") as folder:
-        yield Spread.of(Parts.copied(table.batches(), table.separator, Path(folder)), table.hints)
+def _from_copy(table: Table, roles: Roles, folder: Path) -> tuple[Examples, Spread]:
+    """A table that can be gone through only once is first copied to Parquet files."""
+    parts = Parts.copied(data_rows(table, roles, table.batches()), table.separator, folder)
+    spread = Spread.of(parts, table.hints)
+    examples = spread.examples(roles, table.notes)
+    # Only a pass in order can find a row of sums, or parts that are spelled unlike each other.
+    copy = Table(replace(parts.grid(), typed_by_hand=table.typed_by_hand), table.hints)
+    columns = filter(None, [*examples.recipe.features, examples.recipe.target])
+    for _ in Reader(copy, list(columns), {}, table.separator).batches():
+        pass
+    return examples, spread

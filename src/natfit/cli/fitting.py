@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from natfit.cli import terminal
 from natfit.cli.failures import name_of
@@ -13,15 +14,15 @@ from natfit.cli.outputs import check_outputs, new_model_path
 from natfit.cli.spread import Spread
 from natfit.files import Examples
 from natfit.files.cells import counted, quoted
+from natfit.files.suspects import is_whole
 from natfit.predictor import save
 from natfit.report import write_report
-from natfit.report.assessment import Assessment, Guess, as_truth, distribution
+from natfit.report.assessment import Assessment, as_truth, distribution
 from natfit.report.influence import Probe
 from natfit.training import Settings, Task, fit_and_assess
-from natfit.training.dataset import sample
 
 _MOST_COLUMNS_SHOWN = 40
-_MOST_PROBED_ROWS = 2000
+_MOST_LIKELY_CLASSES = 100
 
 
 def fit(
@@ -36,16 +37,14 @@ def fit(
     check_outputs([out, report], [data])
     with source as (examples, spread):
         _describe(examples, data)
-        rows = examples.spread_counts() if settings.weight_kind == "frequency" else examples
         with terminal.progress("Fitting") as progress:
-            assessment = _train(settings, rows, spread, progress)
-    result = _record(assessment, examples)
-    save(assessment.predictor, out)
-    if report:
-        with terminal.progress("Drawing the report"):
-            write_report(
-                assessment, report, f"held out from {Path(name_of(data)).name}", examples.notes
-            )
+            assessment = _train(settings, examples, spread, progress)
+        result = _record(assessment, examples)
+        save(assessment.predictor, out)
+        if report:
+            origin = f"held out from {Path(name_of(data)).name}"
+            with terminal.progress("Drawing the report"):
+                write_report(assessment, report, origin, examples.notes)
     if as_json:
         terminal.say_json({"model_file": str(out), "report": report and str(report), **result})
         return
@@ -58,13 +57,15 @@ def fit(
 
 
 def _describe(examples: Examples, data: str) -> None:
-    target = examples.target
-    if examples.task == "regress":
-        task = f"regress (predict {quoted(examples.target_name)} as a number)"
+    target, name = examples.target, quoted(examples.target_name)
+    if examples.task == "classify":
+        task, other = f"classify ({name} has {target.n_unique():,} classes)", "regress"
+        is_debatable = target.dtype.is_numeric()
     else:
-        task = f"classify ({quoted(examples.target_name)} has {target.n_unique():,} classes)"
-    if target.dtype.is_numeric() and target.n_unique() <= 100:
-        task += f"; --task {'regress' if examples.task == 'classify' else 'classify'} changes that"
+        task, other = f"regress (predict {name} as a number)", "classify"
+        is_debatable = is_whole(target) and target.n_unique() <= _MOST_LIKELY_CLASSES
+    if is_debatable:
+        task += f"; --task {other} changes that"
     terminal.note(
         f"Read {counted(len(target), 'row')} from {name_of(data)}:",
         *terminal.column_table(examples.columns, _MOST_COLUMNS_SHOWN),
@@ -82,31 +83,25 @@ def _train(
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
-    weights = examples.weights
-    task = Task(features, examples.target, weights, examples.groups, examples.times)
-    predictor, held_out = fit_and_assess(settings, task)
+    task = Task(features, examples.target, examples.weights, examples.groups, examples.times)
+    predictor, held_out = fit_and_assess(settings, task, part_counts=True)
     truth = as_truth(predictor, examples.target)
+    weights = np.ones(len(truth)) if examples.weights is None else examples.weights
     predictor.notes["distribution"] = distribution(predictor, truth, weights)
-    weights = np.ones(len(truth)) if weights is None else weights
-    probed = held_out.predictor_rows
-    if spread is None:
-        probed_features = examples.features[probed]
-    else:
-        probed = sample(probed, _MOST_PROBED_ROWS, np.random.default_rng(0))
-        probed_features = spread.features_at(examples.recipe, examples.rows[probed])
+    unseen = held_out.predictor_rows
+
+    def features_at(rows: np.ndarray) -> pl.DataFrame:
+        if spread is None:
+            return examples.features[unseen[rows]]
+        return spread.features_at(examples.recipe, examples.rows[unseen[rows]])
+
     return Assessment(
         predictor,
         held_out.predictive,
+        held_out.baseline,
         truth[held_out.rows],
-        weights[held_out.rows],
-        Guess.of(held_out.baseline, truth[held_out.rows]),
-        Probe(
-            held_out.predictor,
-            probed_features,
-            truth[probed],
-            weights[probed],
-            np.arange(len(probed)),
-        ),
+        held_out.weights,
+        Probe(held_out.predictor, features_at, truth[unseen], weights[unseen]),
         examples.target_name,
     )
 

@@ -59,6 +59,9 @@ def _hints(
         Literal["points", "fraction"] | None,
         Option(help="Whether 50% is 50 or 0.5 where it has no sign."),
     ] = None,
+    any_currency: Annotated[
+        bool, Option("--any-currency", help="Read amounts as they stand, whatever their currency.")
+    ] = False,
     separator: Annotated[
         str | None, Option(metavar="CHARACTER", help="What separates cells, such as ';' or 'tab'.")
     ] = None,
@@ -77,6 +80,7 @@ def _hints(
         decimal=decimal,
         dates=dates,
         percent=percent,
+        any_currency=any_currency,
         separator=_separator(separator),
         encoding=_encoding(encoding),
         sheet=sheet,

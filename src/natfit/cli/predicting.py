@@ -17,6 +17,7 @@ from natfit.cli.spread import Spread
 from natfit.files import Hints, Reader, Table, open_table
 from natfit.files.cells import quoted
 from natfit.files.predictions import as_csv, check_format, write_predictions
+from natfit.files.recipe import Unseen
 from natfit.predictor import Predictor
 from natfit.report.text import printable
 
@@ -53,9 +54,8 @@ def predict(
         if scheduler is None:
             frames = _frames(saved.predictor, request, table, reader, progress)
         else:
-            frames = _cluster_frames(
-                saved, request, Spread.of_parquet(data, hints), reader, progress
-            )
+            spread = Spread.of_parquet(data, hints)
+            frames = _cluster_frames(saved, request, spread, reader, progress)
         if out:
             write_predictions(frames, out)
         else:
@@ -82,7 +82,7 @@ def _cluster_frames(
 ) -> Iterator[pl.DataFrame]:
     """Workers read and predict. Their predictions pass through here, to be written in order."""
 
-    def work(table: Table) -> tuple[list[pl.DataFrame], dict[str, tuple[int, str]]]:
+    def work(table: Table) -> tuple[list[pl.DataFrame], Unseen]:
         own = saved.reader(table)
         return list(_frames(saved.predictor, request, table, own, lambda *_: None)), own.unseen
 
@@ -104,9 +104,7 @@ def _predictions(
         columns = _outputs(predictor, frame.slice(start, step), request)
         for name, values in copies.items():
             if name in columns:
-                raise ValueError(
-                    f"--keep {quoted(name)}: the predictions have a column of that name"
-                )
+                raise ValueError(f"--keep {quoted(name)}: a column of predictions has that name")
             columns[name] = values.slice(start, step)
         yield pl.DataFrame(columns)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from natfit.files import Column, Reader, Recipe, Table
 from natfit.predictor import Predictor, load
+from natfit.predictor.targets import Classes
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,8 @@ class Saved:
     @classmethod
     def load(cls, path: Path) -> "Saved":
         predictor = load(path)
-        if getattr(predictor.target, "multilabel", False) or not getattr(
-            predictor.target, "flat", True
-        ):
+        target = predictor.target
+        if target.multilabel if isinstance(target, Classes) else not target.flat:
             raise ValueError(f"{path} predicts several targets at once; use it from Python")
         if "recipe" in predictor.notes:
             return cls(predictor, Recipe.from_json(predictor.notes["recipe"]))

@@ -1,5 +1,6 @@
 """`natfit show`."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from natfit.report.page import column_records
 from natfit.report.text import figure
 
 _MOST_COEFFICIENTS = 200
-_MEMBER_FACTS = ("kind", "share", "hidden", "weight_decay", "effective_parameters", "log_evidence")
+_MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
 
 
 def show(model: Path, as_json: bool) -> None:
@@ -46,6 +47,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{facts['estimator']} that predicts {target} as {outcome}."
     if facts["rows"]:
         yield f"It learned from {counted(facts['rows'], 'row')}."
+    if facts.get("target_transform"):
+        yield "It models the target's logarithm, and predicts in the target's own units."
     yield ""
     yield from terminal.column_table(facts["columns"])
     if held_out := facts["held_out"]:
@@ -54,18 +57,30 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from ("", "Members:")
     yield from _members(facts["members"])
     if facts["coefficients"]:
-        contrast = (
-            f", as log odds against {quoted(facts['classes'][0])}" if facts["classes"] else ""
-        )
-        yield from ("", f"Coefficients{contrast}, with 95% intervals:")
+        scale = f", as log odds against {quoted(facts['classes'][0])}" if facts["classes"] else ""
+        yield from ("", f"Coefficients{scale}, with 95% intervals:")
         yield from _table(facts["coefficients"][:_MOST_COEFFICIENTS])
         if (rest := len(facts["coefficients"]) - _MOST_COEFFICIENTS) > 0:
             yield f"  and {rest:,} more, which --json lists"
 
 
 def _members(members: list[dict[str, Any]]) -> list[str]:
-    keys = [key for key in _MEMBER_FACTS if any(member.get(key) for member in members)]
-    return _table([{key: member.get(key) for key in keys} for member in members])
+    """A row for each kind of member, since a blend has several of each."""
+    kinds = defaultdict(list)
+    for member in members:
+        kinds[member["kind"], tuple(member.get("hidden", ()))].append(member)
+    total = sum(member["share"] for member in members) or 1  # Calibration scales all shares.
+    records = [
+        {
+            "kind": f"{kind} {_cell(hidden)}" if hidden else kind,
+            "count": len(alike),
+            "share": f"{sum(member['share'] for member in alike) / total:.0%}",
+            **{fact: alike[0].get(fact) if len(alike) == 1 else None for fact in _MEMBER_FACTS},
+        }
+        for (kind, hidden), alike in kinds.items()
+    ]
+    keys = [key for key in records[0] if any(record[key] for record in records)]
+    return _table([{key: record[key] for key in keys} for record in records])
 
 
 def _table(records: list[dict[str, Any]]) -> list[str]:

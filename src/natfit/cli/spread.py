@@ -10,7 +10,7 @@ import polars as pl
 
 from natfit.data.shards import Shards
 from natfit.files import Batch, Examples, Hints, Reader, Recipe, Roles, Table
-from natfit.files.cells import spread as thinned
+from natfit.files.cells import thinned
 from natfit.files.examples import read_sampled_examples, resolve
 from natfit.files.parts import Parts, matches
 from natfit.training import examples as training
@@ -41,7 +41,7 @@ class Spread:
     def of_parquet(cls, data: str, hints: Hints) -> "Spread":
         return cls.of(Parts.of_parquet(matches(data)), hints)
 
-    def shards(self, start: int = 0, stop: int | None = None) -> Shards[Parts]:
+    def _shards(self, start: int = 0, stop: int | None = None) -> Shards[Parts]:
         from natfit.data.partitioned import Partitioned
 
         return Partitioned.of(self.parts[start:stop])
@@ -53,7 +53,7 @@ class Spread:
         step = 2 * Scheduler.current().cores
         for start in range(0, len(self.parts), step):
             opened = partial(_on_table, function, self.hints)
-            yield from self.shards(start, start + step).gather(opened)
+            yield from self._shards(start, start + step).gather(opened)
 
     def examples(self, roles: Roles, notes: list[str]) -> Examples:
         """The target and the like are read whole. The features are judged on a sample."""
@@ -63,7 +63,8 @@ class Spread:
         rows = max(_SAMPLED_CELLS // len(table.names), 1000) // len(sampled) + 1
         whole = {roles.target, roles.weight, roles.group, roles.time} - {None}
         shares = [rows * (index in sampled) for index in range(count)]
-        pairs = self.shards().map(partial(_survey, self.hints, whole), shares).gather(lambda it: it)
+        surveys = self._shards().map(partial(_survey, self.hints, whole), shares)
+        pairs = surveys.gather(lambda pair: pair)
         samples = [sample for _, sample in pairs if sample is not None]
         batches = Batch.join([columns for columns, _ in pairs]), Batch.join(samples)
         return read_sampled_examples(table, roles, *batches)
@@ -83,14 +84,15 @@ class Spread:
         )
 
     def features_at(self, recipe: Recipe, rows: np.ndarray) -> pl.DataFrame:
-        """The features of the rows that have the sorted numbers `rows`, brought here."""
+        """The features of the rows that have the numbers `rows`, brought here."""
+        rows, order = np.unique(rows, return_inverse=True)
         wanted = [index for index, span in enumerate(self._spans(rows)) if len(rows[span])]
-        return pl.concat(self._features(recipe, rows).select(wanted).gather(pl.DataFrame))
+        return pl.concat(self._features(recipe, rows).select(wanted).gather(pl.DataFrame))[order]
 
     def _features(self, recipe: Recipe, rows: np.ndarray) -> Shards[pl.DataFrame]:
         # Most often a part gives every row, and a range says so in a few bytes.
         picks = [_as_range(rows[span]) for span in self._spans(rows)]
-        return self.shards().map(partial(_read_features, recipe, self.hints), picks)
+        return self._shards().map(partial(_read_features, recipe, self.hints), picks)
 
     def _spans(self, rows: np.ndarray) -> list[slice]:
         """Where each part's rows lie among the sorted row numbers `rows`."""
@@ -114,8 +116,8 @@ def _survey(hints: Hints, whole: set[Any], part: Parts, rows: int) -> tuple[Batc
 
 def _read_features(recipe: Recipe, hints: Hints, part: Parts, rows: Any) -> pl.DataFrame:
     names = [column.name for column in recipe.features]
-    table, levels = Table(part.grid(names), hints), dict.fromkeys(names, ())
-    ((_, batch),) = Reader(table, recipe.features, levels, recipe.separator).batches()
+    reader = Reader(Table(part.grid(names), hints), recipe.features, {}, recipe.separator)
+    ((_, batch),) = reader.batches()
     frame = pl.DataFrame(batch.columns)
     if isinstance(rows, range):
         return frame.slice(batch.rows.search_sorted(rows.start), len(rows))

@@ -9,8 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from natfit.report.assessment import score_rows
-from natfit.report.text import printable
+from natfit.report.text import printable, score_rows
 
 Progress = Callable[[float, str], None]
 

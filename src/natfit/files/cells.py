@@ -1,9 +1,11 @@
 """Cells as they stand in a file, each knowing its row and column, so that messages can too."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 _INVISIBLE = "\ufeff\u200b\x00"
@@ -94,6 +96,11 @@ def name_key(name: str) -> str:
     return tidy_name(name).casefold()
 
 
+def natural_order(name: object) -> str:
+    """A sort key that puts part 9 before part 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+
+
 def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """`convert(values)`, at the cost of converting each distinct value once."""
     distinct = values.unique()
@@ -103,9 +110,15 @@ def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) ->
     return values.replace_strict(distinct, converted, return_dtype=converted.dtype)
 
 
-def spread(values: pl.Series, count: int) -> pl.Series:
+def thinned(values: pl.Series, count: int) -> pl.Series:
     """About `count` of the values, evenly spaced, since files are often sorted."""
     return values.gather_every(max(1, len(values) // count))
+
+
+def by_turns(classes: pl.Series) -> np.ndarray:
+    """Positions that take each class in turn, so that a rare one is among the first."""
+    turns = classes.to_frame("class").select(pl.int_range(pl.len()).over("class")).to_series()
+    return turns.to_numpy().argsort(kind="stable")
 
 
 def quoted(text: object) -> str:

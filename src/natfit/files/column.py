@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from natfit.files.dates import FIRST_SHORT_YEAR
+
 
 @dataclass(frozen=True)
 class Column:
@@ -13,18 +15,22 @@ class Column:
     forgiving: bool = False  # any word among the numbers is a gap
     decimal: str | None = None
     percent: bool = False  # the numbers carry a percent sign
+    currency: str | None = None
     scale: float = 1.0  # from the numbers as shown to the model's
     largest: float | None = None  # in training, to tell 50 from 0.5 where a sign comes or goes
     order: str | None = None  # of day, month and year
+    first_year: int = FIRST_SHORT_YEAR  # of the hundred that two digits stand for
     trained: bool = False  # a model has been fitted to it, so its kind is settled
 
     def describe(self) -> str:
         traits = {
             "decimal comma": self.decimal == "comma",
             "in percent": self.percent,
+            f"in {self.currency}": bool(self.currency),
             "words are gaps": self.forgiving,
             "day first": self.order == "dmy",
             "month first": self.order == "mdy",
+            f"years from {self.first_year}": self.first_year != FIRST_SHORT_YEAR,
             "NA is a place": "NA" in self.real,
         }
         kind = "true or false" if self.flag else self.kind

@@ -8,6 +8,7 @@ from natfit.files.cells import by_distinct
 
 ORDERS = ("dmy", "mdy", "ymd")
 DTYPE = pl.Datetime("us")
+FIRST_SHORT_YEAR = 1950
 
 # Python's own month names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
@@ -47,23 +48,40 @@ _ORDERED = {
 }
 _NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
-_LAST_SHORT_YEAR = 49
+_YEARS_OF_A_RUN = 10  # Years this close to each other are taken to belong together.
 # Spreadsheets count days from the first, and put a time that has no date on the second.
 _SERIAL_ORIGIN, _NO_DAY = "1899-12-30", "1899-12-31"
 
 
-def parse(text: pl.Series, order: str) -> pl.Series:
+def parse(text: pl.Series, order: str, first_year: int = FIRST_SHORT_YEAR) -> pl.Series:
     """The moment that each tidy text names, by the local clock that habits follow, or null."""
     clocks = text.str.extract(_CLOCK, 0)
-    days = by_distinct(text.str.replace(_CLOCK, ""), lambda days: _parse_days(days, order))
+    days = by_distinct(_days(text), lambda days: _parse_days(days, order, first_year))
     return days + by_distinct(clocks.fill_null("0:00"), _parse_clocks)
+
+
+def _days(text: pl.Series) -> pl.Series:
+    return text.str.replace(_CLOCK, "")
+
+
+def first_short_year(text: pl.Series, order: str) -> int:
+    """Where two-digit years start: not amid a run of them, which would put 49 long after 50."""
+    days = _days(text).unique()
+    short = days.filter(days.str.contains("[0-9]") & ~days.str.contains("[0-9]{4}"))
+    years = _parse_days(short, order).dt.year().drop_nulls().unique().sort()
+    if len(years) < 2 or (usual_gap := years[0] + 100 - years[-1]) > _YEARS_OF_A_RUN:
+        return FIRST_SHORT_YEAR
+    gaps = years.diff().fill_null(0)
+    widest = gaps.arg_max() or 0
+    middle = years[widest] - gaps[widest] // 2
+    return 1900 + middle % 100 if gaps[widest] > usual_gap else FIRST_SHORT_YEAR
 
 
 def is_date(text: pl.Series) -> pl.Series:
     found = pl.repeat(False, len(text), eager=True)
     for order in reversed(ORDERS):
         found |= parse(text, order).is_not_null()
-        if found.all() or not text.str.replace(_CLOCK, "").str.contains(_NEEDS_ORDER).any():
+        if found.all() or not _days(text).str.contains(_NEEDS_ORDER).any():
             break
     return found
 
@@ -73,7 +91,7 @@ def best_orders(text: pl.Series) -> tuple[list[str], pl.Series]:
 
     There are none where no date needs an order.
     """
-    all_days = text.str.replace(_CLOCK, "")
+    all_days = _days(text)
     days = all_days.filter(all_days.str.contains(_NEEDS_ORDER)).unique()
     if days.is_empty():
         return [], pl.Series([False])
@@ -101,7 +119,7 @@ def _after(seconds: pl.Series, digits: int = 6) -> pl.Series:
     return (seconds.round(digits) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
 
 
-def _parse_days(text: pl.Series, order: str) -> pl.Series:
+def _parse_days(text: pl.Series, order: str, first_year: int = FIRST_SHORT_YEAR) -> pl.Series:
     text = (
         text.str.to_lowercase()
         .str.replace(_WEEKDAY, "")
@@ -113,18 +131,19 @@ def _parse_days(text: pl.Series, order: str) -> pl.Series:
     for spelling in (*_PLAIN, _ORDERED[order]):
         pattern = "^" + re.sub(r"(?<=\)) (?=\()", "[-/., ]*", spelling) + "$"
         if text.str.contains(pattern).any():
-            days = days.fill_null(_assemble(text.str.extract_groups(pattern).struct.unnest()))
+            parts = text.str.extract_groups(pattern).struct.unnest()
+            days = days.fill_null(_assemble(parts, first_year))
             if days.count() == text.count():
                 break
     return days
 
 
-def _assemble(parts: pl.DataFrame) -> pl.Series:
+def _assemble(parts: pl.DataFrame, first_year: int) -> pl.Series:
     year = pl.col("year").cast(pl.Int32)
-    century = pl.when(year <= _LAST_SHORT_YEAR).then(2000).when(year < 100).then(1900).otherwise(0)
+    year = pl.when(year < 100).then(first_year + (year - first_year) % 100).otherwise(year)
     month = pl.col("month").replace({name: str(n) for name, n in _MONTH_NUMBERS.items()})
     day = pl.col("day") if "day" in parts.columns else pl.lit("1")
-    iso = pl.concat_str(year + century, month, day, separator="-")
+    iso = pl.concat_str(year, month, day, separator="-")
     return parts.select(iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)).to_series()
 
 

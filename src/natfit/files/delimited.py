@@ -30,7 +30,7 @@ _CHARACTERS_PER_COLUMN = 500  # Each column of each block has a fixed cost.
 
 def read_delimited(text: TextIO, wanted: Collection[str], hints: Hints) -> Grid:
     csv.field_size_limit(limits.CELL_CHARACTERS)
-    sample = read_lines(text, _SAMPLE_CHARACTERS) + read_line(text)
+    sample = read_lines(text, _SAMPLE_CHARACTERS).decode() + read_line(text)
     sample += "".join(read_line(text) for _ in range((hints.header or 0) - sample.count("\n")))
     separator = hints.separator or max(_SEPARATORS, key=lambda s: _merit(sample, s, wanted))
     top = _top_rows(sample, separator, max(ROWS_SEARCHED, hints.header or 0))
@@ -77,15 +77,14 @@ class _Body:
         for _ in range(self.header.row):
             list(self._records(read_line(self.text) or "\n"))
         size = max(BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * len(self.names))
-        while block := read_lines(self.text, size):
+        # The blank line keeps Polars from taking the block's start for a compressed file's.
+        while (block := read_lines(self.text, size, start=b"\n")) != b"\n":
             frame = self._split_tidy(block)
             if frame is None:
-                yield self._split_by_rows(block)
+                yield self._split_by_rows(block[1:].decode())
             else:
+                yield Batch.of(self.names, frame, row_numbers(self.row + 1, frame.height))
                 self.row += frame.height
-                yield Batch.of(
-                    self.names, frame, row_numbers(self.row - frame.height + 1, frame.height)
-                )
 
     def _split_by_rows(self, block: str) -> Batch:
         rows = {}
@@ -95,21 +94,15 @@ class _Body:
         frame = pl.DataFrame(list(rows.values()), self.schema, orient="row")
         return Batch.of(self.names, frame, pl.Series(list(rows), dtype=pl.Int64))
 
-    def _split_tidy(self, block: str) -> pl.DataFrame | None:
+    def _split_tidy(self, block: bytes) -> pl.DataFrame | None:
         """The block's cells, if its quotes are in order and every row has the header's length."""
-        # The blank line keeps Polars from taking the block's start for a compressed file's.
-        content = b"\n" + block.encode()
-        codes, width, has_quotes = np.frombuffer(content, np.uint8), len(self.names), '"' in block
-        mostly_blank = np.count_nonzero(codes == ord("\n")) * width > 2 * len(content)
+        codes, width, has_quotes = np.frombuffer(block, np.uint8), len(self.names), b'"' in block
+        mostly_blank = np.count_nonzero(codes == ord("\n")) * width > 2 * len(block)
         if mostly_blank or self.separator == " " or (has_quotes and not self._quotes_pair(block)):
             return None
         try:
             frame = pl.read_csv(
-                content,
-                has_header=False,
-                skip_lines=1,
-                separator=self.separator,
-                schema=self.schema,
+                block, has_header=False, skip_lines=1, separator=self.separator, schema=self.schema
             )
         except pl.exceptions.PolarsError:
             return None
@@ -119,10 +112,10 @@ class _Body:
             surplus -= sum(frame.select(inside).row(0))
         return None if surplus else frame
 
-    def _quotes_pair(self, block: str) -> bool:
+    def _quotes_pair(self, block: bytes) -> bool:
         separator = re.escape(self.separator)
         cell = f'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
-        return pl.Series([block]).str.contains(f"^(?:{cell}[\n{separator}])*{cell}$")[0]
+        return pl.Series([block.decode()]).str.contains(f"^(?:{cell}[\n{separator}])*{cell}$")[0]
 
     def _records(self, block: str) -> Iterator[list[str]]:
         """The block's rows. The last one reads on in the file, if it ends inside a quote."""

@@ -1,5 +1,6 @@
 """From a training file to features, a target and a task, with a note on each decision."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,6 @@ from natfit.files.column import Column
 from natfit.files.inference import as_feature, infer
 from natfit.files.recipe import Recipe
 from natfit.files.table import Table
-from natfit.files.values import Style
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
@@ -34,7 +34,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Examples:
-    features: pl.DataFrame
+    features: pl.DataFrame  # of a sample only, if the table is not held in memory
     target: pl.Series
     target_name: str
     task: str
@@ -46,30 +46,22 @@ class Examples:
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
-    sampled: bool = False  # whether `features` holds only some of the rows
-
-    def spread_counts(self) -> "Examples":
-        """The same observations, in rows that a split can part as it would repeated ones."""
-        from natfit.training.counts import share_counts
-
-        assert self.weights is not None
-        rows, weights = share_counts(self.weights, len(self.weights))
-        return replace(
-            self,
-            features=self.features if self.sampled else self.features[rows],
-            rows=self.rows[rows],
-            target=self.target.gather(rows),
-            weights=weights,
-            groups=None if self.groups is None else self.groups[rows],
-            times=None if self.times is None else self.times[rows],
-        )
 
 
 def read_examples(table: Table, roles: Roles) -> Examples:
     if table.names_are_final:
         resolve(table, roles)  # A mistyped name should not wait for a large file to be read.
-    batch = table.whole()
-    return _Reading(table, batch, batch, resolve(table, roles)).examples()
+    whole = table.whole()
+    (whole,) = data_rows(table, roles, iter([whole]))
+    return _Reading(table, whole, whole, resolve(table, roles)).examples()
+
+
+def data_rows(table: Table, roles: Roles, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The table's `batches`, unless a row of units or totals is among them."""
+    if not table.typed_by_hand:
+        return batches
+    dropped = set(resolve(table, roles).drop)
+    return summaries.checked(batches, [n for n in table.names if n not in dropped], table.hints)
 
 
 def read_sampled_examples(table: Table, roles: Roles, whole: Batch, sample: Batch) -> Examples:
@@ -77,7 +69,7 @@ def read_sampled_examples(table: Table, roles: Roles, whole: Batch, sample: Batc
     examples = _Reading(table, whole, sample, roles).examples()
     if len(sample) < len(whole):
         examples.notes.append(f"The features were judged on {counted(len(sample), 'row')}.")
-    return replace(examples, sampled=True)
+    return examples
 
 
 def resolve(table: Table, roles: Roles) -> Roles:
@@ -101,30 +93,25 @@ def resolve(table: Table, roles: Roles) -> Roles:
 
 
 class _Reading:
-    def __init__(self, table: Table, whole: Batch, batch: Batch, roles: Roles) -> None:
-        self.table, self.whole, self.batch, self.roles = table, whole, batch, roles
-        self.style = Style.of(
-            table, (v for name, v in batch.columns.items() if name not in roles.drop)
-        )
-        self.kinds = dict.fromkeys(roles.categorical, "text") | dict.fromkeys(
-            roles.numeric, "number"
-        )
+    """Columns with a role come from `whole`, and features from `sample`, which may be the same."""
+
+    def __init__(self, table: Table, whole: Batch, sample: Batch, roles: Roles) -> None:
+        self.table, self.whole, self.sample, self.roles = table, whole, sample, roles
+        self.style = table.style(v for name, v in sample.columns.items() if name not in roles.drop)
+        self.kinds = dict.fromkeys(roles.categorical, "text")
+        self.kinds.update(dict.fromkeys(roles.numeric, "number"))
         self.notes = list(table.notes)
         self.uses: dict[str, tuple[str, str]] = dict.fromkeys(roles.drop, ("left out", "--drop"))
+        self.uses.pop(roles.target, None)
         self.sums = summaries.Sums()
 
     def examples(self) -> Examples:
-        roles, hints = self.roles, self.table.hints
-        if self.table.typed_by_hand:
-            used = [name for name in self.batch.columns if name not in roles.drop]
-            summaries.refuse_units(self.batch, used, hints)
-            summaries.refuse_totals(self.batch, True, hints)
-        self.uses.pop(roles.target, None)
-        target, target_column = self._read(roles.target, "target")
+        roles = self.roles
+        target, target_column = self._infer(self.whole, roles.target)
+        self._record("target", target, target_column)
         kept, sampled = targets.labelled(target, self.notes), self._sampled()
         features, records = self._features(kept.filter(sampled))
-        if self.table.typed_by_hand:
-            self.sums.refuse_total(hints)
+        self.sums.refuse_total(self.table.hints)
         task, values = targets.settle_task(target.filter(kept), roles.task)
         weights, weight_column = self._weights(kept)
         return Examples(
@@ -140,7 +127,7 @@ class _Reading:
             giveaways=self._giveaways(features, values.filter(sampled.filter(kept)), task),
             columns=[
                 {"name": name, "use": self.uses[name][0], "read": self.uses[name][1]}
-                for name in self.batch.columns
+                for name in self.sample.columns
                 if name in self.uses
             ],
             notes=self.notes,
@@ -148,26 +135,33 @@ class _Reading:
 
     def _sampled(self) -> pl.Series:
         """Which of the whole table's rows the features are judged on."""
-        if self.batch is self.whole:
+        if self.sample is self.whole:
             return pl.repeat(True, len(self.whole), eager=True)
-        return self.whole.rows.is_in(self.batch.rows.implode())
-
-    def _read(self, name: str, use: str, kind: str | None = None) -> tuple[Cells, Column]:
-        return self._record(use, *self._infer(self.whole, name, kind))
+        return self.whole.rows.is_in(self.sample.rows.implode())
 
     def _infer(self, batch: Batch, name: str, kind: str | None = None) -> tuple[Cells, Column]:
         cells = batch[self.table.find(name)]
         values, column = infer(cells, self.style, self.kinds.get(name, kind))
+        if column.kind == "number" and self.table.typed_by_hand:
+            self.sums.add(cells, values)
         return replace(cells, values=values), column
 
-    def _record(self, use: str, cells: Cells, column: Column) -> tuple[Cells, Column]:
+    def _read(self, name: str, use: str, kept: pl.Series, kind: str | None) -> tuple[Cells, Column]:
+        cells, column = self._infer(self.whole, name, kind)
+        self._record(use, cells.filter(kept), column)
+        return cells.filter(kept), column
+
+    def _record(self, use: str, cells: Cells, column: Column) -> None:
         facts = [column.describe()]
-        if column.kind == "number" and self.table.typed_by_hand:
-            self.sums.add(self.batch[cells.name], cells.values)
-        elif column.kind == "text" and not column.flag:
+        if column.kind == "text" and not column.flag:
             levels = cells.values.unique().drop_nulls()
             facts.append(counted(len(levels), "level"))
-            if clash := words.differing_in_case(levels):
+            if suspects.is_free_text(levels, cells.values.count()):
+                self.notes.append(
+                    f"{quoted(cells.name)} looks like free text. Its words are not read, so only "
+                    "cells that repeat exactly can count."
+                )
+            elif clash := words.differing_in_case(levels):
                 self.notes.append(
                     f"In {quoted(cells.name)}, levels that differ only in letter case stay "
                     f"distinct: {listed(clash)}."
@@ -175,23 +169,24 @@ class _Reading:
         if gaps := cells.values.null_count():
             facts.append(counted(gaps, "gap"))
         self.uses.setdefault(cells.name, (use, ", ".join(facts)))
-        return cells, column
 
     def _features(self, kept: pl.Series) -> tuple[dict[str, pl.Series], tuple[Column, ...]]:
         roles = self.roles
         others = {roles.target, roles.weight, roles.group, *roles.drop}
         features, records = {}, []
-        names = [name for name in self.batch.columns if name not in others]
+        names = [name for name in self.sample.columns if name not in others]
         with ThreadPoolExecutor(pl.thread_pool_size() if len(kept) > _FEW_ROWS else 1) as threads:
-            inferred = list(threads.map(partial(self._infer, self.batch), names))
+            inferred = list(threads.map(partial(self._infer, self.sample), names))
         for name, (cells, column) in zip(names, inferred, strict=True):
-            self._record("feature", cells, column)
-            used = cells.filter(kept).values
-            if reason := self._reason_to_leave_out(name, cells.values, used):
+            used = cells.filter(kept)
+            if reason := self._reason_to_leave_out(name, cells.values, used.values):
                 self.uses[name] = ("left out", reason)
-            else:
-                features[name], column = as_feature(used, column)
-                records.append(column)
+                continue
+            self._record("feature", used, column)
+            if name not in self.kinds and (doubt := self._doubt(name, cells.values)):
+                self.notes.append(doubt)
+            features[name], column = as_feature(used.values, column)
+            records.append(column)
         if not features:
             reasons = [
                 f"{quoted(n)} ({why})" for n, (use, why) in self.uses.items() if use == "left out"
@@ -203,11 +198,12 @@ class _Reading:
         return features, tuple(records)
 
     def _reason_to_leave_out(self, name: str, values: pl.Series, used: pl.Series) -> str | None:
-        if not used.count():
-            return "empty"
+        is_whole = len(self.sample) == len(self.whole)  # A sample may miss a rare value.
+        if not used.count() and (is_whole or name not in self.kinds):
+            return "empty" if is_whole else "empty in the sample"
         if name in self.kinds:
             return None
-        if len(used) > 1 and used.eq_missing(used.head(1)).all():
+        if is_whole and len(used) > 1 and used.eq_missing(used.head(1)).all():
             return "constant"
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
             option = "--categorical" if values.dtype == pl.String else "--numeric"
@@ -215,15 +211,24 @@ class _Reading:
                 f"Left out {quoted(name)}, which identifies rows; {option} {quoted(name)} keeps it."
             )
             return "identifier"
+        return None
+
+    def _doubt(self, name: str, values: pl.Series) -> str | None:
+        """A note on a feature that may make the held-out score too good."""
         if suspects.counts_rows(values):
-            self.notes.append(
+            return (
                 f"{quoted(name)} counts up from {values[0]:g}. If it only numbers the rows, "
                 f"pass --drop {quoted(name)}."
             )
-        elif suspects.is_named_id(name) and self.roles.group is None:
-            self.notes.append(
+        if self.roles.group is None and suspects.is_named_id(name):
+            return (
                 f"Rows share values of {quoted(name)}. To score the model on values that it has "
                 f"not seen, pass --group {quoted(name)}."
+            )
+        if self.roles.time is None and suspects.runs_in_time(values):
+            return (
+                f"The rows are in order of {quoted(name)}. To score the model on later rows than "
+                f"it has seen, pass --time {quoted(name)}."
             )
         return None
 
@@ -239,20 +244,20 @@ class _Reading:
     def _weights(self, kept: pl.Series) -> tuple[np.ndarray | None, Column | None]:
         if self.roles.weight is None:
             return None, None
-        cells, column = self._read(self.roles.weight, "weight", "number")
-        return targets.checked_weights(cells.filter(kept)), column
+        cells, column = self._read(self.roles.weight, "weight", kept, "number")
+        return targets.checked_weights(cells), column
 
     def _groups(self, kept: pl.Series) -> np.ndarray | None:
         if self.roles.group is None:
             return None
-        values = self._read(self.roles.group, "group", "text")[0].filter(kept).values
+        values = self._read(self.roles.group, "group", kept, "text")[0].values
         alone = -row_numbers(1, len(values))  # A row with no group is a group of its own.
         return values.rank("dense").cast(pl.Int64).fill_null(alone).to_numpy()
 
     def _times(self, kept: pl.Series) -> np.ndarray | None:
         if (name := self.roles.time) is None:
             return None
-        cells = self._read(name, "time")[0].filter(kept)
+        cells, _ = self._read(name, "time", kept, None)
         if cells.values.dtype == pl.String:
             raise ValueError(f"--time {quoted(name)}: that column holds text, not dates or numbers")
         if cells.values.null_count():

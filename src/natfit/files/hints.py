@@ -1,4 +1,4 @@
-"""What a user may say about a file, to settle what the file itself leaves open."""
+"""What a user may say about a file, and what the file as a whole shows, of its spelling."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ class Hints:
     decimal: str | None = None  # "point" or "comma"
     dates: str | None = None  # "dmy", "mdy" or "ymd"
     percent: str | None = None  # 50% is 50 "points", or the "fraction" 0.5
+    any_currency: bool = False
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
@@ -23,3 +24,12 @@ class Hints:
 
     def keeps(self, row: int) -> bool:
         return any(row in rows for rows in self.keep_rows)
+
+
+@dataclass(frozen=True)
+class Style:
+    """What is known of a whole file's spelling."""
+
+    hints: Hints
+    separator: str | None
+    decimal: str | None

@@ -6,10 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from natfit.files import dates, numbers, words
-from natfit.files.cells import Cells, by_distinct, quoted, spread
+from natfit.files.cells import Cells, by_distinct, quoted, thinned
 from natfit.files.column import Column
+from natfit.files.hints import Style
 from natfit.files.values import (
-    Style,
     as_text,
     plain_numbers,
     read_dates,
@@ -62,7 +62,7 @@ def _kind_of_digits(cells: Cells) -> str:
     """Digits of one length may be codes, such as 02134, or dates, such as 20240131."""
     if cells.values.dtype != pl.String and not cells.values.dtype.is_integer():
         return "number"
-    probe = spread(cells.values, _PROBED).cast(pl.String)
+    probe = thinned(cells.values, _PROBED).cast(pl.String)
     probe = probe.filter(probe.str.contains("[0-9]"))
     if probe.str.len_bytes().n_unique() != 1 or not probe.str.contains("^[0-9]{2,}$").all():
         return "number"
@@ -73,7 +73,7 @@ def _kind_of_digits(cells: Cells) -> str:
 
 def _kind_of_text(cells: Cells, missing: tuple[str, ...]) -> str:
     text = as_text(cells)
-    probe = words.without_gaps(spread(text.unique(maintain_order=True), _PROBED), missing)
+    probe = words.without_gaps(thinned(text.unique(maintain_order=True), _PROBED), missing)
     probe = probe.drop_nulls()
     if not probe.str.contains("[0-9]").any():
         return "text"
@@ -82,9 +82,9 @@ def _kind_of_text(cells: Cells, missing: tuple[str, ...]) -> str:
         "date": dates.is_date,
     }
     for kind, test in tests.items():
-        if not test(probe).any():
+        if not (probed := test(probe)).any():
             continue
-        if test(probe).all():
+        if probed.all():
             return kind
         filled = by_distinct(text, lambda t: words.without_gaps(t, missing))
         fits = by_distinct(filled, test).fill_null(False)
@@ -112,7 +112,6 @@ def _infer_text(cells: Cells, column: Column) -> tuple[pl.Series, Column]:
     if 0 < len(levels) <= 6 and levels.str.to_lowercase().is_in(["true", "false"]).all():
         # True and TRUE are one value, unlike the genotypes Aa and AA.
         spellings = {level.lower(): level for level in sorted(levels)}
-        return by_distinct(values, words.Levels(spellings.values()).respell), replace(
-            column, flag=True
-        )
+        values = by_distinct(values, words.Levels(spellings.values()).respell)
+        column = replace(column, flag=True)
     return values, column

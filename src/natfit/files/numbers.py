@@ -8,6 +8,8 @@ DECIMALS = ("point", "comma")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|[SND]EK|[ND][OK]K|kr\.?|zł|Kč|Rs\.?"
 _UNIT = rf"^([-+(]?) ?(?:{_CURRENCY}) ?| ?(?:{_CURRENCY}|%)([-)]?)$"
+_AS_ASCII = dict(zip("−–－，．％０１２３４５６７８９", "---,.%0123456789", strict=True))
+_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "Rs": "₹"}
 # A leading zero rules out thousands. India groups the higher digits in twos.
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+|[1-9][0-9]?(?:{0}[0-9]{{2}})+{0}[0-9]{{3}}"
 
@@ -21,14 +23,16 @@ def _pattern(decimal: str) -> str:
 def bare(text: pl.Series) -> pl.Series:
     """Tidy text without its currency or percent sign, and with any minus in front."""
     if text.str.contains(r"[^-+0-9.,]|-$").any():
-        text = text.str.replace_many(
-            list("−–－，．％０１２３４５６７８９"), list("---,.%0123456789")
-        )
-        text = text.str.replace(_UNIT, "${1}${2}").str.replace(
-            r"([0-9])[.,]-$", "${1}"
-        )  # 4,- is 4.
+        text = text.str.replace_many(_AS_ASCII)
+        text = text.str.replace(_UNIT, "${1}${2}")
+        text = text.str.replace(r"([0-9])[.,]-$", "${1}")  # 4,- is 4.
         text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     return text
+
+
+def currency(text: pl.Series) -> pl.Series:
+    """The currency that each number is marked with, as a sign where it has a well-known one."""
+    return text.str.extract(_CURRENCY, 0).str.strip_suffix(".").replace(_SIGNS)
 
 
 def parse(digits: pl.Series, decimal: str) -> pl.Series:

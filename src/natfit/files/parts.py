@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from natfit.files import source
-from natfit.files.cells import Batch, quoted, row_numbers
+from natfit.files.cells import Batch, natural_order, quoted, row_numbers
 from natfit.files.header import Grid, Header
 from natfit.files.records import parquet_failures
 
@@ -109,7 +109,7 @@ def matches(data: str) -> list[str]:
     found = [path for path in glob.glob(data, recursive=True) if Path(path).is_file()]  # noqa: PTH207
     if not found:
         raise ValueError(f"no file matches {data}")
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
+    return sorted(found, key=natural_order)
 
 
 def is_parquet(path: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, pairwise
 from typing import Any
 
 import polars as pl
@@ -10,9 +9,13 @@ import polars as pl
 from natfit.files import summaries
 from natfit.files.cells import Batch, Cells, counted, quoted
 from natfit.files.column import Column
+from natfit.files.hints import Hints, Style
 from natfit.files.table import Table
-from natfit.files.values import Style, plain_numbers, read_dates, read_numbers, read_text
+from natfit.files.values import plain_numbers, read_dates, read_numbers, read_text
 from natfit.files.words import Levels
+
+# For each text column: how many values match no level, and the row and content of the first.
+Unseen = dict[str, tuple[int, int, str]]
 
 
 @dataclass(frozen=True)
@@ -59,60 +62,69 @@ class Reader:
             for column in columns
         }
         self._sums = summaries.Sums()
-        self.unseen: dict[str, tuple[int, str]] = {}  # How many values, and where the first is.
+        self.unseen: Unseen = {}
 
     def batches(self) -> Iterator[tuple[Batch, Batch]]:
         """Each batch as it stands in the file, and as the model's columns."""
-        style = None
-        for batch, following in pairwise(chain(self._table.batches(), [None])):
-            assert batch is not None
-            if self._table.typed_by_hand:
-                self._refuse_summaries(batch, is_first=style is None, is_last=following is None)
-            style = style or self._style(batch)
-            columns = {
-                name: self._read(name, batch[source], style)
-                for name, source in self._sources.items()
-            }
-            if following is None and self._table.typed_by_hand:
-                self._sums.refuse_total(self._table.hints)
+        table, batches, style = self._table, self._table.batches(), None
+        if table.typed_by_hand:
+            known = set().union(*(levels.known for levels in self._levels.values()))
+            batches = summaries.checked(batches, self._sources.values(), table.hints, known)
+        for batch in batches:
+            is_first, style = style is None, style or self._style(batch)
+            columns = {}
+            for name, source in self._sources.items():
+                cells, before = batch[source], self._columns[name]
+                columns[name], self._columns[name] = self._read(cells, before, style)
+                if not is_first:
+                    _refuse_respelling(cells, before, self._columns[name], table.hints)
             yield batch, Batch(columns, batch.rows)
+        if table.typed_by_hand:
+            self._sums.refuse_total(table.hints)
 
     def _style(self, batch: Batch) -> Style:
         """Only the model's own numbers may overrule its record, and no extra column."""
         names = (name for name, column in self._columns.items() if column.kind == "number")
-        return Style.of(self._table, (batch[self._sources[name]].values for name in names))
+        return self._table.style(batch[self._sources[name]].values for name in names)
 
-    def _refuse_summaries(self, batch: Batch, is_first: bool, is_last: bool) -> None:
-        if is_first:
-            summaries.refuse_units(batch, self._sources.values(), self._table.hints)
-        known = set().union(*(levels.known for levels in self._levels.values()))
-        summaries.refuse_totals(batch, is_last, self._table.hints, known)
-
-    def _read(self, name: str, cells: Cells, style: Style) -> pl.Series:
-        column = self._columns[name]
+    def _read(self, cells: Cells, column: Column, style: Style) -> tuple[pl.Series, Column]:
         if column.kind == "empty":
-            values = pl.Series(dtype=pl.Float64).extend_constant(None, len(cells.values))
-        elif column.kind == "date":
-            values, self._columns[name] = read_dates(cells, column, style)
-        elif column.kind == "number":
+            return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells.values)), column
+        if column.kind == "date":
+            return read_dates(cells, column, style)
+        if column.kind == "number":
             plain = plain_numbers(cells, column.missing)
-            values, self._columns[name] = read_numbers(cells, column, style, plain)
-            self._sums.add(cells, values)
-        else:
-            values = read_text(cells, column, self._levels[name])
-            unseen = ~values.is_in(list(self._levels[name].known)).fill_null(True)
-            if unseen.any():
-                self.count_unseen({name: (int(unseen.sum()), cells.locate(unseen))})
-        return values
+            values, column = read_numbers(cells, column, style, plain)
+            if self._table.typed_by_hand:
+                self._sums.add(cells, values)
+            return values, column
+        levels = self._levels.get(column.name)
+        values = read_text(cells, column, levels)
+        if levels and (unseen := levels.lacks(values)).any():
+            self.count_unseen({column.name: (int(unseen.sum()), *cells.first(unseen))})
+        return values, column
 
-    def count_unseen(self, later: Mapping[str, tuple[int, str]]) -> None:
-        for name, (count, place) in later.items():
-            earlier, first = self.unseen.get(name, (0, place))
-            self.unseen[name] = earlier + count, first
+    def count_unseen(self, later: Unseen) -> None:
+        for name, (count, row, value) in later.items():
+            earlier, row, value = self.unseen.get(name, (0, row, value))
+            self.unseen[name] = earlier + count, row, value
 
     def notes(self) -> list[str]:
         return self._table.notes + [
-            f"The model has no level for {counted(count, 'value')} of {quoted(name)}; "
-            f"the first is at {first}."
-            for name, (count, first) in self.unseen.items()
+            f"In {quoted(name)}, the model has no level for {counted(count, 'value')}, such as "
+            f"{quoted(value)} in row {row}."
+            for name, (count, row, value) in self.unseen.items()
         ]
+
+
+def _refuse_respelling(cells: Cells, before: Column, after: Column, hints: Hints) -> None:
+    """The earlier batches have been read one way already, and may have been misread."""
+    for option, said, old, new in (
+        ("--dates", hints.dates, before.order, after.order),
+        ("--decimal", hints.decimal, before.decimal, after.decimal),
+    ):
+        if not said and old not in (None, new):
+            raise ValueError(
+                f"column {quoted(cells.name)} turns out to need {option} {new} after row "
+                f"{cells.rows[0] - 1}, but the rows before were read as {old}; pass that option"
+            )

@@ -54,7 +54,7 @@ def _json_batches(text: TextIO, hints: Hints) -> Iterator[Batch]:
     # Numbers stay as written, so that a key may hold a number in one record and text in the next.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     first = 1
-    while block := read_lines(text, BLOCK_CHARACTERS):
+    while block := read_lines(text, BLOCK_CHARACTERS).decode():
         lines = block.removesuffix("\n").split("\n")
         records = {
             row: _record(decoder, line, row)

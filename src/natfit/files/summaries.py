@@ -1,7 +1,7 @@
 """Rows that describe the data instead of being data: units at the top, totals at the bottom."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,34 @@ _SUBTOTAL = r"(?i)^\s*(?:grand |sub[- ]?)totals?\b"
 _FEWEST_ROWS = 4
 
 
-def refuse_units(batch: Batch, names: Iterable[str], hints: Hints) -> None:
+def checked(
+    batches: Iterator[Batch], names: Collection[str], hints: Hints, levels: Collection[str] = ()
+) -> Iterator[Batch]:
+    """The batches, unless a row of units over the columns `names`, or of totals, stops them.
+
+    A model's own `levels` are never taken for the label of a total.
+    """
+    for index, (batch, is_last) in enumerate(_long_enough(batches)):
+        if index == 0:
+            _refuse_units(batch, names, hints)
+        ends = [0] * (index == 0) + [-3, -2, -1] * is_last
+        _refuse_totals(batch, ends, hints, levels)
+        yield batch
+
+
+def _long_enough(batches: Iterator[Batch]) -> Iterator[tuple[Batch, bool]]:
+    """Batches with enough rows to be judged on their own, and whether each is the last."""
+    held = next(batches)
+    for batch in batches:
+        if min(len(held), len(batch)) < _FEWEST_ROWS:
+            held = Batch.join([held, batch])
+        else:
+            yield held, False
+            held = batch
+    yield held, True
+
+
+def _refuse_units(batch: Batch, names: Iterable[str], hints: Hints) -> None:
     """Stop at a first row that has words, and no number, where the rows below have numbers."""
     row = batch.rows[0]
     top = pl.Series([values[0] for values in batch.columns.values()], dtype=pl.String)
@@ -38,24 +65,24 @@ def refuse_units(batch: Batch, names: Iterable[str], hints: Hints) -> None:
             )
 
 
-def refuse_totals(batch: Batch, is_last: bool, hints: Hints, levels: Collection[str] = ()) -> None:
-    """Stop at a row that is labelled as a total. The model's own `levels` are no such labels."""
+def _refuse_totals(batch: Batch, ends: list[int], hints: Hints, levels: Collection[str]) -> None:
+    """Stop at a subtotal anywhere, or at a total or a remark in the rows at the table's `ends`."""
     leftmost = batch[next(iter(batch.columns))]
     for index in leftmost.values.str.contains(_SUBTOTAL).fill_null(False).arg_true():
         if leftmost.values[index].strip() not in levels:
             _refuse(leftmost, index, hints, "a totals row")
-    if not is_last or len(batch) < _FEWEST_ROWS:
-        return
-    for index in (0, *range(len(batch) - 3, len(batch))):
+    for index in ends if len(batch) >= _FEWEST_ROWS else ():
         filled = [name for name, values in batch.columns.items() if (values[index] or "").strip()]
         cells = batch[filled[0]]
         label = cells.values[index]
-        if label.strip() in levels or (cells.values == label).sum() > 1:
-            continue
         if _TOTAL.fullmatch(label.strip()):
-            _refuse(cells, index, hints, "a totals row")
-        if index and len(filled) == 1 < len(batch.columns) and _is_remark(batch, index, label):
-            _refuse(cells, index, hints, "a remark under the table")
+            what = "a totals row"
+        elif index and len(filled) == 1 < len(batch.columns) and _is_remark(batch, index, label):
+            what = "a remark under the table"
+        else:
+            continue
+        if label.strip() not in levels and (cells.values == label).sum() == 1:
+            _refuse(cells, index, hints, what)
 
 
 def _is_remark(batch: Batch, index: int, label: str) -> bool:
@@ -91,6 +118,6 @@ class Sums:
         self._last[name] = cells, values[-1]
 
     def refuse_total(self, hints: Hints) -> None:
-        for name, (cells, last) in self._last.items():
+        for name, (cells, last) in sorted(self._last.items()):  # Threads add in any order.
             if last and self._terms[name] > 8 and np.isclose(2 * last, self._sums[name], 1e-6, 0):
                 _refuse(cells, -1, hints, "the sum of the rows above")

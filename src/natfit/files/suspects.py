@@ -5,6 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from natfit.files.cells import by_turns
+
 _THINGS = (
     "row|line|record|obs|observation|case|entry|serial|order|invoice|account|ticket|customer|"
     "client|user|member|employee|student|patient|subject|participant|respondent|sample|person|item"
@@ -17,6 +19,8 @@ _ID_NAME = re.compile(
 _COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writes `...1`.
 _NEARLY_ALL = 0.9  # Copied records repeat their identifier.
 _ROWS_COMPARED = 4000
+_FEWEST_ROWS = 20
+_SPACES_IN_SENTENCE = 4
 
 
 def _words_of(name: str) -> str:
@@ -25,7 +29,23 @@ def _words_of(name: str) -> str:
 
 
 def is_named_id(name: str) -> bool:
-    return bool(re.fullmatch(r"(?:.* )?id", _words_of(name)))
+    return bool(re.fullmatch(rf"(?:.* |{_THINGS})?id", _words_of(name)))
+
+
+def is_free_text(levels: pl.Series, cells: int) -> bool:
+    """Whether the distinct `levels` of so many `cells` are mostly sentences that occur once."""
+    if len(levels) < max(_FEWEST_ROWS, cells / 2):
+        return False
+    return bool((levels.str.count_matches(" ") >= _SPACES_IN_SENTENCE).sum() > len(levels) / 2)
+
+
+def runs_in_time(values: pl.Series) -> bool:
+    """Whether these are dates that nearly always rise down the file, or nearly always fall."""
+    if not values.dtype.is_temporal():
+        return False
+    steps = values.drop_nulls().to_physical().diff()
+    fewer, more = sorted([int((steps > 0).sum()), int((steps < 0).sum())])
+    return more >= _FEWEST_ROWS and fewer <= more / 10
 
 
 def is_whole(values: pl.Series) -> bool:
@@ -47,7 +67,7 @@ def is_identifier(name: str, values: pl.Series) -> bool:
     named = bool(_ID_NAME.fullmatch(words))
     if values.dtype == pl.String:
         return _hardly_repeats(values, _NEARLY_ALL if named else 0.99) and (
-            named or values.count() >= 20
+            named or values.count() >= _FEWEST_ROWS
         )
     if not (named or _COUNTER_NAME.fullmatch(words)) or not is_whole(values):
         return False
@@ -68,16 +88,15 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
 
     With the rows sorted by such a column, neighbours have almost the same target.
     """
-    rows = np.random.default_rng(0).choice(
-        len(target), min(len(target), _ROWS_COMPARED), replace=False
-    )
-    ranks = target[rows].rank("dense" if classify else "average").to_numpy().astype(float)
-    by_chance = _differences(ranks, classify).mean() if len(rows) >= 20 else 0
-    if not by_chance:
+    rows = _compared_rows(target, classify)
+    ranks = target.gather(rows).rank("dense" if classify else "average").to_numpy().astype(float)
+    by_chance = _differences(ranks, classify).mean() if len(rows) >= _FEWEST_ROWS else 0
+    if by_chance * len(rows) < _FEWEST_ROWS / 2:  # So few rare rows could sit together by luck.
         return []
     found = []
     for name, values in features.items():
-        codes = _sortable(values, rows)
+        # A gap is a value too, since it may be what tells.
+        codes = values.gather(rows).rank("dense").fill_null(0).to_numpy()
         order = np.argsort(codes, kind="stable")
         differences = _differences(ranks[order], classify)
         tied = codes[order[1:]] == codes[order[:-1]]
@@ -90,11 +109,13 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
     return found
 
 
-def _sortable(values: pl.Series, rows: np.ndarray) -> np.ndarray:
-    """Those rows as numbers. A gap is a value too, since it may be what tells."""
-    if values.dtype.is_float():
-        return np.nan_to_num(values.to_numpy()[rows], nan=np.inf)
-    return values.gather(rows).rank("dense").fill_null(0).to_numpy()
+def _compared_rows(target: pl.Series, classify: bool) -> np.ndarray:
+    """Rows in random order, among which a rare class has its say."""
+    rng = np.random.default_rng(0)
+    rows = rng.choice(len(target), min(len(target), 25 * _ROWS_COMPARED), replace=False)
+    if not classify:
+        return rows[:_ROWS_COMPARED]
+    return rng.permutation(rows[by_turns(target.gather(rows))[:_ROWS_COMPARED]])
 
 
 def _differences(ranks: np.ndarray, classify: bool) -> np.ndarray:

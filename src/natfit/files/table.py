@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import compress
@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import polars as pl
 
-from natfit.files import limits, source
+from natfit.files import limits, numbers, source
 from natfit.files.cells import Batch, listed, name_key, quoted, tidy_name
 from natfit.files.delimited import read_delimited
 from natfit.files.header import Grid
-from natfit.files.hints import Hints
+from natfit.files.hints import Hints, Style
 from natfit.files.parts import Parts, is_pattern, matches
 from natfit.files.records import read_json_lines, read_parquet
 
@@ -78,6 +78,11 @@ class Table:
         if any(re.fullmatch(r"[-+.,\d]+", name) for name in self.names):
             problem += " (if those are data, --header 0 names the columns 'column 1' and so on)"
         return problem
+
+    def style(self, witnesses: Iterable[pl.Series]) -> Style:
+        """The file's spelling, as far as these of its columns show it."""
+        decimal = self.hints.decimal or numbers.shared_decimal(witnesses)
+        return Style(self.hints, self.separator, decimal)
 
     def fraction_read(self) -> float:
         if self._grid.height:
@@ -164,16 +169,23 @@ def _one_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
 def _is_empty(batch: Batch) -> pl.Series:
     empty = pl.repeat(True, len(batch), eager=True)
     for values in batch.columns.values():
-        empty &= ~values.str.contains(r"\S").fill_null(False)
+        # Few rows are still in question after the first column.
+        empty = empty.scatter(empty.arg_true(), _is_blank(values.filter(empty)))
         if not empty.any():
             break
     return empty
 
 
+def _is_blank(text: pl.Series) -> pl.Series:
+    return ~text.str.contains(r"\S").fill_null(False)
+
+
 def _check_cell_lengths(batch: Batch) -> None:
     for name, values in batch.columns.items():
-        if values.dtype == pl.String and values.estimated_size() > limits.CELL_CHARACTERS:
-            lengths = values.str.len_chars().fill_null(0)
+        if values.dtype != pl.String or values.estimated_size() <= limits.CELL_CHARACTERS:
+            continue
+        if (values.str.len_bytes() > limits.CELL_CHARACTERS).any():  # Quicker than characters.
+            lengths = values.str.len_chars()
             longest = lengths.arg_max() or 0
             what = f"characters in the cell at row {batch.rows[longest]}, column {quoted(name)}"
             limits.check(lengths[longest], limits.CELL_CHARACTERS, what)

@@ -4,31 +4,14 @@ Training and prediction read through the same functions. Each returns the record
 these cells showed of their spelling: a model keeps it, and the next batch starts from it.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
-from natfit.files import dates, numbers, words
+from natfit.files import dates, numbers, units, words
 from natfit.files.cells import Cells, by_distinct, quoted
 from natfit.files.column import Column
-from natfit.files.hints import Hints
-from natfit.files.percentages import in_model_units
-from natfit.files.table import Table
-
-
-@dataclass(frozen=True)
-class Style:
-    """What is known of a whole file's spelling."""
-
-    hints: Hints
-    separator: str | None = None
-    decimal: str | None = None
-
-    @classmethod
-    def of(cls, table: Table, witnesses: Iterable[pl.Series]) -> "Style":
-        decimal = table.hints.decimal or numbers.shared_decimal(witnesses)
-        return cls(table.hints, table.separator, decimal)
+from natfit.files.hints import Style
 
 
 def read_text(cells: Cells, column: Column, levels: words.Levels | None = None) -> pl.Series:
@@ -88,7 +71,7 @@ def read_numbers(
     if column.missing:
         sentinels = pl.Series(column.missing).cast(pl.Float64, strict=False).drop_nulls()
         values = values.set(values.is_in(sentinels.to_list()).fill_null(False), None)
-    return in_model_units(cells, values, signed, column, style.hints)
+    return units.in_model_units(cells, values, signed, column, style.hints)
 
 
 def _needs_no_thought(cells: Cells, style: Style) -> bool:
@@ -109,6 +92,8 @@ def _read_spelled(
     strays = values.is_null() & digits.is_not_null()
     if strays.any() and not column.forgiving:
         raise ValueError(stray_message(cells, strays, "a number", not column.trained))
+    if not style.hints.any_currency:
+        column = units.with_currency(cells.filter(values.is_not_null()), column)
     signed = text.str.contains("%", literal=True).fill_null(False) & values.is_not_null()
     return values, signed, replace(column, decimal=decimal)
 
@@ -135,7 +120,9 @@ def read_dates(cells: Cells, column: Column, style: Style) -> tuple[pl.Series, C
         return local.cast(dates.DTYPE), column
     text = by_distinct(as_text(cells), lambda t: words.without_gaps(t, column.missing))
     order = style.hints.dates or _order(cells, text, column.order)
-    values = by_distinct(text, lambda t: dates.parse(t, order or "ymd"))
+    if not column.trained:
+        column = replace(column, first_year=dates.first_short_year(text, order or "ymd"))
+    values = by_distinct(text, lambda t: dates.parse(t, order or "ymd", column.first_year))
     if values.count() < text.count():
         values = values.fill_null(dates.from_serial(text.cast(pl.Float64, strict=False)))
     strays = values.is_null() & text.is_not_null()

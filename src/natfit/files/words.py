@@ -67,6 +67,7 @@ class Levels:
 
     def __init__(self, levels: Iterable[str]) -> None:
         self.known = set(levels)
+        self._series = pl.Series(list(self.known), dtype=pl.String).implode()
         self._by_key: dict[str, list[str]] = defaultdict(list)
         for level in self.known:
             self._by_key[_level_key(level.strip())].append(level)
@@ -74,13 +75,16 @@ class Levels:
     def gap_words(self) -> set[str]:
         return self.known.intersection(_GAPS_IN_TEXT) - {""}
 
+    def lacks(self, text: pl.Series) -> pl.Series:
+        return ~text.is_in(self._series).fill_null(True)
+
     def respell(self, text: pl.Series) -> pl.Series:
         """Each value as the one known level that it matches, or else as it is."""
-        return pl.Series([self._match(value) for value in text], dtype=pl.String)
+        odd = self.lacks(text).arg_true()
+        matched = pl.Series(map(self._match, text.gather(odd)), dtype=pl.String)
+        return text.clone().scatter(odd, matched)
 
-    def _match(self, value: str | None) -> str | None:
-        if value is None or value in self.known:
-            return value
+    def _match(self, value: str) -> str:
         matches = self._by_key.get(_level_key(value), ())
         return matches[0] if len(matches) == 1 else value
 

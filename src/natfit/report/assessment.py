@@ -2,101 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from natfit.posterior.predictive import ClassPredictive, RealPredictive
 from natfit.predictor import Predictor
-from natfit.report.influence import Probe
-from natfit.report.text import figure
-
-_TITLES = {"loss": "Log loss", "accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
-
-
-@dataclass(frozen=True)
-class Guess:
-    """What scoring needs of a predictive distribution, row by row."""
-
-    point: np.ndarray  # the likeliest class's index, or the mean
-    log_density: np.ndarray  # of the truth
-
-    @classmethod
-    def of(cls, predictive: Any, truth: np.ndarray) -> "Guess":
-        classify = hasattr(predictive, "probabilities")
-        point = predictive.probabilities.argmax(axis=1) if classify else predictive.mean
-        return cls(np.asarray(point), np.asarray(predictive.log_density(truth), np.float64))
-
-    @classmethod
-    def from_distribution(cls, known: Mapping[str, Any], truth: np.ndarray) -> "Guess":
-        """The guess of someone who knows only the target's `distribution`."""
-        if "shares" in known:
-            shares = np.asarray(known["shares"])
-            with np.errstate(divide="ignore"):
-                return cls(np.full(len(truth), shares.argmax()), np.log(shares)[truth])
-        std = known["std"] or np.nan
-        log_density = -0.5 * ((truth - known["mean"]) / std) ** 2 - np.log(std * (2 * np.pi) ** 0.5)
-        return cls(np.full(len(truth), known["mean"]), log_density)
-
-
-def distribution(predictor: Predictor, truth: np.ndarray, weights: np.ndarray | None) -> dict:
-    """The target's distribution, as plain data that a model file can keep."""
-    if predictor.classes is not None:
-        totals = np.bincount(truth, weights, len(predictor.classes))
-        return {"shares": (totals / totals.sum()).tolist()}
-    mean = np.average(truth, weights=weights)
-    return {
-        "mean": float(mean),
-        "std": float(np.average((truth - mean) ** 2, weights=weights) ** 0.5),
-    }
+from natfit.report.influence import Probe, take_rows
+from natfit.report.scores import score
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """The subject of every plot. `truth` holds class indices, or numbers."""
+    """The subject of every plot. `truth` holds class indices, or numbers.
+
+    `predictive` and `baseline` are distributions for the same rows.
+    """
 
     predictor: Predictor
     predictive: Any
+    baseline: Any
     truth: np.ndarray
     weights: np.ndarray
-    baseline: Guess
     probe: Probe
     target: str = "target"
 
     @cached_property
-    def guess(self) -> Guess:
-        return Guess.of(self.predictive, self.truth)
-
-    @cached_property
     def scores(self) -> dict[str, dict[str, float | None]]:
         """The "model" and "baseline" scores. One that is undefined on these rows is None."""
-        model, baseline = self._score(self.guess), self._score(self.baseline)
-        if self.predictor.task == "classify":
-            model["auc"] = _auc(self.predictive.probabilities, self.truth, self.weights)
-            baseline["auc"] = 0.5
+        model, baseline = score(self.predictive, self.baseline, self.truth, self.weights)
         return {
-            side: {name: float(v) if np.isfinite(v) else None for name, v in scores.items()}
-            for side, scores in (("model", model), ("baseline", baseline))
+            side: {name: float(v) if np.isfinite(v) else None for name, v in own.items()}
+            for side, own in (("model", model), ("baseline", baseline))
         }
-
-    def _score(self, guess: Guess) -> dict[str, float]:
-        counts = self.weights > 0
-
-        def mean(values: np.ndarray) -> float:
-            return float(np.average(values[counts], weights=self.weights[counts]))
-
-        loss = -mean(guess.log_density)
-        if self.predictor.task == "classify":
-            return {"loss": loss, "accuracy": mean(guess.point == self.truth)}
-        error = mean((guess.point - self.truth) ** 2)
-        variance = mean((self.truth - mean(self.truth)) ** 2)
-        return {"loss": loss, "rmse": error**0.5, "r2": 1 - error / (variance or np.nan)}
 
     def verdict(self) -> str:
         """Whether the gain over the baseline is more than chance would give on so many rows."""
         counts = self.weights > 0
-        gain = (self.guess.log_density - self.baseline.log_density)[counts]
+        own, plain = (p.log_density(self.truth)[counts] for p in (self.predictive, self.baseline))
+        gain = own - plain
         if counts.sum() < 10 or not np.isfinite(gain).all():
             return "These rows cannot show whether the model beats the baseline."
         shares = self.weights[counts] / self.weights.sum()
@@ -109,31 +55,22 @@ class Assessment:
         return "The model is not clearly better than the baseline."
 
 
-def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Each score's title, and its value for the model and the baseline, ready to show."""
-
-    def shown(name: str, side: str) -> str:
-        value = scores[side][name]
-        if value is None or name in ("loss", "rmse"):
-            return figure(value)
-        return f"{value:.1%}" if name == "accuracy" else f"{value:z.3f}"
-
-    names = filter(scores["model"].__contains__, _TITLES)
-    return [(_TITLES[name], shown(name, "model"), shown(name, "baseline")) for name in names]
+def distribution(predictor: Predictor, truth: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """The target's distribution, as plain data that a model file can keep."""
+    if predictor.classes is not None:
+        totals = np.bincount(truth, weights, len(predictor.classes))
+        return {"shares": (totals / totals.sum()).tolist()}
+    mean = np.average(truth, weights=weights)
+    variance = np.average((truth - mean) ** 2, weights=weights)
+    return {"mean": float(mean), "std": float(variance**0.5)}
 
 
-def _auc(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
-    """The area under the ROC curve; with more classes, the mean of each against the rest."""
-    present = np.flatnonzero(np.bincount(truth, weights))
-    if len(present) < 2:
-        return np.nan
-    areas = []
-    for label in present[1:] if probabilities.shape[1] == 2 else present:
-        _, rank = np.unique(probabilities[:, label], return_inverse=True)
-        hits = np.bincount(rank, weights * (truth == label))
-        others = np.bincount(rank, weights * (truth != label))
-        areas.append(hits @ (others.cumsum() - others / 2) / (hits.sum() * others.sum()))
-    return float(np.mean(areas))
+def _baseline(known: Mapping[str, Any], rows: int) -> ClassPredictive | RealPredictive:
+    """The predictions of someone who knows only the target's `distribution`."""
+    if "shares" not in known:
+        return RealPredictive(np.full(rows, known["mean"]), np.full(rows, known["std"] or np.nan))
+    with np.errstate(divide="ignore"):
+        return ClassPredictive(np.tile(np.log(known["shares"]), (rows, 1)))
 
 
 def as_truth(predictor: Predictor, target: pl.Series) -> np.ndarray:
@@ -166,9 +103,9 @@ def assess(
     return Assessment(
         predictor,
         predictor.predictive(X),
+        _baseline(known, len(truth)),
         truth,
         weights,
-        Guess.from_distribution(known, truth),
-        Probe(predictor, X, truth, weights, np.arange(len(truth))),
+        Probe(predictor, partial(take_rows, X, predictor), truth, weights),
         target or str(getattr(y, "name", None) or "target"),
     )

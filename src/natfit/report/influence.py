@@ -1,14 +1,16 @@
 """Which columns matter, and how, found by changing them and predicting again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from natfit.files.cells import by_turns, natural_order
 from natfit.predictor import Predictor
+from natfit.tables import inputs
 
 _ROWS = 2000
 _CELLS = 4_000_000
@@ -26,24 +28,39 @@ class Effect:
     means: np.ndarray
 
 
-@dataclass(frozen=True)
-class Probe:
-    """A model, and the `rows` of a table that it never trained on."""
-
-    predictor: Predictor
-    features: Any
+class _Sample(NamedTuple):
+    columns: dict[str, pl.Series]
     truth: np.ndarray
     weights: np.ndarray
-    rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A model, and rows that it never trained on. `features_at` fetches some of those."""
+
+    predictor: Predictor
+    features_at: Callable[[np.ndarray], pl.DataFrame]
+    truth: np.ndarray
+    weights: np.ndarray
 
     @cached_property
-    def _sample(self) -> tuple[dict[str, pl.Series], np.ndarray, np.ndarray]:
-        """A large table is thinned. A small one is repeated, which averages over shuffles."""
-        rows = np.random.default_rng(0).permutation(self.rows[self.weights[self.rows] > 0])
-        names = [column.name for column in self.predictor.encoding.columns]
-        count = max(100, min(_ROWS, _CELLS // len(names)))
-        rows = np.tile(rows, max(1, count // len(rows)))[:count]
-        return _columns(self.features, rows, names), self.truth[rows], self.weights[rows]
+    def _typical(self) -> _Sample:
+        return self._sample(np.zeros(len(self.truth), int))
+
+    @cached_property
+    def _scored(self) -> _Sample:
+        """The loss is mostly that of the rare classes, which a plain sample could all but miss."""
+        return self._typical if self.predictor.classes is None else self._sample(self.truth)
+
+    def _sample(self, strata: np.ndarray) -> _Sample:
+        """Rows from each stratum in turn. A small table is repeated, to average over shuffles."""
+        count = max(100, min(_ROWS, _CELLS // self.predictor.encoding.width))
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.weights))
+        taken = np.resize(rows[by_turns(pl.Series(strata[rows]))], count)
+        own = strata[taken]
+        weights = self.weights[taken] * np.bincount(strata[rows])[own] / np.bincount(own)[own]
+        columns = {values.name: values.alias("") for values in self.features_at(taken)}
+        return _Sample(columns, self.truth[taken], weights)
 
     @cached_property
     def importance(self) -> dict[str, float]:
@@ -51,7 +68,7 @@ class Probe:
 
         The columns of a wide table are first shuffled in groups, and the idlest groups set aside.
         """
-        names = list(self._sample[0])
+        names = list(self._typical.columns)
         while len(names) > _MOST_SHUFFLES:
             groups = [names[start::_MOST_SHUFFLES] for start in range(_MOST_SHUFFLES)]
             groups.sort(key=self._loss, reverse=True)
@@ -61,11 +78,11 @@ class Probe:
         return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
     def _loss(self, shuffled: Sequence[str]) -> float:
-        columns, truth, weights = self._sample
-        order = pl.Series(np.random.default_rng(1).permutation(len(truth)))
-        frame = pl.DataFrame(columns | {name: columns[name].gather(order) for name in shuffled})
-        log_density = self.predictor.predictive(frame).log_density(truth)
-        return -float(np.average(log_density, weights=weights))
+        scored = self._scored
+        order = pl.Series(np.random.default_rng(1).permutation(len(scored.truth)))
+        strangers = {name: self._typical.columns[name].gather(order) for name in shuffled}
+        predictive = self.predictor.predictive(pl.DataFrame(scored.columns | strangers))
+        return -float(np.average(predictive.log_density(scored.truth), weights=scored.weights))
 
     @cached_property
     def leading_effects(self) -> dict[str, Effect]:
@@ -73,7 +90,7 @@ class Probe:
 
     def effect(self, name: str) -> Effect:
         """Partial dependence: every row is given the same value, and the rest are left alone."""
-        columns, _, weights = self._sample
+        columns, _, weights = self._typical
         if name not in columns:
             raise ValueError(f"the model has no column {name!r}")
         values = _grid(columns[name].drop_nulls())
@@ -94,24 +111,26 @@ def _grid(observed: pl.Series) -> pl.Series:
         positions = np.round(np.linspace(0.01, 0.99, _POINTS) * (len(observed) - 1)).astype(int)
         return observed.sort().gather(positions).unique(maintain_order=True)
     counts = observed.alias("level").value_counts().sort("count", "level", descending=[True, False])
-    return counts["level"].head(_LEVELS).alias("")
+    commonest = counts["level"].head(_LEVELS)
+    return pl.Series(sorted(commonest, key=natural_order), dtype=observed.dtype)
 
 
-def _columns(features: Any, rows: np.ndarray, names: list[str]) -> dict[str, pl.Series]:
+def take_rows(X: Any, predictor: Predictor, rows: np.ndarray) -> pl.DataFrame:
     """Those rows of a frame, an array or a sparse matrix, as the model's columns."""
-    if isinstance(features, pl.DataFrame):
-        by_name = {values.name: values.alias("") for values in features}
-        return {name: by_name[name].gather(rows) for name in names}
-    lists: Any
-    if hasattr(features, "iloc"):
-        taken = features.iloc[rows].astype(object)
-        by_name = {str(name): values.where(values.notna(), None) for name, values in taken.items()}
-        lists = [by_name[n] for n in names] if set(names) <= set(by_name) else by_name.values()
-    elif hasattr(features, "tocsr"):
-        lists = features.tocsr()[rows].toarray().T
+    names = [column.name for column in predictor.encoding.columns]
+    X = inputs.normalise(X)
+    if isinstance(X, pl.DataFrame):
+        columns = [values.alias("").gather(rows) for values in X]
+    elif inputs.is_frame(X):
+        taken = X.iloc[rows].astype(object)
+        columns = [_series(values.where(values.notna(), None)) for _, values in taken.items()]
     else:
-        lists = np.asarray(features)[rows].T
-    series = (pl.Series(values.tolist(), strict=False) for values in lists)
-    return {
-        n: s.fill_nan(None) if s.dtype.is_float() else s for n, s in zip(names, series, strict=True)
-    }
+        columns = list(map(_series, (X[rows].toarray() if inputs.is_sparse(X) else X[rows]).T))
+    own_names = inputs.column_names(X) if predictor.encoding.named else None
+    by_name = dict(zip(own_names or names, columns, strict=True))
+    return pl.DataFrame({name: by_name[name] for name in names})
+
+
+def _series(values: Any) -> pl.Series:
+    series = pl.Series(values.tolist(), strict=False)
+    return series.fill_nan(None) if series.dtype.is_float() else series

@@ -12,8 +12,8 @@ from natfit import __version__
 from natfit.atomic import replacing
 from natfit.predictor import Predictor
 from natfit.report import plots
-from natfit.report.assessment import Assessment, score_rows
-from natfit.report.text import printable
+from natfit.report.assessment import Assessment
+from natfit.report.text import printable, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,6 +42,7 @@ def write_report(
         estimator=predictor.notes.get("estimator", "model"),
         stop=predictor.notes.get("stop"),
         scores=score_rows(assessment.scores),
+        scored=assessment.scores["model"],
         columns=column_records(predictor),
         pictures=_pictures(assessment),
         source=source,

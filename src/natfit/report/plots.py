@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from natfit.report.assessment import Assessment
+from natfit.report.scores import best_guess, is_covered
 from natfit.report.text import figure, printable
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _BLUE, _GREY = _COLOURS[0], "#8a8f98"
 _MOST_CLASSES = 12
 _MOST_BARS = 15
 _MOST_DOTS = 2000
+_BINS = 12
 _FEWEST_IN_BIN = 8
 _SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
 
@@ -46,11 +48,8 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
 
 def _coverage(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-    truth, weights = assessment.truth, assessment.weights
-    inside = []
-    for level in levels:
-        lower, upper = assessment.predictive.interval(level).T
-        inside.append(np.average((lower <= truth) & (truth <= upper), weights=weights))
+    predictive, truth, weights = assessment.predictive, assessment.truth, assessment.weights
+    inside = [np.average(is_covered(predictive, truth, level), weights=weights) for level in levels]
     return levels, np.array(inside), np.array(weights.sum() ** 2 / (weights @ weights))
 
 
@@ -59,9 +58,11 @@ def _reliability(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.nda
     if probabilities.shape[1] == 2:
         stated, happened = probabilities[:, 1], assessment.truth == 1
     else:
-        stated, happened = probabilities.max(axis=1), assessment.guess.point == assessment.truth
-    span = np.ptp(stated) or 1
-    bins = _pooled(np.minimum(10 * (stated - stated.min()) / span, 9).astype(int))
+        stated, happened = probabilities.max(axis=1), probabilities.argmax(1) == assessment.truth
+    # Bins that are even in this angle narrow towards 0 and 1, where rare events crowd.
+    angles = np.arcsin(np.sqrt(stated))
+    places = (angles - angles.min()) / (np.ptp(angles) or 1)
+    bins = _pooled(np.minimum(_BINS * places, _BINS - 1).astype(int))
     total, squares, stated, happened = (
         np.bincount(bins, weights * values) for values in (1, weights, stated, happened)
     )
@@ -88,12 +89,13 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
         raise ValueError("a regression has no confusion matrix; use plot_residuals")
     sizes = np.bincount(assessment.truth, assessment.weights, len(classes))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-    names = [_short(label, 16) for label in classes[shown]]
+    names = [_short(label) for label in classes[shown]]
     names += ["(the rest)"] * (len(classes) > len(shown))
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
     counts = np.zeros((len(names), len(names)))
-    np.add.at(counts, (place[assessment.truth], place[assessment.guess.point]), assessment.weights)
+    cells = place[assessment.truth], place[best_guess(assessment.predictive)]
+    np.add.at(counts, cells, assessment.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
     ax = _axes(ax)
@@ -103,9 +105,8 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
         colour = "white" if shares[true, predicted] > 0.55 else "black"
         text = figure(counts[true, predicted])
         ax.text(predicted, true, text, ha="center", va="center", color=colour, size=size)
-    slant: dict[str, Any] = (
-        {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 45 else {}
-    )
+    is_crowded = len(names) * max(map(len, names)) > 45
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if is_crowded else {}
     ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
     _name_rows(ax, names)
     _label(ax, "Predicted", "True")
@@ -118,7 +119,7 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
         raise ValueError("a classifier has no residuals; use plot_confusion")
     ax = _axes(ax)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(assessment.weights))[:_MOST_DOTS]
-    predicted = assessment.guess.point[rows]
+    predicted = assessment.predictive.mean[rows]
     ax.axhline(0, color=_GREY, linestyle="--", linewidth=1)
     ax.plot(predicted, assessment.truth[rows] - predicted, ".", color=_BLUE, alpha=0.4, mew=0)
     _label(ax, f"Predicted {_short(assessment.target)}", "True value minus prediction")
@@ -160,11 +161,11 @@ def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -
         _mark_values(ax, effect.values)
     else:
         ax.set_xlim(limits)
-        _name_rows(ax, [_short(level, 20) for level in effect.values])
+        _name_rows(ax, [_short(level, 28) for level in effect.values])
         ax.grid(axis="y", alpha=0.3)
         _label(ax, outcome, _short(column, 30))
     if (classes := assessment.predictor.classes) is not None and len(lines) > 1:
-        _legend(ax, drawn, [_short(classes[line], 16) for line in lines])
+        _legend(ax, drawn, [_short(classes[line], 20) for line in lines])
     return ax
 
 
@@ -228,9 +229,10 @@ def _name_rows(ax: "Axes", names: list[str]) -> None:
 
 
 def _legend(ax: "Axes", drawn: Iterable[Any], names: list[str]) -> None:
-    legend = ax.legend(
-        drawn, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8
-    )
+    # It grows to the left, over any names of rows, since nothing lies to the right of the axes.
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1)}
+    columns = 3 if max(map(len, names)) <= 12 else 2
+    legend = ax.legend(drawn, names, ncols=columns, frameon=False, fontsize=8, **place)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

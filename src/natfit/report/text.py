@@ -1,11 +1,22 @@
 """Users' text and the models' figures, as a terminal, a plot or a page may show them."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 # Control characters act on a terminal and are illegal in SVG; direction marks reorder a line.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_TITLES = {
+    "loss": "Log loss",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "coverage": "In 90% interval",
+}
 
 
 def printable(text: object, width: int | None = None) -> str:
@@ -18,3 +29,22 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+    """Each score's title, and its value for the model and the baseline, ready to show."""
+    model, baseline = scores["model"], scores["baseline"]
+    return [
+        (title, _score(name, model[name]), _score(name, baseline[name]))
+        for name, title in _TITLES.items()
+        if name in model
+    ]
+
+
+def _score(name: str, value: float | None) -> str:
+    if value is None or name in ("loss", "rmse"):
+        return figure(value)
+    digits = 3
+    while 0 < 1 - value < 3 * 10**-digits and digits < 6:  # Nearly perfect is not perfect.
+        digits += 1
+    return f"{value:.{digits - 2}%}" if name in ("accuracy", "coverage") else f"{value:z.{digits}f}"

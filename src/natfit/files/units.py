@@ -1,13 +1,28 @@
-"""Keeping 50%, 50 and 0.5 in the units that the model learned."""
+"""Keeping a column in the units that the model learned: one currency, and 50% as 50 or 0.5."""
 
 from dataclasses import replace
 from typing import cast
 
 import polars as pl
 
-from natfit.files.cells import Cells
+from natfit.files import numbers
+from natfit.files.cells import Cells, by_distinct
 from natfit.files.column import Column
 from natfit.files.hints import Hints
+
+
+def with_currency(cells: Cells, column: Column) -> Column:
+    """The record, with the one currency that these numbers and any earlier ones are marked with."""
+    marks = by_distinct(cells.values.cast(pl.String), numbers.currency)
+    if not marks.count():
+        return column
+    usual = column.currency or marks.drop_nulls().mode().sort()[0]
+    if (foreign := (marks != usual).fill_null(False)).any():
+        raise ValueError(
+            f"{cells.locate(foreign)} is in another currency than the column's {usual}; convert "
+            "the amounts, or pass --any-currency to read them as they stand"
+        )
+    return replace(column, currency=usual)
 
 
 def in_model_units(
