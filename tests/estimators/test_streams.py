@@ -53,3 +53,12 @@ def test_later_calls_may_not_change_the_classes_or_the_columns():
         model.partial_fit(frame, 1 * (Y > 0), [0, 1, 2])
     with pytest.raises(ValueError, match="'c'"):
         model.partial_fit(frame.assign(c=0), 1 * (Y > 0))
+
+
+def test_declared_categories_may_come_later():
+    codes = np.arange(300) % 3
+    frame = pd.DataFrame({"site": pd.Categorical.from_codes(codes, ["a", "b", "c"])})
+    model = NetClassifier((8,)).partial_fit(frame[:1], codes[:1], [0, 1, 2])
+    for _ in range(10):
+        model.partial_fit(frame, codes)
+    assert model.score(frame, codes) == 1

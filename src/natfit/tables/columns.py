@@ -100,9 +100,11 @@ class Survey:
         agreed = self.categories if self.categories == other.categories else ()
         return Survey(self.kinds | other.kinds, self.counts + other.counts, agreed)
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, open_ended: bool = False) -> Column:
         if self.kinds in ({"date"}, {"number"}, set()):
             return Column(name, next(iter(self.kinds), "empty"))
+        if open_ended and 0 < len(self.categories) < MOST_LEVELS:
+            return Column(name, "text", (*dict.fromkeys(self.categories), None))
         names = self._ordered_levels()
         rare = 1.5 * min([1, *self.counts.values()])
         singles = sum(count for count in self.counts.values() if count <= rare)

@@ -136,21 +136,28 @@ class FrameEncoding:
 Encoding: TypeAlias = MatrixEncoding | FrameEncoding
 
 
-def learn_encoding(parts: Shards[Weighted], categorical: Sequence[Any] | None) -> Encoding:
-    """The encoding of an X that is held in parts, each already normalised."""
+def learn_encoding(
+    parts: Shards[Weighted], categorical: Sequence[Any] | None, open_ended: bool = False
+) -> Encoding:
+    """The encoding of an X that is held in parts, each already normalised.
+
+    If `open_ended`, more rows will come, and may use the sparse columns and the declared categories
+    that these do not.
+    """
     kind, width, names = parts.first(_outline)
     declared = _declared(categorical, names, width)
     if kind == "sparse":
         if declared:
             raise ValueError("categorical= needs an array or a frame, not a sparse matrix")
         filled, total = parts.reduce(_fill, add)
-        mostly = filled > total / 2
-        return MatrixEncoding(width, np.flatnonzero(mostly), np.flatnonzero(~mostly & (filled > 0)))
+        mostly, used = filled > total / 2, (filled > 0) | open_ended
+        return MatrixEncoding(width, np.flatnonzero(mostly), np.flatnonzero(used & ~mostly))
     if kind == "numbers" and not declared:
         return MatrixEncoding(width)
     surveys = parts.reduce(partial(_survey, declared), add)
     labels = names or [f"x{position}" for position in range(width)]
-    return FrameEncoding(tuple(map(Survey.column, surveys, labels)), named=names is not None)
+    columns = map(partial(Survey.column, open_ended=open_ended), surveys, labels)
+    return FrameEncoding(tuple(columns), named=names is not None)
 
 
 def explain(error: InfiniteValue, encoding: Encoding) -> ValueError:

@@ -15,7 +15,7 @@ def originals(dataset: Dataset) -> np.ndarray:
     records = inputs + targets
     if np.diff(np.sort(records)).all():
         return np.arange(len(used))
-    _, firsts, which, counts = np.unique(records, True, True, True)
+    _, firsts, which, counts = np.unique_all(records)
     return np.arange(len(used)) if _by_chance(dataset, inputs, targets, counts) else firsts[which]
 
 
@@ -28,19 +28,18 @@ def _by_chance(
     # Copies agree on the target. People who merely give the same answers often do not.
     disagreeing = len(counts) - len(patterns) > 0.1 * np.count_nonzero(patterns > 1)
     # Columns that each tell nearly all the rows apart are measurements, not answers.
-    measured = sum(
-        len(np.unique(c)) > max(0.9 * len(patterns), 5) for c in dataset.ordered_sample.T
-    )
+    columns = dataset.ordered_sample.T
+    measured = sum(len(np.unique(column)) > max(0.9 * len(patterns), 5) for column in columns)
     if disagreeing or (len(patterns) <= _FEW_PATTERNS and measured < 2):
         return target_chance > 1 / (2 * _FEW_PATTERNS)
-    chance = target_chance * np.prod([_chance_of_a_tie(c) for c in dataset.ordered_sample.T])
+    chance = target_chance * np.prod([_chance_of_a_tie(column) for column in columns])
     shares = np.minimum(dataset.statistics.filled / dataset.weight, 1)
     chance *= np.prod(shares**2 + (1 - shares) ** 2)
     return 10 * chance * len(inputs) ** 2 > counts @ (counts - 1)
 
 
 def _chance_of_a_tie(values: np.ndarray) -> float:
-    counts = np.unique(values, return_counts=True)[1]
+    counts = np.unique_counts(values).counts
     return float(counts @ counts) / len(values) ** 2
 
 

@@ -1,6 +1,6 @@
 """The way in: check the data, encode it, and hand it to the family's own fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -119,7 +119,7 @@ def fit_more(
         examples = _examples(settings, task)
         dataset = _dataset(examples, settings, task, start)
         if start is None:
-            dataset = open_ended(dataset, examples)
+            dataset = open_ended(dataset, examples, settings)
         if stream is None or (start and start.notes["parameters"] != settings.parameters()):
             stream = Stream.begin(dataset, settings, start)
         return _labelled(stream.learn(dataset, settings), settings), stream
@@ -147,7 +147,7 @@ def _dataset(
 
 
 def _fit(
-    splitter: Splitter, settings: Settings, progress: Progress, earlier: Any = ()
+    splitter: Splitter, settings: Settings, progress: Progress, earlier: Sequence[Predictor] = ()
 ) -> Predictor:
     if settings.family == "linear":
         # The objective is convex, so a start from another fold's fit saves time and leaks nothing.

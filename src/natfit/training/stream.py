@@ -14,7 +14,7 @@ from natfit.posterior.evidence import output_losses
 from natfit.predictor import Predictor
 from natfit.predictor.member import Member
 from natfit.predictor.targets import Noise, Quantity, Territory
-from natfit.tables.encoding import MatrixEncoding
+from natfit.tables.encoding import learn_encoding
 from natfit.tables.statistics import Moments
 from natfit.training import networks
 from natfit.training.dataset import Dataset
@@ -27,12 +27,10 @@ _STEPS_PER_REVISION = 50
 _NOISE_MEMORY = 300  # Rows.
 
 
-def open_ended(dataset: Dataset, examples: Shards[Examples]) -> Dataset:
-    """Later rows may fill the sparse columns that these leave empty, or vary a constant target."""
-    encoding, target = dataset.encoding, dataset.target
-    if isinstance(encoding, MatrixEncoding) and encoding.dense is not None:
-        scattered = np.setdiff1d(np.arange(encoding.width), encoding.dense)
-        encoding = replace(encoding, scattered=scattered)
+def open_ended(dataset: Dataset, examples: Shards[Examples], settings: Settings) -> Dataset:
+    """With room for what later rows may bring, such as a spread in a target that has none yet."""
+    weighted, target = examples.map(lambda part: (part.X, part.weights)), dataset.target
+    encoding = learn_encoding(weighted, settings.categorical, open_ended=True)
     if isinstance(target, Quantity):
         varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
         guess = np.maximum(abs(target.shift) / 10, 1)

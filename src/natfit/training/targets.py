@@ -211,10 +211,8 @@ def _class_weights(setting: Any, labels: np.ndarray, totals: np.ndarray) -> np.n
 
 def _check_classes(labels: np.ndarray, totals: np.ndarray) -> None:
     if len(labels) < 2:
-        raise ValueError(
-            f"y has only one class, {labels.tolist()[0]!r}, so there is nothing to learn. "
-            "If later rows bring others, give partial_fit classes="
-        )
+        (only,) = labels.tolist()
+        raise ValueError(f"y has only one class, {only!r}, so there is nothing to learn")
     if len(labels) > MOST_CLASSES:
         raise ValueError(f"y has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}")
     if not totals.all():
