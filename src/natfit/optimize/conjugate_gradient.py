@@ -82,7 +82,7 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
     """
 
     # Its directions avoid the stiff ones, so they move predictions less than their length suggests.
-    boldness = 3
+    boldness = 2
 
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
         point, radius, first = start, math.inf, None
@@ -117,7 +117,8 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
 
     def move(self, minibatch: Minibatch, velocity: Array, pace: float) -> tuple[Array, Array]:
         gradient, precondition = minibatch.gradient, minibatch.precondition
-        reach = math.sqrt(max(float(gradient @ precondition(gradient)), 0))
+        natural = precondition(gradient)
+        reach = math.sqrt(max(float(gradient @ natural), 0))
         solution = solve(
             minibatch.hessian_product,
             gradient,
@@ -126,5 +127,7 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
             tol=0.1,
             radius=reach,
         )
-        # The minibatch's quadratic is trusted for the direction, but not for the size.
-        return minibatch.capped(solution.x * (reach / (solution.length or 1)), velocity, pace)
+        # The flattest directions of one minibatch are flat by chance. So its quadratic is not
+        # trusted for the size, and only half way for the direction, as in Powell's dogleg.
+        direction = (natural + solution.x * (reach / (solution.length or 1))) / 2
+        return minibatch.capped(direction, velocity, pace)
