@@ -109,3 +109,10 @@ def test_a_fit_that_passes_through_every_row_claims_no_certainty(weight_decay, c
     y = X[:, 0] + rng.normal(size=240) / 2
     low, high = LinearRegressor(weight_decay).fit(X[:40], y[:40]).predict_interval(X[40:]).T
     assert np.mean((low < y[40:]) & (y[40:] < high)) > 0.7
+
+
+def test_a_blends_intervals_are_not_too_wide_where_there_is_no_noise():
+    X = np.random.default_rng(0).random((3250, 4))
+    y = np.hypot(X[:, 0], 3 * X[:, 1] * X[:, 2] - X[:, 3] / 5)
+    low, high = AutoRegressor().fit(X[:250], y[:250]).predict_interval(X[250:]).T
+    assert 0.85 < np.mean((low < y[250:]) & (y[250:] < high)) < 0.94

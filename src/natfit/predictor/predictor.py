@@ -211,10 +211,10 @@ class Predictor:
         logs = sum(m.share * to_numpy(trace.outputs) for m, trace in chunk.traces(noise.members))
         variance = noise.variance * (np.exp(np.clip(logs + noise.trend_at(mean), -15, 15)) + doubt)
         if len(outputs) > 1:
-            # Where members disagree by more than the usual error, the error is at least that.
+            # Where members disagree by far more than the usual error, their mean is in doubt too.
             shares = [member.share + 1e-12 for member in self.members]
             centre = np.average(outputs, axis=0, weights=shares)
-            variance = np.maximum(variance, np.average((outputs - centre) ** 2, 0, shares))
+            variance = np.maximum(variance, np.average((outputs - centre) ** 2, 0, shares) / 4)
         novelty = (
             0 if self.territory is None else self.territory.novelty(chunk.table.numbers[chunk.rows])
         )

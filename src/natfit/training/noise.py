@@ -1,11 +1,13 @@
 """How a blend's errors vary from row to row, learnt from its held-out residuals."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from natfit.model.likelihoods import LogVariance
 from natfit.optimize import minimize
+from natfit.predictor import Predictor
 from natfit.predictor.targets import Noise, Quantity
 from natfit.training.calibration import blend_shares, noise_shape
 from natfit.training.crossfit import CrossFit
@@ -15,12 +17,14 @@ from natfit.training.splits import Fold
 
 _SMOOTHING = 10  # The prior precision of a step in the log variance from one knot to the next.
 _WILDEST = 5  # Standard deviations.
+_MOST_ROWS = 2000  # To compare the errors on seen and unseen rows by.
 _FEWEST_ROWS = 100  # For a network to learn anything of the noise from.
 
 
 @dataclass(frozen=True)
 class FittedNoise:
     model: Noise
+    residuals: np.ndarray
     spreads: np.ndarray  # For the held-out rows, from the networks that never saw them.
 
 
@@ -50,7 +54,27 @@ def fit_noise(crossfit: CrossFit, means: np.ndarray, progress: Progress) -> Fitt
         impartial = _by_mean(means[~own], residuals[~own], weights[~own])
         variances[own] = impartial.variance * np.exp(impartial.trend_at(means[own]))
     spreads = np.sqrt(scale * variances * factors)
-    return FittedNoise(replace(noise, variance=noise.variance * scale, shape=shape), spreads)
+    noise = replace(noise, variance=noise.variance * scale, shape=shape)
+    return FittedNoise(noise, residuals, spreads)
+
+
+def for_whole_blend(noise: FittedNoise, crossfit: CrossFit, blend: Predictor) -> Noise:
+    """Narrowed, because the whole blend errs less than the members that the noise was measured on.
+
+    They saw four fifths of the rows, and were not averaged, so the blend is as good as they would
+    be with about twice the rows. The error has fallen as a power of the rows, and only the part of
+    it that training on a row removes can go on falling.
+    """
+    dataset, (targets, weights) = crossfit.dataset, crossfit.truth
+    rows = np.concatenate([fold.test for fold in crossfit.folds])
+    some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
+    spreads, weights = noise.spreads[some], weights[some]
+    seen = np.abs(targets[some] - dataset.predict(rows[some], blend.outputs)) / spreads
+    unseen = np.abs(noise.residuals[some]) / spreads
+    reducible = 1 - min(((weights @ seen).item() / ((weights @ unseen).item() + 1e-300)) ** 2, 1)
+    power = -np.average(np.log(spreads[:, 0]), weights=weights) / math.log(len(dataset.used))
+    factor = 2 ** (-2 * reducible * np.clip(power, 0, 1))
+    return replace(noise.model, variance=noise.model.variance * factor)
 
 
 def log_densities(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
