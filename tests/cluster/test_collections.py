@@ -18,6 +18,7 @@ from natfit import (
     NetRegressor,
 )
 from natfit.data import mixing
+from natfit.objective.objective import Objective
 
 COLUMNS = ["a", "b", "colour"]
 
@@ -176,3 +177,13 @@ def test_bad_collections_are_refused(arrays, table):
     model = LinearRegressor().fit(table[COLUMNS], table.amount)
     with pytest.raises(ValueError, match="lacks the column 'b'"):
         model.predict(dd.from_pandas(table[["a", "colour"]], npartitions=2))
+
+
+@pytest.mark.parametrize("optimizer", ["natural_gradient", "conjugate_gradient"])
+def test_the_curvature_costs_no_pass_of_its_own(arrays, monkeypatch, optimizer):
+    X, y = arrays[0], arrays[1][:, 0] > 0
+    monkeypatch.setattr(Objective, "measure", None)
+    settings = {"optimizer": optimizer, "uncertainty": False}
+    model = LinearClassifier(1.0, **settings).fit(da.from_array(X, chunks=(100, -1)), y)
+    monkeypatch.undo()
+    assert_allclose(model.coef_, LinearClassifier(1.0, **settings).fit(X, y).coef_, atol=5e-3)

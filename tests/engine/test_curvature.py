@@ -8,8 +8,8 @@ from scipy.linalg import null_space
 
 from natfit.arrays import to_numpy
 from natfit.model.operators import Dense
+from natfit.objective.class_fisher import ClassFisher
 from natfit.objective.curvature import (
-    ClassFisher,
     DiagonalFisher,
     DualFisher,
     FullFisher,
@@ -120,17 +120,52 @@ def test_the_diagonal_form_is_the_diagonal(build, name, outputs):
     assert_allclose(found.ravel(), np.diag(case.fisher()), 1e-9)
 
 
-def test_the_class_form_holds_each_classs_own_block(build):
-    case = build("categorical")
+def test_the_class_form_holds_each_classs_own_block_once_the_targets_are_met(build):
+    case = build("soft_categorical")
+    (block,) = case.objective.rows.blocks.items
+    block.targets[:] = case.put(case.outputs(torch.tensor(case.weights)).softmax(1).numpy())
     blocks = [case.fisher()[index::3, index::3] for index in range(3)]
-    assert_allclose(to_numpy(measured(case, ClassFisher).statistic), blocks, 1e-9)
+    assert_allclose(list(map(to_numpy, measured(case, ClassFisher).statistic.grams)), blocks, 1e-9)
+
+
+def test_blocks_for_groups_of_alike_classes_cure_the_conditioning(build):
+    case = build("categorical", outputs=6, rows=400, decay=0.05)
+    # Every row is far to one side or the other of the two groups.
+    (block,), objective = case.objective.rows.blocks.items, case.objective
+    case.inputs[:, 0] = np.sign(case.inputs[:, 0])
+    block.inputs.values[:] = case.put(case.inputs)
+    case.weights[:6] = [4, 4, 4, -4, -4, -4]
+    block.targets[:] = case.outputs(torch.tensor(case.weights)).argmax(1)
+    hessian, conditions, last = case.fisher() + np.diag(case.precision), [], None
+    for _ in range(2):
+        last = ClassFisher.measure(objective.model, objective.rows, case.put(case.weights), 1, last)
+        inverse = dense(case, last.preconditioner(objective.prior))
+        values = np.sort(np.linalg.eigvals(inverse @ hessian).real)[4:]  # But for the shifts.
+        conditions.append(values[-1] / values[0])
+    assert conditions[0] > 100 and conditions[1] < 5
 
 
 @pytest.mark.parametrize("form", [FullFisher, ClassFisher])
 def test_a_sample_of_the_rows_estimates_the_curvature_of_them_all(build, form):
     case = build("categorical", rows=5000)
-    sampled, whole = (to_numpy(measured(case, form, share).statistic) for share in (0.3, 1))
+    statistics = (measured(case, form, share).statistic for share in (0.3, 1))
+    sampled, whole = (np.stack([*map(to_numpy, getattr(s, "grams", s))]) for s in statistics)
     assert 0 < np.linalg.norm(sampled - whole) < 0.15 * np.linalg.norm(whole)
+
+
+def test_a_sample_keeps_the_one_row_that_holds_a_rare_columns_curvature(build):
+    case = build("bernoulli", outputs=1, rows=2000)
+    case.inputs[:, 0] = np.arange(2000) == 77
+    case.objective.rows.blocks.items[0].inputs.values[:] = case.put(case.inputs)
+    assert_allclose(float(measured(case, FullFisher, 0.1).statistic[0, 0]), case.fisher()[0, 0])
+
+
+def test_variances_of_many_rows_agree_with_those_of_few(build):
+    case = build("categorical", outputs=5, rows=300)
+    covariance = measured(case, FullFisher).covariance(case.objective.prior)
+    rows, errors = case.put(case.inputs), case.put(np.random.default_rng(1).normal(size=(300, 5)))
+    many, few = (covariance.variance([Dense(rows[:n])], [errors[:n]]) for n in (300, 20))
+    assert_allclose(to_numpy(many[:20]), to_numpy(few), 1e-9)
 
 
 @pytest.mark.parametrize("form", [FullFisher, KroneckerFisher])

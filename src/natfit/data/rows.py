@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from natfit.arrays import Array, double, like, namespace
+from natfit.arrays import Array, double, namespace
 from natfit.data.mixing import Mixer, Share
 from natfit.data.shards import Shards, add
 from natfit.kernels.threads import map_threads, thread_count
@@ -95,10 +95,6 @@ class Block:
 
         return reduce(add, map_threads(run, self._spans(most))) if len(self) else None
 
-    def map(self, function: Callable[[Batch], Any], most: int) -> list[Any]:
-        spans = [span for group in self._spans(most) for span in group] if len(self) else []
-        return map_threads(lambda span: function(self.batch(span)), spans)
-
 
 class Rows:
     """Blocks of rows, wherever they live. `template` has the library and precision to work in."""
@@ -114,26 +110,14 @@ class Rows:
     def sparse(self) -> bool:
         return self.entries_per_row < self.width - 0.5
 
-    def zeros(self, size: int) -> Array:
-        return like(np.zeros(size), self.template)
-
     def subset(self, indices: np.ndarray) -> "Rows":
         """The rows at `indices`, which must be sorted."""
         return Rows(self.blocks.map(_picked, masks(indices, self.sizes)), self.template)
 
     def sum(self, function: Callable[[Batch], Any], most: int) -> Any:
         """Add up `function` over batches of at most `most` rows."""
-        return self.blocks.reduce(partial(Block.sum, function=function, most=self._fit(most)), add)
-
-    def concat(self, function: Callable[[Batch], Array], most: int) -> Array:
-        """The results of `function` on batches of at most `most` rows, end to end."""
-        results = self.blocks.gather(partial(Block.map, function=function, most=self._fit(most)))
-        pieces = [piece for block in results for piece in block]
-        return namespace(pieces[0]).concat(pieces)
-
-    def _fit(self, most: int) -> int:
-        on_device = str(self.template.device) != "cpu"
-        return most * _DEVICE_FACTOR if on_device else most
+        most *= _DEVICE_FACTOR if str(self.template.device) != "cpu" else 1
+        return self.blocks.reduce(partial(Block.sum, function=function, most=most), add)
 
     def sweep(
         self,

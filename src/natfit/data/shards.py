@@ -3,8 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Generic, TypeVar
+
+from natfit.arrays import Array, namespace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -82,6 +85,20 @@ class InMemory(Shards[Item]):
     ) -> Shards[Any]:
         pairs = zip(self.items, picks, strict=True)
         return InMemory([merge([cut(item, pick) for item, pick in pairs if pick is not None])])
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Rows that add up by being put end to end."""
+
+    pieces: list[Array]
+
+    def __add__(self, other: "Stacked") -> "Stacked":
+        return Stacked(self.pieces + other.pieces)
+
+    @property
+    def array(self) -> Array:
+        return namespace(self.pieces[0]).concat(self.pieces)
 
 
 def add(left: Any, right: Any) -> Any:

@@ -50,6 +50,12 @@ def half_grams(
     for row in range(len(starts) - 1):
         for first in range(starts[row], starts[row + 1]):
             left = np.uintp(columns[first])
+            if weights.shape[1] == 1:
+                factor = values[first] * weights[row, 0]
+                out[left, left, 0] += 0.5 * factor * values[first]
+                for second in range(np.uintp(first + 1), np.uintp(starts[row + 1])):
+                    out[left, np.uintp(columns[second]), 0] += factor * values[second]
+                continue
             for second in range(first, starts[row + 1]):
                 right = np.uintp(columns[second])
                 pair = values[first] * values[second] * (0.5 if first == second else 1.0)

@@ -95,9 +95,7 @@ class Categorical(Likelihood):
         return kernels.softmax_cross_entropy(outputs, targets, weights)
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
-        # The floor keeps products of two probabilities clear of slow subnormal numbers.
-        probabilities = kernels.softmax(outputs) + namespace(outputs).finfo(outputs.dtype).eps ** 2
-        return SoftmaxFisher(probabilities, _weigh(probabilities, weights))
+        return SoftmaxFisher.of(kernels.softmax(outputs), weights)
 
     def fisher_tangent(self, outputs: Array, direction: Array, vectors: Array) -> Array:
         probabilities = kernels.softmax(outputs)

@@ -40,9 +40,20 @@ class SoftmaxFisher:
     probabilities: Array
     weighted: Array
 
+    @classmethod
+    def of(cls, probabilities: Array, weights: Array | None) -> "SoftmaxFisher":
+        # The floor keeps products of two probabilities clear of slow subnormal numbers.
+        floored = probabilities + namespace(probabilities).finfo(probabilities.dtype).eps ** 2
+        return cls(floored, floored if weights is None else floored * weights[:, None])
+
     @property
     def diagonal(self) -> Array:
         return self.weighted * (1 - self.probabilities)
+
+    def along(self, directions: Array) -> Array:
+        """For each row, uᵀFu for each column u of `directions`."""
+        means = (self.weighted @ directions) * (self.probabilities @ directions)
+        return namespace(means).clip(self.weighted @ (directions * directions) - means, min=0)
 
     def product(self, vectors: Array) -> Array:
         return self.weighted * (vectors - row_sums(self.probabilities * vectors))

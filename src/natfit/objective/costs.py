@@ -7,8 +7,8 @@ other kinds of work at the rates of an ordinary processor, and need only be roug
 from dataclasses import dataclass
 
 from natfit.data.rows import Rows
+from natfit.objective.class_fisher import ClassFisher
 from natfit.objective.curvature import (
-    ClassFisher,
     Curvature,
     DiagonalFisher,
     DualFisher,
@@ -23,6 +23,7 @@ _MOST_ENTRIES = 1 << 24  # Of the other structures that grow faster than the wei
 _INTERPRETER = 2e7  # Python's own time in one pass.
 _SPARSE = 11  # How much slower an operation on scattered entries is.
 _FACTORISE = 3  # Times the side cubed.
+_EIGENVECTORS = 30  # Likewise.
 _ROWS_PER_INPUT = 10  # A sample this large pins a Gram matrix well enough to precondition with.
 
 
@@ -82,7 +83,9 @@ def posterior_form(model: Model, rows: Rows, flat_prior: bool) -> type[Curvature
     best = preconditioners(model, rows, flat_prior)[-1].form
     if best.exact:
         return best
-    return KroneckerFisher if rows.width <= WIDEST_FACTOR else DiagonalFisher
+    # A few sparse rows are fitted in a small part of the time that eigenvectors would take.
+    dear = rows.sparse and _EIGENVECTORS * rows.width**3 > 1000 * pass_cost(model, rows)
+    return DiagonalFisher if dear or rows.width > WIDEST_FACTOR else KroneckerFisher
 
 
 def _gram_cost(rows: Rows) -> float:
@@ -98,6 +101,13 @@ def _dual_fits(model: Model, rows: Rows) -> bool:
     room = _MOST_ENTRIES // (16 if rows.sparse else 3)
     # With few weights the full matrix is cheap anyway, and has an exactly flat intercept.
     return max(rank, 128) < side / 2 and rank <= LARGEST_EXACT and rank * side <= room
+
+
+def search_share(model: Model, rows: Rows) -> float:
+    """The share of the rows whose exact curvature is enough to bring λ near its value."""
+    best = preconditioners(model, rows, False)[-1]
+    # A Gaussian's curvature is measured only once, so a sample of it would save nothing.
+    return best.share if best.form is FullFisher and not model.likelihood.has_noise else 1.0
 
 
 def posterior_share(form: type[Curvature], rows: Rows) -> float:

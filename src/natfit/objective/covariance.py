@@ -1,14 +1,17 @@
 """(F + Λ)⁻¹ in structured form: a preconditioner while fitting, and the posterior afterwards."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from natfit.arrays import Array, double, like, namespace
+from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.model.network import join
-from natfit.model.operators import Operator
+from natfit.model.operators import Dense, Operator, pair_products
 from natfit.objective.linalg import squared_lengths
+
+_ROWS_FOR_PAIRS = 256
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class ExactCovariance:
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
+        if self.prior_variances is None and self._pairs_pay(inputs[0]):
+            return self._variance_by_pairs(inputs[0].array(), errors[0])
         if self.prior_variances is None:
             return self.projected_length(self.root, inputs[0], errors[0])
         # A small difference of large numbers, which single precision would lose.
@@ -56,6 +61,29 @@ class ExactCovariance:
         prior = rows.squared().product(like(self.prior_variances[: rows.shape[1], None], precise))
         left = prior[:, 0] * squared_lengths(free) - self.projected_length(self.root, rows, precise)
         return like(namespace(left).clip(left, min=0), errors[0])
+
+    def _pairs_pay(self, inputs: Operator) -> bool:
+        narrow = isinstance(inputs, Dense) and inputs.shape[1] <= 3 * (self.outputs - 1) ** 2
+        return narrow and self.contrasts is not None and inputs.shape[0] >= _ROWS_FOR_PAIRS
+
+    @cached_property
+    def _pair_matrix(self) -> np.ndarray:
+        """The covariance, folded by its symmetry in the inputs and in the contrasts."""
+        root, free = to_numpy(self.root), self.outputs - 1
+        full = (root @ root.T).reshape(free, -1, free, len(root) // free).transpose(1, 3, 0, 2)
+        for _ in range(2):
+            first, second = np.triu_indices(len(full))
+            folded = full[first, second] + full[second, first]
+            folded[first == second] /= 2
+            full = np.moveaxis(folded, 0, -1)
+        return np.ascontiguousarray(full)
+
+    def _variance_by_pairs(self, inputs: Array, errors: Array) -> Array:
+        """The same in a third of the operations. Its terms cancel, so it needs double precision."""
+        inputs, xp = double(inputs), namespace(inputs)
+        reduced = double(errors) @ like(self.contrasts, inputs)
+        forms = pair_products(inputs, inputs, 0) @ like(self._pair_matrix, inputs)
+        return like(xp.clip(xp.vecdot(forms, pair_products(reduced, reduced, 0)), min=0), errors)
 
     def projected_length(self, basis: Array, inputs: Operator, errors: Array) -> Array:
         """The squared length of `inputs` ⊗ `errors` along the columns of `basis`."""

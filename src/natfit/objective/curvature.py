@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from natfit.arrays import Array, double, identity, like, namespace, to_numpy
+from natfit.arrays import Array, double, identity, like, namespace
 from natfit.data.rows import Batch, Rows
-from natfit.kernels.threads import map_threads, thread_count
+from natfit.data.shards import Stacked
+from natfit.kernels.threads import thread_count
 from natfit.model.prior import Prior, contrasts
-from natfit.model.row_fisher import RowFisher, assemble, row_sums
+from natfit.model.row_fisher import assemble, row_sums
 from natfit.objective.covariance import (
     Covariance,
     ExactCovariance,
@@ -21,37 +22,55 @@ from natfit.objective.covariance import (
     LayerCovariance,
 )
 from natfit.objective.kronecker import Kronecker, layer_moments
-from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_log_det
+from natfit.objective.linalg import inverse_root, plus_diagonal, root_log_det
 from natfit.objective.model import Model
-from natfit.objective.sampling import draw, thin
+from natfit.objective.sampling import thin
 
 Preconditioner = Callable[[Array], Array]
+OfBatch = Callable[[Batch], Any]
 
 _GRAM_ENTRIES = 1 << 23  # The most inputs taken at a time, in entries.
 
 
 @dataclass(frozen=True)
 class Curvature(ABC):
-    """`statistic` is what `_of_batch` sums to. All forms but Kronecker's are for linear models."""
+    """`statistic` is a sum over batches. All forms but Kronecker's are for linear models."""
 
     model: Model
     statistic: Any
     exact: ClassVar[bool] = False
 
     @classmethod
-    def measure(cls, model: Model, rows: Rows, weights: Array, share: float = 1.0) -> Self:
-        """The curvature at `weights`, estimated from about `share` of the rows."""
-        return cls(
-            model, rows.sum(partial(cls._of_batch, model, weights, share), cls._most(model, rows))
-        )
-
-    @classmethod
-    def _most(cls, model: Model, rows: Rows) -> int:
-        return model.batch_rows(rows)
+    def measure(
+        cls,
+        model: Model,
+        rows: Rows,
+        weights: Array,
+        share: float = 1.0,
+        last: "Curvature | None" = None,
+    ) -> Self:
+        """The curvature at `weights`, from about `share` of the rows. `last` is an earlier one."""
+        of_batch = cls.of_batch(model, weights, share, last)
+        return cls.from_sum(model, rows.sum(of_batch, cls.batch_rows(model, rows)))
 
     @classmethod
     @abstractmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Any: ...
+    def of_batch(
+        cls, model: Model, weights: Array, share: float, last: "Curvature | None"
+    ) -> OfBatch: ...
+
+    @classmethod
+    def batch_rows(cls, model: Model, rows: Rows) -> int:
+        return model.batch_rows(rows)
+
+    @classmethod
+    def from_sum(cls, model: Model, total: Any) -> Self:
+        return cls(model, total)
+
+    @property
+    def confusion(self) -> Array | None:
+        """The Fisher matrix of the outputs, summed over the rows, if this form knows it."""
+        return None
 
     def covariance(self, prior: Prior) -> Covariance:
         raise TypeError(f"{type(self).__name__} only preconditions")
@@ -62,8 +81,8 @@ class Curvature(ABC):
 
 class DiagonalFisher(Curvature):
     @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
-        return batch.inputs.squared().transposed_product(_fisher(model, weights, batch).diagonal)
+    def of_batch(cls, model: Model, weights: Array, share: float, last: Any) -> OfBatch:
+        return partial(_diagonal, model, weights)
 
     def covariance(self, prior: Prior) -> Covariance:
         xp, free = namespace(self.statistic), self.model.free_outputs / self.model.network.outputs
@@ -73,14 +92,14 @@ class DiagonalFisher(Curvature):
 
     def preconditioner(self, prior: Prior) -> Preconditioner:
         scales = 1 / (self.statistic + prior.precisions[0][:, None] + 1e-12)
-        return lambda vector: _identified(self.model, vector.reshape(scales.shape) * scales)
+        return lambda vector: identified(self.model, vector.reshape(scales.shape) * scales)
 
 
-class _GramFisher(Curvature):
+class GramFisher(Curvature):
     """Forms built from Gram matrices, which want large batches."""
 
     @classmethod
-    def _most(cls, model: Model, rows: Rows) -> int:
+    def batch_rows(cls, model: Model, rows: Rows) -> int:
         network = model.network
         enough = max(min(4 * model.batch_rows(rows), 16_384), 16 * rows.width)
         per_row = rows.entries_per_row + 3 * (sum(network.hidden) + network.outputs)
@@ -89,13 +108,15 @@ class _GramFisher(Curvature):
         return min(enough, spread, int(_GRAM_ENTRIES / per_row) + 256)
 
 
-class KroneckerFisher(_GramFisher):
+class KroneckerFisher(GramFisher):
     @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Any:
-        batch = thin(batch, partial(_fisher, model, weights), share, weights)
-        trace = model.network.forward(weights, batch.inputs)
-        rng = np.random.default_rng(batch.position)
-        return layer_moments(model, trace, batch, rng)
+    def of_batch(cls, model: Model, weights: Array, share: float, last: Any) -> OfBatch:
+        return partial(_factors, model, weights, share)
+
+    @property
+    def confusion(self) -> Array | None:
+        errors = self.statistic[-1][1]
+        return errors if errors.ndim == 2 else None
 
     def covariance(self, prior: Prior) -> Covariance:
         return Kronecker.from_moments(self.model, self.statistic).covariance(prior)
@@ -105,54 +126,20 @@ class KroneckerFisher(_GramFisher):
         if model.network.hidden:
             return factors.preconditioner(prior, 1e-2)
         apply = factors.preconditioner(prior, 1e-6)
-        return lambda vector: _identified(model, apply(vector).reshape(model.network.shapes[0]))
+        return lambda vector: identified(model, apply(vector).reshape(model.network.shapes[0]))
 
 
-class ClassFisher(_GramFisher):
-    """A block for each class, from the rows where that class is in doubt."""
-
-    @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> list[Array]:
-        doubts, blocks = _fisher(model, weights, batch).diagonal, []
-        for doubt in to_numpy(doubts).T:
-            rows, boost = draw(doubt, share)
-            blocks.append(batch.inputs.take(rows).gram(like(doubt[rows] * boost, doubts)))
-        return blocks
-
-    def preconditioner(self, prior: Prior) -> Preconditioner:
-        xp = namespace(self.statistic[0])
-
-        def invert(block: Array) -> Array:
-            ridge = prior.precisions[0] + 1e-6 * block.trace() / len(block)
-            return inverse(plus_diagonal(block, ridge))
-
-        threaded = xp is np and len(self.statistic[0]) > 100
-        inverses = (
-            map_threads(invert, self.statistic) if threaded else [*map(invert, self.statistic)]
-        )
-
-        def apply(vector: Array) -> Array:
-            columns = xp.stack(list(vector.reshape(-1, len(inverses)).T))
-            solved = [block @ column for block, column in zip(inverses, columns, strict=True)]
-            return _identified(self.model, xp.stack(solved, axis=1))
-
-        return apply
-
-
-class FullFisher(_GramFisher):
+class FullFisher(GramFisher):
     exact = True
 
     @classmethod
-    def measure(cls, model: Model, rows: Rows, weights: Array, share: float = 1.0) -> Self:
-        blocks = super().measure(model, rows, weights, share).statistic
-        if (basis := _contrasts(model, blocks)) is None:
-            return cls(model, blocks[0])
-        return cls(model, assemble(blocks, basis))
+    def of_batch(cls, model: Model, weights: Array, share: float, last: Any) -> OfBatch:
+        return partial(_pair_blocks, model, weights, share)
 
     @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
-        batch = thin(batch, partial(_fisher, model, weights), share, weights)
-        return double(_fisher(model, weights, batch).through(batch.inputs))
+    def from_sum(cls, model: Model, total: Array) -> Self:
+        basis = _contrasts(model, total)
+        return cls(model, total[0] if basis is None else assemble(total, basis))
 
     def covariance(self, prior: Prior) -> Covariance:
         xp, model = namespace(self.statistic), self.model
@@ -175,19 +162,12 @@ class DualFisher(Curvature):
     exact = True
 
     @classmethod
-    def measure(cls, model: Model, rows: Rows, weights: Array, share: float = 1.0) -> Self:
-        return cls(model, rows.concat(partial(cls._of_batch, model, weights, 1.0), rows.count))
+    def of_batch(cls, model: Model, weights: Array, share: float, last: Any) -> OfBatch:
+        return partial(_root_rows, model, weights)
 
     @classmethod
-    def _of_batch(cls, model: Model, weights: Array, share: float, batch: Batch) -> Array:
-        fisher = _fisher(model, weights, batch)
-        inputs = double(like(batch.inputs.array(), weights))
-        xp, basis = namespace(inputs), _contrasts(model, inputs)
-        if basis is None:
-            return inputs * xp.sqrt(fisher.diagonal[:, :1])
-        units = identity(len(basis), weights)
-        roots = double(xp.stack([fisher.root_product(unit) for unit in units])) @ basis
-        return (roots[..., None] * inputs[:, None, :]).reshape(len(basis) * len(batch), -1)
+    def from_sum(cls, model: Model, total: Stacked) -> Self:
+        return cls(model, total.array)
 
     def covariance(self, prior: Prior) -> Covariance:
         rows, model = self.statistic, self.model
@@ -202,8 +182,30 @@ class DualFisher(Curvature):
         return ExactCovariance(scaled.T @ root, model.network.outputs, log_det, basis, variances)
 
 
-def _fisher(model: Model, weights: Array, batch: Batch) -> RowFisher:
-    return model.likelihood.fisher(model.outputs(weights, batch), batch.weights)
+def _diagonal(model: Model, weights: Array, batch: Batch) -> Array:
+    return batch.inputs.squared().transposed_product(model.fisher(weights, batch).diagonal)
+
+
+def _factors(model: Model, weights: Array, share: float, batch: Batch) -> Any:
+    batch = thin(model, weights, batch, share)
+    trace = model.network.forward(weights, batch.inputs)
+    return layer_moments(model, trace, batch, np.random.default_rng(batch.position))
+
+
+def _pair_blocks(model: Model, weights: Array, share: float, batch: Batch) -> Array:
+    batch = thin(model, weights, batch, share)
+    return double(model.fisher(weights, batch).through(batch.inputs))
+
+
+def _root_rows(model: Model, weights: Array, batch: Batch) -> Stacked:
+    fisher = model.fisher(weights, batch)
+    inputs = double(like(batch.inputs.array(), weights))
+    xp, basis = namespace(inputs), _contrasts(model, inputs)
+    if basis is None:
+        return Stacked([inputs * xp.sqrt(fisher.diagonal[:, :1])])
+    units = identity(len(basis), weights)
+    roots = double(xp.stack([fisher.root_product(unit) for unit in units])) @ basis
+    return Stacked([(roots[..., None] * inputs[:, None, :]).reshape(len(basis) * len(batch), -1)])
 
 
 def _contrasts(model: Model, template: Array) -> Array | None:
@@ -219,7 +221,7 @@ def _stacked_precision(model: Model, prior: Prior) -> tuple[Array, int]:
     return precision, model.network.outputs
 
 
-def _identified(model: Model, matrix: Array) -> Array:
+def identified(model: Model, matrix: Array) -> Array:
     """The flattened step, without its part along softmax's redundant direction."""
     if model.likelihood.shift_invariant:
         matrix -= row_sums(matrix) / matrix.shape[1]

@@ -8,6 +8,7 @@ from natfit.arrays import Array, like, namespace
 from natfit.data.rows import Batch, Rows
 from natfit.model.likelihoods import Likelihood
 from natfit.model.network import Network, Trace
+from natfit.model.row_fisher import RowFisher
 
 # A batch whose inputs and activations fit in cache is read from memory once for both passes.
 _CACHED_ENTRIES = 1 << 19
@@ -32,6 +33,9 @@ class Model:
 
     def outputs(self, weights: Array, batch: Batch) -> Array:
         return self.network.forward(weights, batch.inputs).outputs
+
+    def fisher(self, weights: Array, batch: Batch) -> RowFisher:
+        return self.likelihood.fisher(self.outputs(weights, batch), batch.weights)
 
     def loss(self, weights: Array, batch: Batch) -> Array:
         outputs = self.outputs(weights, batch)

@@ -1,21 +1,20 @@
 """Estimating a curvature from the rows that carry most of it."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
 from natfit.data.rows import Batch
 from natfit.kernels import engine_curvature
-from natfit.model.row_fisher import RowFisher, row_sums
+from natfit.model.operators import Operator
+from natfit.model.row_fisher import row_sums
+from natfit.objective.model import Model
 
 _CANDIDATES = 8  # Rows looked at for each one that is kept.
 
 
-def thin(
-    batch: Batch, fisher: Callable[[Batch], RowFisher], share: float, template: Array
-) -> Batch:
+def thin(model: Model, weights: Array, batch: Batch, share: float) -> Batch:
     """About `share` of the rows, reweighted to carry the curvature of them all."""
     if share >= 1:
         return batch
@@ -23,10 +22,19 @@ def thin(
         # Weighing up every row would cost far more than the few that are wanted.
         count = math.ceil(share * _CANDIDATES * len(batch))
         rows = np.sort(np.random.default_rng(batch.position).integers(len(batch), size=count))
-        batch = _boosted(batch, rows, np.full(count, len(batch) / count), template)
+        batch = _boosted(batch, rows, np.full(count, len(batch) / count), weights)
         share = 1 / _CANDIDATES
-    doubts = row_sums(fisher(batch).diagonal)
-    return _boosted(batch, *draw(to_numpy(doubts)[:, 0], share), template)
+    importances = leverages(batch.inputs, row_sums(model.fisher(weights, batch).diagonal))
+    return _boosted(batch, *draw(to_numpy(importances)[:, 0], share), weights)
+
+
+def leverages(inputs: Operator, doubts: Array) -> Array:
+    """For each column of `doubts`, each row's shares of the Gram matrix's diagonal, added up.
+
+    A sample by doubt alone would miss the few rows that hold all of a rare column's curvature.
+    """
+    squares = inputs.squared()
+    return doubts * squares.product(1 / (squares.transposed_product(doubts) + 1e-12))
 
 
 def _boosted(batch: Batch, rows: np.ndarray, boosts: np.ndarray, template: Array) -> Batch:

@@ -9,12 +9,15 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.model.prior import Prior
 from natfit.objective import costs
+from natfit.objective.curvature import Curvature, DiagonalFisher
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Result
 from natfit.posterior.laplace import Laplace
 
 _ROUNDS = 100
+_SAMPLED_ROUNDS = 8
+_ROUGH_STEP = 0.05  # In log λ: as near as an estimate of γ can get.
 _LONGEST_STEP = 3.0  # In log λ.
 # λ stays within these multiples of the rows' weight. At the top the data hold no signal, and at the
 # bottom the model passes through every row.
@@ -32,6 +35,10 @@ class Decay:
     def prior(self, model: Model, template: Array) -> Prior:
         return Prior(model.network, [like(self.values[self.groups] * self.units, template)])
 
+    def halving(self, rows: float) -> float:
+        """The λ that pulls on a typical weight about as hard as so many rows do."""
+        return rows / float(np.median(self.units[self.units > 0]))
+
     def totals(self, per_input: np.ndarray) -> np.ndarray:
         return np.bincount(self.groups, per_input, len(self.values))
 
@@ -43,14 +50,20 @@ def search(
     minimise: Callable[[Array, float], Result],
     tol: float,
 ) -> tuple[Decay, Result, Laplace]:
-    """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ."""
+    """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ.
+
+    Where the curvature is approximate, so is λ, and the weights and posterior are drafts.
+    """
     model, rows = objective.model, objective.rows
-    typical = rows.weight / np.median(decay.units[decay.units > 0])
-    least, most = (math.log(typical * multiple) for multiple in _RANGE)
-    rough = not costs.posterior_form(model, rows, False).exact
+    least, most = (math.log(decay.halving(rows.weight) * multiple) for multiple in _RANGE)
+    form = costs.posterior_form(model, rows, False)
+    rough = not form.exact
     # With many weights, a distance of several standard errors in all is little for each.
     slack = max(tol, 1.0, 0.1 * math.sqrt(model.network.size) * rough)
-    root, fit = _Secant(), _Fit(objective, minimise, weights, tol)
+    # One λ needs only γ in all, which probes find whatever the form.
+    form = DiagonalFisher if rough and len(decay.values) == 1 else form
+    share = costs.posterior_share(form, rows) if rough else costs.search_share(model, rows)
+    root, fit = _Secant(), _Fit(objective, minimise, weights, tol, form, share)
     for left in reversed(range(_ROUNDS)):
         result, laplace = fit.at(decay, slack)
         logs = np.log(decay.values)
@@ -58,16 +71,21 @@ def search(
         step = np.clip(logs + root.step(logs, misses), least, most) - logs
         # A change in log λ moves the weights by at most this many standard errors.
         movement, longest = math.sqrt(counts @ np.minimum(step**2, 1)), np.abs(step).max()
-        settled = longest < 0.05 if rough else movement <= _enough(objective, tol, len(logs))
+        if rough or fit.share < 1:
+            settled = longest < _ROUGH_STEP
+        else:
+            settled = movement <= _enough(objective, tol, len(logs))
         # Where the evidence has levelled off, going further would change nothing.
         settled |= counts @ np.abs(misses * step) < 1e-4 and longest > 10 * np.abs(misses).max()
-        if not left or (settled and (slack <= tol or rough)):
+        if not rough and fit.share < 1 and (settled or left <= _ROUNDS - _SAMPLED_ROUNDS):
+            root, fit, settled = _Secant(), replace(fit, share=1.0, measured_at=None), True
+        elif not left or (settled and (slack <= tol or rough)):
             break
         slack = (0.2 if rough else 0.03) * movement
         slack = tol if settled or slack < 3 * tol else slack
         decay = replace(decay, values=np.exp(logs + step))
-    if slack > tol:
-        result, laplace = (minimise(result.x, tol), laplace) if rough else fit.at(decay, tol)
+    if slack > tol and not rough:
+        result, laplace = fit.at(decay, tol)
     return decay, result, laplace
 
 
@@ -79,36 +97,42 @@ class _Fit:
     minimise: Callable[[Array, float], Result]
     weights: Array
     tol: float
+    form: type[Curvature]
+    share: float  # Of the rows, to measure the curvature on.
     laplace: Laplace | None = None
     measured_at: Array = None
 
     def at(self, decay: Decay, slack: float) -> tuple[Result, Laplace]:
         objective, last = self.objective, self.laplace
         objective.prior = decay.prior(objective.model, objective.rows.template)
-        curvature = covariance = None
+        covariance = None
         if last is not None and last.curvature.exact:
             if objective.model.likelihood.has_noise:
                 # A Gaussian's curvature never changes, so this makes the fit one Newton step.
                 covariance = last.curvature.covariance(objective.prior)
-            objective.adopt(last.curvature, (covariance or last.covariance).times)
+            inverse = (covariance or last.covariance).times
+            objective.upkeep.adopt(last.curvature, objective.prior, inverse, objective.passes)
         result = self.minimise(self.weights, slack)
         self.weights = result.x
-        if last is not None and (covariance or _near(result.x, self.measured_at, self.tol / 10)):
+        if last is not None and (covariance or self._has_hardly_moved()):
             curvature = last.curvature
         else:
             self.measured_at = result.x
+            curvature = objective.measure(self.form, result.x, self.share)
         self.laplace = Laplace.at(objective, result.x, curvature, covariance)
         return result, self.laplace
+
+    def _has_hardly_moved(self) -> bool:
+        if self.measured_at is None:
+            return False
+        moved, share = self.weights - self.measured_at, self.tol / 10 if self.share == 1 else 0.03
+        return float(moved @ moved) <= share**2 * float(self.weights @ self.weights)
 
 
 def _enough(objective: Objective, tol: float, groups: int) -> float:
     if groups > 1:
         return 10 * tol  # Fading a column out takes for ever, and the last of it changes nothing.
     return tol / 100 if objective.model.likelihood.has_noise else tol
-
-
-def _near(weights: Array, other: Array, share: float) -> bool:
-    return float((weights - other) @ (weights - other)) <= share**2 * float(weights @ weights)
 
 
 def _misses(

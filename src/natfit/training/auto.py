@@ -16,7 +16,7 @@ from natfit.training.assessment import HeldOut
 from natfit.training.calibration import blend_shares
 from natfit.training.crossfit import Candidate, CrossFit
 from natfit.training.linear import fit_linear
-from natfit.training.noise import FittedNoise, fit_noise, log_densities
+from natfit.training.noise import FittedNoise, fit_noise, for_whole_blend, log_densities
 from natfit.training.progress import Progress
 from natfit.training.recipes import SCOUT, recipes_for
 from natfit.training.settings import Settings
@@ -49,7 +49,7 @@ class Blend:
             crossfit = _with_better_transform(crossfit)
         recipes = recipes_for(crossfit.dataset)
         parts = 3 * len(recipes) + 2
-        candidates = [crossfit.linear(progress.part(0, parts))]
+        candidates = [crossfit.linear(splitter, progress.part(0, parts))]
         for index, recipe in enumerate(recipes):
             if crossfit.time_left() > 0:
                 share = progress.part(3 * index + 1, parts, 3)
@@ -85,7 +85,8 @@ class Blend:
         dataset, settings = self.crossfit.dataset, self.crossfit.settings
         if not self.candidates:
             # With no row to hold out, the evidence is the only guard against overfitting.
-            return fit_linear(dataset, replace(settings, weight_decay="evidence"), Progress())
+            evidence = replace(settings, weight_decay="evidence")
+            return fit_linear(Splitter(dataset), evidence, Progress())
         pairs = zip(self.candidates, self.shares.tolist(), strict=True)
         members = [member for own, share in pairs if share for member in own.sharing(share, fold)]
         lead = max(self.candidates[1:] or self.candidates, key=lambda own: -own.loss)
@@ -93,6 +94,8 @@ class Blend:
         predictor = Predictor(dataset.encoding, dataset.target, members, notes=notes)
         if self.noise is not None:
             predictor.noise, predictor.territory = self.noise.model, dataset.territory()
+            if fold is None and len(self.folds) > 1:
+                predictor.noise = for_whole_blend(self.noise, self.crossfit, predictor)
         return predictor
 
     def held_out(self) -> HeldOut:

@@ -18,7 +18,7 @@ from natfit.training.linear import fit_linear
 from natfit.training.lockstep import Trainee
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
-from natfit.training.splits import Fold
+from natfit.training.splits import Fold, Splitter
 from natfit.training.targets import likelihood_for
 
 
@@ -67,17 +67,16 @@ class CrossFit:
     def time_left(self) -> float:
         return self.deadline - time.perf_counter()
 
-    def linear(self, progress: Progress) -> Candidate:
+    def linear(self, splitter: Splitter, progress: Progress) -> Candidate:
         settings = replace(self.settings, weight_decay="evidence", tol=0.3, uncertainty=False)
-        final = fit_linear(self.dataset, settings, progress)
+        final = fit_linear(replace(splitter, dataset=self.dataset), settings, progress)
+        # λ is one number, which can hardly flatter a fold, so the folds share it.
+        fixed = replace(settings, weight_decay=final.members[0].facts["weight_decay"])
         members: list[Member] = []
         outputs = []
         for fold in self.folds:
-            # λ is one number, chosen with no held-out row's help, so the folds can share it.
-            fixed = replace(settings, weight_decay=final.members[0].facts["weight_decay"])
-            fit = fit_linear(
-                self.dataset.only(fold.train), fixed, Progress(), members[-1] if members else None
-            )
+            own = Splitter(self.dataset.only(fold.train))
+            fit = fit_linear(own, fixed, Progress(), members[-1] if members else None)
             members += fit.members
             outputs.append(self.dataset.predict(fold.test, fit.outputs))
         pooled, notes = np.concatenate(outputs), final.notes

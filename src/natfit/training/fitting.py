@@ -152,7 +152,7 @@ def _fit(
     if settings.family == "linear":
         # The objective is convex, so a start from another fold's fit saves time and leaks nothing.
         start = earlier[-1].members[0] if earlier else None
-        return fit_linear(splitter.dataset, settings, progress, start)
+        return fit_linear(splitter, settings, progress, start)
     if settings.family == "net":
         return fit_network(splitter, settings, progress)
     return Blend.fit(splitter, settings, progress).predictor()

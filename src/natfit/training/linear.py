@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +23,13 @@ from natfit.predictor import Predictor
 from natfit.predictor.member import Member
 from natfit.predictor.targets import Classes, Noise
 from natfit.tables.features import FeatureMap
+from natfit.training.crowding import held_out_decay, is_crowded, is_plainly_crowded
 from natfit.training.dataset import Dataset
 from natfit.training.facts import fit_facts, input_columns, per_column
 from natfit.training.moderation import moderation_for
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
+from natfit.training.splits import Splitter
 from natfit.training.targets import likelihood_for
 
 DEFAULT_TOL = 0.01
@@ -64,9 +67,10 @@ class _Solver:
 
 @serial_blas()
 def fit_linear(
-    dataset: Dataset, settings: Settings, progress: Progress, start: Member | None = None
+    splitter: Splitter, settings: Settings, progress: Progress, start: Member | None = None
 ) -> Predictor:
     """`start` is a fit to similar rows, whose weights and weight decay to begin from."""
+    dataset = splitter.dataset
     searched, flat = isinstance(settings.weight_decay, str), settings.weight_decay == 0
     exact = flat or dataset.weight <= _FEW_ROWS
     tol = settings.tol if settings.tol is not None else _EXACT if exact else DEFAULT_TOL
@@ -81,44 +85,79 @@ def fit_linear(
     if searched and start is None and not costs.posterior_form(model, rows, False).exact:
         # A strong prior makes an easy problem, and its answer is a good start for the next.
         decay = replace(decay, values=decay.values * max(1, rows.weight / 300))
-    objective = Objective(model, rows, decay.prior(model, rows.template))
+    extremes = like(_extremes(dataset, features, model), rows.template)
+    objective = Objective(model, rows, decay.prior(model, rows.template), extremes)
     steps = _MOST_STEPS if settings.max_iter is None else settings.max_iter
     solver = _Solver(objective, choose(settings.optimizer), steps, progress)
     weights = like(_first_weights(dataset, features, start), rows.template)
-    laplace = None
     if searched and decay.units.any():
-        decay, result, laplace = mackay.search(objective, decay, weights, solver, tol)
+        fit = _searched(splitter, settings, features, solver, decay, weights, tol)
     elif flat and settings.max_iter is None and tol < 1e-4:
-        result = _maximum_likelihood(solver, weights, tol)
+        fit = _Fit(decay, _maximum_likelihood(solver, weights, tol))
     else:
-        result = solver(weights, tol)
-    if flat and isinstance(dataset.target, Classes) and result.fun < _least_miss(dataset):
+        fit = _Fit(decay, solver(weights, tol))
+    if flat and isinstance(dataset.target, Classes) and fit.result.fun < _least_miss(dataset):
         raise _separable()
-    small = model.network.size <= (costs.LARGEST_EXACT if flat else MOST_WEIGHTS_WITH_POSTERIOR)
-    keep = (searched or small) if settings.uncertainty == "auto" else settings.uncertainty
+    return _predictor(dataset, settings, features, solver, fit)
+
+
+class _Fit(NamedTuple):
+    decay: mackay.Decay
+    result: Result
+    laplace: Laplace | None = None
+    moderated: bool = False
+
+
+def _searched(
+    splitter: Splitter,
+    settings: Settings,
+    features: FeatureMap,
+    solver: _Solver,
+    decay: mackay.Decay,
+    weights: Array,
+    tol: float,
+) -> _Fit:
+    objective, dataset = solver.objective, splitter.dataset
+    draw_folds = partial(splitter.folds, 5, settings.rng())
+    if len(decay.values) == 1 and is_plainly_crowded(objective) and (folds := draw_folds()):
+        decay = replace(decay, values=np.array([decay.halving(dataset.weight)]))
+    else:
+        decay, result, laplace = mackay.search(objective, decay, weights, solver, tol)
+        if laplace.curvature.exact:
+            return _Fit(decay, result, laplace, moderated=True)
+        weights, folds = result.x, draw_folds() if is_crowded(objective, laplace) else []
+    if folds:
+        blank = like(_first_weights(dataset, features, None), weights)
+        decay, weights = held_out_decay(dataset, folds, objective, decay, blank, tol)
+        objective.prior = decay.prior(objective.model, weights)
+    result = solver(weights, tol)
+    # A λ that held-out rows chose has calibrated the probabilities as they are.
+    return _Fit(decay, result, Laplace.at(objective, result.x), moderated=not folds)
+
+
+def _predictor(
+    dataset: Dataset, settings: Settings, features: FeatureMap, solver: _Solver, fit: _Fit
+) -> Predictor:
+    objective, (decay, result, laplace, moderated) = solver.objective, fit
+    network, has_noise = objective.model.network, objective.model.likelihood.has_noise
+    most = costs.LARGEST_EXACT if settings.weight_decay == 0 else MOST_WEIGHTS_WITH_POSTERIOR
+    keep = settings.uncertainty
+    if keep == "auto":
+        keep = isinstance(settings.weight_decay, str) or network.size <= most
     if keep and laplace is None:
         laplace = Laplace.at(objective, result.x)
     facts = fit_facts(dataset, objective, result.x, laplace, result.fun)
-    relevance = settings.weight_decay == "relevance"
-    facts["weight_decay"] = (
-        per_column(dataset, features, decay.values[decay.groups])
-        if relevance
-        else float(decay.values[0])
-    )
-    covariance = on_host(laplace.covariance) if keep and laplace else None
-    moderation = float(covariance is not None and (searched or model.likelihood.has_noise))
-    member = Member(
-        features,
-        model.network,
-        to_numpy(result.x).astype(np.float64),
-        covariance,
-        1.0,
-        moderation,
-        facts,
-    )
-    if moderation and isinstance(dataset.target, Classes):
-        member = replace(member, moderation=moderation_for(dataset, member))
-    noise = Noise(laplace.noise) if keep and laplace and model.likelihood.has_noise else None
+    facts["weight_decay"] = float(decay.values[0])
+    if settings.weight_decay == "relevance":
+        facts["weight_decay"] = per_column(dataset, features, decay.values[decay.groups])
+    member = Member(features, network, to_numpy(result.x).astype(np.float64), facts=facts)
+    noise = None
+    if keep and laplace is not None:
+        member = replace(member, covariance=on_host(laplace.covariance))
+        if has_noise:
+            member, noise = replace(member, moderation=1.0), Noise(laplace.noise)
+        elif moderated:
+            member = replace(member, moderation=moderation_for(dataset, member, laplace))
     notes = {
         "history": solver.history,
         "stop": result.message,
@@ -134,6 +173,15 @@ def _precision(dataset: Dataset, model: Model, tol: float, flat: bool) -> type:
     # A regression can be exact to many digits, and its standard errors with it.
     rough = tol >= 1e-3 and not flat and not model.likelihood.has_noise
     return np.float32 if large and rough and dataset.weight < 1e8 else np.float64
+
+
+def _extremes(dataset: Dataset, features: FeatureMap, model: Model) -> np.ndarray:
+    """The largest square of each standardised column. A quadratic loss has no use for them."""
+    extremes, numbers = np.zeros(features.width), dataset.statistics.numbers
+    if not model.likelihood.has_noise:
+        ends = np.stack([numbers.low, numbers.high])[:, features.sources]
+        extremes[: ends.shape[1]] = (((ends - features.shifts) * features.scales) ** 2).max(axis=0)
+    return extremes
 
 
 def _first_decay(
@@ -178,7 +226,7 @@ def _maximum_likelihood(solver: _Solver, weights: Array, tol: float) -> Result:
     path = []
     for aim in (1e-4, max(tol, 1e-7), tol):
         if form.exact:
-            objective.insist_on(form)
+            objective.upkeep.insist_on(form)
             solver.optimizer = NaturalGradient()
         solver.steps_left = solver.steps + (100 if form.exact else 1000)
         result = solver(result.x, aim)

@@ -6,7 +6,7 @@ One fold's held-out loss is too noisy to stop by. The sum over the folds is not.
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch, Rows
+from natfit.data.shards import Stacked
 from natfit.kernels.threads import map_threads
 from natfit.model.prior import Prior
 from natfit.objective.kronecker import Kronecker
@@ -88,23 +89,9 @@ def for_folds(
     ]
 
 
-@dataclass
-class _Stacked:
-    """Rows that add up by being put end to end."""
-
-    pieces: list[np.ndarray] = field(default_factory=list)
-
-    def __add__(self, other: "_Stacked") -> "_Stacked":
-        return _Stacked(self.pieces + other.pieces)
-
-    @property
-    def array(self) -> np.ndarray:
-        return np.concatenate(self.pieces)
-
-
 def _judge(
     model: Model, weights: Array, base: np.ndarray, batch: Batch
-) -> tuple[_Stacked, np.ndarray]:
+) -> tuple[Stacked, np.ndarray]:
     outputs = model.outputs(weights, batch)
     centre = like(base, outputs)
     tempered = (centre + share * (outputs - centre) for share in _TEMPERINGS)
@@ -112,7 +99,7 @@ def _judge(
         float(total(model.likelihood.loss(own, batch.targets, batch.weights)[0]))
         for own in tempered
     ]
-    return _Stacked([to_numpy(outputs)]), np.array(losses)
+    return Stacked([to_numpy(outputs)]), np.array(losses)
 
 
 def train(
