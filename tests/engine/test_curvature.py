@@ -160,11 +160,17 @@ def test_a_sample_keeps_the_one_row_that_holds_a_rare_columns_curvature(build):
     assert_allclose(float(measured(case, FullFisher, 0.1).statistic[0, 0]), case.fisher()[0, 0])
 
 
-def test_variances_of_many_rows_agree_with_those_of_few(build):
-    case = build("categorical", outputs=5, rows=300)
+@every_linear_model
+@pytest.mark.parametrize("sparse", [False, True])
+def test_variances_of_many_rows_agree_with_those_of_few(build, name, outputs, sparse):
+    case = build(name, outputs=outputs, rows=300, sparse=sparse)
     covariance = measured(case, FullFisher).covariance(case.objective.prior)
-    rows, errors = case.put(case.inputs), case.put(np.random.default_rng(1).normal(size=(300, 5)))
-    many, few = (covariance.variance([Dense(rows[:n])], [errors[:n]]) for n in (300, 20))
+    (block,) = case.objective.rows.blocks.items
+    errors = case.put(np.random.default_rng(1).normal(size=(300, outputs)))
+    many, few = (
+        covariance.variance([block.inputs.take(slice(count))], [errors[:count]])
+        for count in (300, 20)
+    )
     assert_allclose(to_numpy(many[:20]), to_numpy(few), 1e-9)
 
 

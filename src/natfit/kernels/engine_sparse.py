@@ -64,6 +64,25 @@ def half_grams(
 
 
 @kernel
+def forms(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    matrices: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """xᵀ `matrices[:, :, m]` x for each row x. The matrices are symmetric."""
+    for row in range(len(starts) - 1):
+        for form in range(out.shape[1]):
+            for first in range(starts[row], starts[row + 1]):
+                left = np.uintp(columns[first])
+                total = 0.5 * values[first] * matrices[left, left, form]
+                for second in range(np.uintp(first + 1), np.uintp(starts[row + 1])):
+                    total += values[second] * matrices[left, np.uintp(columns[second]), form]
+                out[row, form] += 2 * values[first] * total
+
+
+@kernel
 def take(
     starts: np.ndarray,
     columns: np.ndarray,

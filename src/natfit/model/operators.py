@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from natfit.arrays import Array, like, namespace, to_numpy
+from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.kernels import engine_curvature, engine_sparse
 
 _NARROW = 48  # Below this width, BLAS's symmetric product is slower than its general one.
@@ -68,6 +68,12 @@ class Dense:
         position[left, right] = position[right, left] = np.arange(len(left))
         return xp.asarray(packed)[:, position]
 
+    def forms(self, matrices: np.ndarray) -> Array:
+        """xᵀMx for each row x, and each symmetric M along the last axis, in double precision."""
+        rows, (left, right) = double(self.values), np.triu_indices(self.shape[1])
+        packed = matrices[left, right] * (1 + (left != right))[:, None]
+        return pair_products(rows, rows, 0) @ like(packed, rows)
+
 
 @dataclass(slots=True)
 class Sparse:
@@ -128,6 +134,11 @@ class Sparse:
         precise = xp.astype(weights, xp.float64)
         half = self._apply(engine_sparse.half_grams, precise, (self.width, self.width))
         return xp.permute_dims(half, (2, 0, 1)) + xp.permute_dims(half, (2, 1, 0))
+
+    def forms(self, matrices: np.ndarray) -> Array:
+        out = np.zeros((self.shape[0], matrices.shape[2]))
+        engine_sparse.forms(self.starts, self.columns, self.values, matrices, out)
+        return out
 
     def _apply(self, kernel: Any, matrix: Array, leading: tuple[int, ...]) -> Array:
         operand = np.ascontiguousarray(to_numpy(matrix))

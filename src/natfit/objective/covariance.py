@@ -52,7 +52,7 @@ class ExactCovariance:
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
         if self.prior_variances is None and self._pairs_pay(inputs[0]):
-            return self._variance_by_pairs(inputs[0].array(), errors[0])
+            return self._variance_by_pairs(inputs[0], errors[0])
         if self.prior_variances is None:
             return self.projected_length(self.root, inputs[0], errors[0])
         # A small difference of large numbers, which single precision would lose.
@@ -63,27 +63,31 @@ class ExactCovariance:
         return like(namespace(left).clip(left, min=0), errors[0])
 
     def _pairs_pay(self, inputs: Operator) -> bool:
-        narrow = isinstance(inputs, Dense) and inputs.shape[1] <= 3 * (self.outputs - 1) ** 2
-        return narrow and self.contrasts is not None and inputs.shape[0] >= _ROWS_FOR_PAIRS
+        rows, width = inputs.shape
+        if isinstance(inputs, Dense):
+            narrow = self.contrasts is not None and width <= 3 * (self.outputs - 1) ** 2
+            return narrow and rows >= _ROWS_FOR_PAIRS
+        return rows >= _ROWS_FOR_PAIRS
 
     @cached_property
-    def _pair_matrix(self) -> np.ndarray:
-        """The covariance, folded by its symmetry in the inputs and in the contrasts."""
-        root, free = to_numpy(self.root), self.outputs - 1
+    def _by_pairs(self) -> np.ndarray:
+        """The covariance of each two inputs' weights, for each pair of contrasts."""
+        root, free = to_numpy(self.root), 1 if self.contrasts is None else self.outputs - 1
         full = (root @ root.T).reshape(free, -1, free, len(root) // free).transpose(1, 3, 0, 2)
-        for _ in range(2):
-            first, second = np.triu_indices(len(full))
-            folded = full[first, second] + full[second, first]
-            folded[first == second] /= 2
-            full = np.moveaxis(folded, 0, -1)
-        return np.ascontiguousarray(full)
+        first, second = np.triu_indices(free)
+        folded = full[..., first, second] + full[..., second, first]
+        return np.ascontiguousarray(folded / (1 + (first == second)))
 
-    def _variance_by_pairs(self, inputs: Array, errors: Array) -> Array:
-        """The same in a third of the operations. Its terms cancel, so it needs double precision."""
-        inputs, xp = double(inputs), namespace(inputs)
-        reduced = double(errors) @ like(self.contrasts, inputs)
-        forms = pair_products(inputs, inputs, 0) @ like(self._pair_matrix, inputs)
-        return like(xp.clip(xp.vecdot(forms, pair_products(reduced, reduced, 0)), min=0), errors)
+    def _variance_by_pairs(self, inputs: Operator, errors: Array) -> Array:
+        """It skips the zeros, and what symmetry repeats. Its terms cancel, so they are doubles."""
+        xp, precise = namespace(errors), double(errors)
+        if self.contrasts is None:
+            pairs = squared_lengths(precise)[:, None]
+        else:
+            reduced = precise @ like(self.contrasts, precise)
+            pairs = pair_products(reduced, reduced, 0)
+        forms = like(inputs.forms(self._by_pairs), precise)
+        return like(xp.clip(xp.vecdot(forms, pairs), min=0), errors)
 
     def projected_length(self, basis: Array, inputs: Operator, errors: Array) -> Array:
         """The squared length of `inputs` ⊗ `errors` along the columns of `basis`."""
