@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 import natfit
 from benchmarks.datasets.synthetic import correlated_classes
 from benchmarks.harness import duration, print_header, print_row
-from benchmarks.suite import print_first_call, suite_parser, timed_median
+from benchmarks.suite import print_first_call, suite_parser, timed, timed_median
 
 COLUMNS, CLASSES = 100, 10
 MEGABYTE = 1e6
@@ -98,4 +98,14 @@ def _print_growth(cases: list[str], rows: int) -> None:
         print_row((name, *times, iterations, f"{many_seconds / few_seconds:.1f}"))
 
 
-MEASURES = {"memory": _print_memory, "time": _print_growth}
+def _print_auto(cases: list[str], rows: int) -> None:
+    """The default model, whose plan of training follows the number of rows."""
+    counts = (rows // 100, rows // 10, rows)
+    print_header("20 columns", *(f"{count:,} rows" for count in counts))
+    X, y = correlated_classes(rows, 20)
+    natfit.AutoClassifier().fit(X[:200], y[:200])
+    fits = (partial(natfit.AutoClassifier().fit, X[:count], y[:count]) for count in counts)
+    print_row(("AutoClassifier", *(duration(timed(fit)[1]) for fit in fits)))
+
+
+MEASURES = {"memory": _print_memory, "time": _print_growth, "auto": _print_auto}

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from natfit.measures import *  # noqa: F403
     from natfit.optimize import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `entropy` does not pay for importing scikit-learn.
 _EXPORTS = {

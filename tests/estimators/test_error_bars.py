@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
@@ -116,3 +117,14 @@ def test_a_blends_intervals_are_not_too_wide_where_there_is_no_noise():
     y = np.hypot(X[:, 0], 3 * X[:, 1] * X[:, 2] - X[:, 3] / 5)
     low, high = AutoRegressor().fit(X[:250], y[:250]).predict_interval(X[250:]).T
     assert 0.85 < np.mean((low < y[250:]) & (y[250:] < high)) < 0.94
+
+
+def test_intervals_cover_rows_whose_level_is_new(regressor):
+    rng = np.random.default_rng(0)
+    shops, x = np.r_[rng.integers(30, size=600), np.arange(30, 1030)], rng.normal(size=1600)
+    X = pl.DataFrame({"x": x, "shop": shops.astype(str), "till": rng.choice(["a", "b"], 1600)})
+    y = x + rng.normal(size=1030)[shops] + rng.normal(size=1600) / 3
+    model = regressor().fit(X[:600], y[:600])
+    low, high = model.predict_interval(X[600:]).T
+    assert 0.8 < np.mean((low < y[600:]) & (y[600:] < high)) < 0.97
+    assert model.predict(X[:600], return_std=True)[1].mean() < 0.45

@@ -37,7 +37,7 @@ def test_a_bit_flipped_anywhere_is_noticed(saved):
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
-    rewrite(saved, natfit_format="2")
+    rewrite(saved, natfit_format="3")
     with pytest.raises(ValueError, match=r"newer natfit.*upgrade"):
         natfit.load(saved)
 

@@ -20,20 +20,21 @@ from natfit.objective.covariance import ExactCovariance, FactoredCovariance, Lay
 from natfit.posterior.predictive import NoiseShape
 from natfit.predictor.member import Member
 from natfit.predictor.predictor import Predictor
-from natfit.predictor.targets import Classes, Noise, Quantity, Territory
+from natfit.predictor.targets import Classes, Noise, Quantity, Territory, Unseen
 from natfit.tables.columns import Column
 from natfit.tables.encoding import FrameEncoding, MatrixEncoding
 from natfit.tables.features import FeatureMap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # All that a file can hold. These names and their fields are the format: changing one takes a new
-# version, and a migration in `load`.
+# version, and a migration. Format 1 lacks `Predictor.unseen` and `Noise.dissent`, whose defaults
+# give its predictions.
 _RECORDS = {
     record.__name__: record
     for record in (
         *(Predictor, Member, Network, FeatureMap, Classes, Quantity, Noise, NoiseShape, Territory),
-        *(MatrixEncoding, FrameEncoding, Column),
+        *(MatrixEncoding, FrameEncoding, Column, Unseen),
         *(ExactCovariance, FactoredCovariance, LayerCovariance),
     )
 }
@@ -172,6 +173,10 @@ def _check_consistent(predictor: Predictor) -> None:
     """Compiled kernels trust these sizes and indices, and a checksum can be forged."""
     encoding = predictor.encoding
     numbers, sparse = encoding.number_columns(), encoding.sparse_columns()
+    if (unseen := predictor.unseen) is not None:
+        shape = (len(sparse), len(predictor.target.base))
+        if unseen.variances[unseen.columns].shape != shape:
+            raise ValueError("its parts do not fit together")
     for member in [*predictor.members, *(predictor.noise.members if predictor.noise else [])]:
         features, network = member.features, member.network
         sources = np.append(features.sources, features.ramp_sources)

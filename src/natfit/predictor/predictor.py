@@ -14,7 +14,7 @@ from natfit.model.network import Trace
 from natfit.posterior import predictive
 from natfit.posterior.predictive import ClassPredictive, RealPredictive
 from natfit.predictor.member import Member, NoPosterior
-from natfit.predictor.targets import Classes, Noise, Quantity, Territory
+from natfit.predictor.targets import Classes, Noise, Quantity, Territory, Unseen
 from natfit.tables.encoding import Encoding, explain
 from natfit.tables.table import InfiniteValue, Table
 
@@ -50,6 +50,7 @@ class Predictor:
     members: list[Member]
     noise: Noise | None = None
     territory: Territory | None = None
+    unseen: Unseen | None = None
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -202,6 +203,17 @@ class Predictor:
         if noise is None:
             raise NoPosterior
         assert isinstance(target, Quantity)
+        mean, variance = self._mean_and_variance(chunk, noise)
+        location, near = mean * target.scale + target.shift, np.sqrt(variance) * target.scale
+        spread = np.sqrt(variance + self._strangeness(chunk, noise, variance)) * target.scale
+        if target.log:
+            # Doubt about a strange row widens its distribution, but must not raise its mean.
+            widest = _WIDEST_LOG_SPREAD / max(noise.shape.spreads)
+            near, spread = np.minimum(near, widest), np.minimum(spread, widest)
+            location += noise.shape.log_mean_exp(near) - noise.shape.log_mean_exp(spread)
+        return np.concatenate([location, spread], axis=1)
+
+    def _mean_and_variance(self, chunk: Chunk, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         outputs, doubt = [], np.zeros((len(chunk.rows), 1))
         for member, trace in chunk.traces(self.members):
             outputs.append(to_numpy(trace.outputs))
@@ -210,21 +222,18 @@ class Predictor:
         mean = self._pool(outputs)
         logs = sum(m.share * to_numpy(trace.outputs) for m, trace in chunk.traces(noise.members))
         variance = noise.variance * (np.exp(np.clip(logs + noise.trend_at(mean), -15, 15)) + doubt)
-        if len(outputs) > 1:
-            # Where members disagree by far more than the usual error, their mean is in doubt too.
-            shares = [member.share + 1e-12 for member in self.members]
-            centre = np.average(outputs, axis=0, weights=shares)
-            variance = np.maximum(variance, np.average((outputs - centre) ** 2, 0, shares) / 4)
-        novelty = (
-            0 if self.territory is None else self.territory.novelty(chunk.table.numbers[chunk.rows])
-        )
-        location = mean * target.scale + target.shift
-        near = np.sqrt(variance) * target.scale
-        spread = np.sqrt(variance + novelty * np.maximum(noise.variance, variance)) * target.scale
-        if target.log:
-            # Doubt about a strange row widens its distribution, but must not raise its mean.
-            near, spread = (
-                np.minimum(s, _WIDEST_LOG_SPREAD / max(noise.shape.spreads)) for s in (near, spread)
-            )
-            location += noise.shape.log_mean_exp(near) - noise.shape.log_mean_exp(spread)
-        return np.concatenate([location, spread], axis=1)
+        if len(outputs) == 1:
+            return mean, variance
+        shares = [member.share + 1e-12 for member in self.members]
+        between = np.average((outputs - np.average(outputs, 0, shares)) ** 2, 0, shares)
+        return mean, np.maximum(variance, noise.dissent * between)
+
+    def _strangeness(self, chunk: Chunk, noise: Noise, variance: np.ndarray) -> np.ndarray:
+        """The variance to add for numbers beyond the training ranges, and for new levels."""
+        added, table = np.zeros_like(variance), chunk.table
+        if self.territory is not None:
+            novelty = self.territory.novelty(table.numbers[chunk.rows])
+            added += novelty * np.maximum(noise.variance, variance)
+        if self.unseen is not None and table.sparse is not None:
+            added += self.unseen.variance(table.sparse.take(chunk.rows))
+        return added

@@ -22,6 +22,7 @@ from natfit.training.recipes import SCOUT, recipes_for
 from natfit.training.settings import Settings
 from natfit.training.splits import Fold, Splitter
 from natfit.training.targets import likelihood_for
+from natfit.training.unseen import with_unseen_levels
 
 _CLEAR_GAIN = 0.05  # In nats for each row.
 _LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
@@ -96,7 +97,7 @@ class Blend:
             predictor.noise, predictor.territory = self.noise.model, dataset.territory()
             if fold is None and len(self.folds) > 1:
                 predictor.noise = for_whole_blend(self.noise, self.crossfit, predictor)
-        return predictor
+        return with_unseen_levels(predictor, dataset) if fold is None else predictor
 
     def held_out(self) -> HeldOut:
         """Each fold's predictions, from the checkpoints and shares that the other folds chose."""

@@ -23,6 +23,7 @@ from natfit.training.settings import Settings
 from natfit.training.splits import Splitter
 from natfit.training.stream import Stream, open_ended
 from natfit.training.targets import Weighting, weighting_for
+from natfit.training.unseen import with_unseen_levels
 
 _FEW_ROWS = 2000  # Below this, one held-out fifth gives too noisy a score, and all five are used.
 
@@ -58,7 +59,8 @@ def fit(settings: Settings, task: Task, start: Predictor | None = None) -> Predi
         if task.validation is not None:
             examples = _examples(settings, Task(*task.validation))
             validation = Dataset.encode(examples, dataset.encoding, dataset.target, Weighting())
-        return _labelled(fit_network(splitter, settings, progress, validation, start), settings)
+        network = fit_network(splitter, settings, progress, validation, start)
+        return _labelled(with_unseen_levels(network, dataset), settings)
 
 
 def fit_and_assess(
@@ -149,13 +151,13 @@ def _dataset(
 def _fit(
     splitter: Splitter, settings: Settings, progress: Progress, earlier: Sequence[Predictor] = ()
 ) -> Predictor:
-    if settings.family == "linear":
-        # The objective is convex, so a start from another fold's fit saves time and leaks nothing.
-        start = earlier[-1].members[0] if earlier else None
-        return fit_linear(splitter, settings, progress, start)
+    if settings.family == "auto":
+        return Blend.fit(splitter, settings, progress).predictor()
     if settings.family == "net":
-        return fit_network(splitter, settings, progress)
-    return Blend.fit(splitter, settings, progress).predictor()
+        return with_unseen_levels(fit_network(splitter, settings, progress), splitter.dataset)
+    # The objective is convex, so a start from another fold's fit saves time and leaks nothing.
+    start = earlier[-1].members[0] if earlier else None
+    return with_unseen_levels(fit_linear(splitter, settings, progress, start), splitter.dataset)
 
 
 def _labelled(predictor: Predictor, settings: Settings) -> Predictor:

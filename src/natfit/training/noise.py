@@ -17,6 +17,7 @@ from natfit.training.splits import Fold
 
 _SMOOTHING = 10  # The prior precision of a step in the log variance from one knot to the next.
 _WILDEST = 5  # Standard deviations.
+_DISSENT = 0.25  # A mean of members is in less doubt than one of them.
 _MOST_ROWS = 2000  # To compare the errors on seen and unseen rows by.
 _FEWEST_ROWS = 100  # For a network to learn anything of the noise from.
 
@@ -74,7 +75,7 @@ def for_whole_blend(noise: FittedNoise, crossfit: CrossFit, blend: Predictor) ->
     reducible = 1 - min(((weights @ seen).item() / ((weights @ unseen).item() + 1e-300)) ** 2, 1)
     power = -np.average(np.log(spreads[:, 0]), weights=weights) / math.log(len(dataset.used))
     factor = 2 ** (-2 * reducible * np.clip(power, 0, 1))
-    return replace(noise.model, variance=noise.model.variance * factor)
+    return replace(noise.model, variance=noise.model.variance * factor, dissent=_DISSENT)
 
 
 def log_densities(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:

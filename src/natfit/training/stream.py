@@ -74,6 +74,7 @@ class Stream:
         if predictor.noise is not None:
             predictor.noise = self.noise = self._running_noise(rows)
             predictor.territory = self._territory()
+            predictor.unseen = self.start.unseen if self.start else None
         self._record(time.perf_counter() - began)
         predictor.notes.update(history=self.history, stop="ready for more rows")
         predictor.notes.update(steps=self.history[-1]["step"], rows=self.weight)

@@ -1,4 +1,4 @@
-"""Files that version 0.1.0 wrote, with what it predicted from them. Never write them again.
+"""Files that each format was released with, and their predictions. Never write them again.
 
 Every later release must open them, unchanged or through a migration, and predict the same.
 """
@@ -13,8 +13,11 @@ from scipy.sparse import csr_array
 
 import natfit
 
-FOLDER = Path(__file__).parent / "format_1"
-RECORDED = json.loads((FOLDER / "predictions.json").read_text("utf-8"))
+RECORDED = {
+    f"{path.parent.name}/{name}": record
+    for path in sorted(Path(__file__).parent.glob("format_*/predictions.json"))
+    for name, record in json.loads(path.read_text("utf-8")).items()
+}
 
 
 def rows_of(record):
@@ -25,7 +28,7 @@ def rows_of(record):
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_released_file_predicts_what_it_did(name):
-    record, model = RECORDED[name], natfit.load(FOLDER / f"{name}.natfit")
+    record, model = RECORDED[name], natfit.load(Path(__file__).parent / f"{name}.natfit")
     assert type(model).__name__ == record["estimator"]
     for method in set(record) & {"predict_proba", "predict", "predict_interval"}:
         np.testing.assert_allclose(
