@@ -1,6 +1,7 @@
-"""The command line as whole processes: start-up, a small table, a large fit, a long stream."""
+"""The command line as whole processes: start-up, small and large tables, and a long stream."""
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -12,13 +13,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import natfit
 from benchmarks.datasets.cache import FOLDER
 from benchmarks.harness import duration, print_header, print_row
 
 NATFIT = (sys.executable, "-m", "natfit")
 PEER = (sys.executable, Path(__file__).with_name("command_line_peer.py"))
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
-SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky")
+SOLVERS = ("newton-cg", "newton-cholesky", "lbfgs")
 NUMBER_COLUMNS = 10
 LEVELS = (3, 12, 50, 400)
 COPIES_STREAMED = 10
@@ -101,11 +103,15 @@ def fit_command(data: Path, folder: Path) -> tuple[object, ...]:
     return (*NATFIT, "fit", data, "--target=label", "--model=linear", "--out", model, "--json")
 
 
+def peer_fit_command(data: Path, folder: Path, solver: str) -> tuple[object, ...]:
+    return (*PEER, "fit", data, "label", folder / "peer.joblib", solver)
+
+
 def large(options: argparse.Namespace, folder: Path) -> None:
     data = large_table(options.rows)
     peers = []
     for solver in options.solvers:
-        peer = median_run(options.repeats, *PEER, data, "label", folder / "peer.joblib", solver)
+        peer = median_run(options.repeats, *peer_fit_command(data, folder, solver))
         loss = float(peer.output.split()[0])
         show(f"pandas and scikit-learn, {solver}", peer, remark=f"held-out loss {loss:.4f}")
         peers.append(peer.seconds)
@@ -113,6 +119,33 @@ def large(options: argparse.Namespace, folder: Path) -> None:
     loss = json.loads(ours.output)["held_out"]["model"]["loss"]
     remark = f"{min(peers) / ours.seconds:.2f}x the best; held-out loss {loss:.4f}"
     show(f"`fit --model linear`, {options.rows:,} rows", ours, "3x", remark)
+
+
+def commands(options: argparse.Namespace, folder: Path) -> None:
+    """Each command on a tenth of the large table and on all of it, beside the peer's."""
+    model, peer_model, out = folder / "large.natfit", folder / "peer.joblib", folder / "out.csv"
+    report = ("--report", folder / "report.html")
+    for rows in (options.rows // 10, options.rows):
+        data = large_table(rows)
+        pairs = {
+            "fit": (fit_command(data, folder), peer_fit_command(data, folder, options.solvers[0])),
+            "predict": (
+                (*NATFIT, "predict", model, data, "--out", out),
+                (*PEER, "predict", peer_model, data, out),
+            ),
+            "evaluate": (
+                (*NATFIT, "evaluate", model, data),
+                (*PEER, "evaluate", peer_model, data, "label"),
+            ),
+            "evaluate --report": ((*NATFIT, "evaluate", model, data, *report), None),
+            "show": ((*NATFIT, "show", model), None),
+        }
+        for name, (own, peers) in pairs.items():
+            ours, remark = median_run(options.repeats, *own), ""
+            if peers:
+                seconds = median_run(options.repeats, *peers).seconds
+                remark = f"{seconds / ours.seconds:.2f}x the peer's {duration(seconds)}"
+            show(f"`{name}`, {rows:,} rows", ours, remark=remark)
 
 
 def stream(options: argparse.Namespace, folder: Path) -> None:
@@ -132,7 +165,7 @@ def stream(options: argparse.Namespace, folder: Path) -> None:
         show(f"`predict`, {rows:,} rows, to {suffix}", measured, "1,000 MB")
 
 
-CASES = {"small": small, "large": large, "stream": stream}
+CASES = {"small": small, "large": large, "commands": commands, "stream": stream}
 
 
 def main(argv: list[str]) -> None:
@@ -143,6 +176,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=SOLVERS)
     parser.add_argument("--formats", nargs="+", default=["csv", "parquet"])
     options = parser.parse_args(argv)
+    compileall.compile_dir(Path(natfit.__file__).parent, quiet=1)  # As pip does on installing.
     print_header("Case", "Time", "Peak memory", "Target", "Remarks")
     with tempfile.TemporaryDirectory() as folder:
         for case in options.cases:

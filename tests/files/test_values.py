@@ -207,6 +207,13 @@ def test_days(read, table_of, cell, expected):
     assert read(table_of([cell, ""])).features["x"].to_list() == [expected, None]
 
 
+def test_a_spreadsheets_day_numbers_need_a_telling_name(read, table_of):
+    days = ["45322", "45323.5"]
+    moments = [datetime(2024, 1, 31), datetime(2024, 2, 1, 12)]
+    assert read(table_of(days, name="OrderDate")).features["OrderDate"].to_list() == moments
+    assert read(table_of(days, name="update")).features["update"].to_list() == [45322, 45323.5]
+
+
 def test_day_or_month_first_is_asked_for(read, table_of):
     content = table_of(["01/01/2024", "01/02/2024"])
     with pytest.raises(ValueError, match=r"row 3, column 'x'.*--dates dmy or --dates mdy"):

@@ -14,10 +14,11 @@ from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
 from natfit.cli.spread import Spread
-from natfit.files import Hints, Reader, Table, open_table
+from natfit.files import Batch, Hints, Reader, Table, open_table
 from natfit.files.cells import quoted
 from natfit.files.predictions import as_csv, check_format, write_predictions
 from natfit.files.recipe import Unseen
+from natfit.files.table import read_ahead
 from natfit.predictor import Predictor
 from natfit.report.text import printable
 
@@ -49,10 +50,10 @@ def predict(
         reading(data),
         open_table(data, saved.names(), hints) as table,
         terminal.progress("Predicting", shown=not on_screen) as progress,
+        read_ahead((reader := saved.reader(table)).batches()) as batches,
     ):
-        reader = saved.reader(table)
         if scheduler is None:
-            frames = _frames(saved.predictor, request, table, reader, progress)
+            frames = _frames(saved.predictor, request, table, batches, progress)
         else:
             spread = Spread.of_parquet(data, hints)
             frames = _cluster_frames(saved, request, spread, reader, progress)
@@ -67,11 +68,11 @@ def _frames(
     predictor: Predictor,
     request: Request,
     table: Table,
-    reader: Reader,
+    batches: Iterable[tuple[Batch, Batch]],
     progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
     kept = list(dict.fromkeys(name for names in request.keep for name in table.find_each(names)))
-    for cells, features in reader.batches():
+    for cells, features in batches:
         copies = {name: cells[name].values for name in kept}
         yield from _predictions(predictor, features.columns, copies, request)
         progress(table.fraction_read(), "Predicting")
@@ -84,7 +85,8 @@ def _cluster_frames(
 
     def work(table: Table) -> tuple[list[pl.DataFrame], Unseen]:
         own = saved.reader(table)
-        return list(_frames(saved.predictor, request, table, own, lambda *_: None)), own.unseen
+        frames = _frames(saved.predictor, request, table, own.batches(), lambda *_: None)
+        return list(frames), own.unseen
 
     for index, (frames, unseen) in enumerate(spread.each(work), 1):
         reader.count_unseen(unseen)

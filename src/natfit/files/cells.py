@@ -96,6 +96,12 @@ def name_key(name: str) -> str:
     return tidy_name(name).casefold()
 
 
+def words_of(name: str) -> str:
+    """A name as plain words: "order no" for `Order#` or `order_no`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no ")
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower())) or name
+
+
 def natural_order(name: object) -> str:
     """A sort key that puts part 9 before part 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))

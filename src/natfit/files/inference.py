@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from natfit.files import dates, numbers, words
-from natfit.files.cells import Cells, by_distinct, quoted, thinned
+from natfit.files.cells import Cells, by_distinct, quoted, thinned, words_of
 from natfit.files.column import Column
 from natfit.files.hints import Style
 from natfit.files.values import (
@@ -19,8 +19,10 @@ from natfit.files.values import (
 )
 
 _PROBED = 300
+_MANY_ROWS = 10_000
 # Up to this many distinct numbers lose little as levels, so "1, 2, 3, 4+" is simply text.
 _FEW_NUMBERS = 12
+_LIKELY_DAYS = (25_569, 62_093)  # 1970 to 2069
 
 
 def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Column]:
@@ -30,10 +32,16 @@ def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Serie
         return _infer_text(cells, column)
     if cells.values.dtype in (pl.Date, pl.Datetime):
         return read_dates(cells, replace(column, kind="date"), style)
-    plain = plain_numbers(cells, column.missing)
+    # The top of a long column of text spares reading the rest as numbers.
+    top = replace(cells, values=cells.values.head(_PROBED))
+    is_wordy = len(cells.values) > _MANY_ROWS and plain_numbers(top, column.missing) is None
+    plain = None if is_wordy else plain_numbers(cells, column.missing)
     if kind == "number":
         return _forced_numbers(cells, column, style, plain)
-    kind = _kind_of_digits(cells) if plain is not None else _kind_of_text(cells, column.missing)
+    if plain is None:
+        kind = _kind_of_text(cells, column.missing)
+    else:
+        kind = "date" if _are_day_numbers(cells.name, plain) else _kind_of_digits(cells)
     if kind == "number":
         return read_numbers(cells, column, style, plain)
     if kind == "date":
@@ -56,6 +64,12 @@ def _forced_numbers(
     if filled and not values.count():
         raise ValueError(f"--numeric {quoted(cells.name)}: that column holds no number")
     return values, replace(column, forgiving=values.count() < filled)
+
+
+def _are_day_numbers(name: str, values: pl.Series) -> bool:
+    """Whether a spreadsheet has exported a column of dates as its counts of days."""
+    is_named_date = "date" in words_of(name).split()
+    return is_named_date and values.count() > 0 and values.is_between(*_LIKELY_DAYS).all()
 
 
 def _kind_of_digits(cells: Cells) -> str:

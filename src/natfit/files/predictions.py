@@ -15,7 +15,7 @@ from natfit.files.cells import by_distinct
 
 _FORMATS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".parquet": None, ".pq": None}
 # A spreadsheet runs what starts with one of these, unless only more such signs follow.
-_FORMULA = r"^\s*[-+=@].*[^-+=@/\s]|^[\t\r]"
+_FORMULA = r"(?s)^\s*[-+=@].*[^-+=@/\s]|^[\t\r]"
 
 
 def check_format(path: Path) -> None:
@@ -61,11 +61,12 @@ def _inert(values: pl.Series) -> pl.Series:
         return values
 
     def quote(text: pl.Series) -> pl.Series:
-        runs = text.str.contains(f"(?s){_FORMULA}") & ~numbers.is_number(text.str.strip_chars(" "))
+        runs = text.str.contains(_FORMULA) & ~numbers.is_number(text.str.strip_chars(" "))
         return ("'" + text).zip_with(runs.fill_null(False), text)
 
     text = values.cast(pl.String)
-    return by_distinct(text, quote) if text.str.contains(r"^\s*[-+=@]|^[\t\r]").any() else text
+    is_harmless = not text.unique().str.contains(_FORMULA).any()
+    return text if is_harmless else by_distinct(text, quote)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:

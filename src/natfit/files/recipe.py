@@ -11,7 +11,7 @@ from natfit.files.cells import Batch, Cells, counted, quoted
 from natfit.files.column import Column
 from natfit.files.hints import Hints, Style
 from natfit.files.table import Table
-from natfit.files.values import plain_numbers, read_dates, read_numbers, read_text
+from natfit.files.values import plain_numbers, read_dates, read_levels, read_numbers, read_text
 from natfit.files.words import Levels
 
 # For each text column: how many values match no level, and the row and content of the first.
@@ -50,7 +50,8 @@ class Reader:
     ) -> None:
         self._table = table
         self._sources = {column.name: table.find(column.name) for column in columns}
-        self._levels = {name: Levels(known) for name, known in levels.items()}
+        gaps = set(table.hints.missing)
+        self._levels = {name: Levels({*known} - gaps) for name, known in levels.items()}
         self._columns = {
             column.name: replace(
                 column,
@@ -98,9 +99,10 @@ class Reader:
             if self._table.typed_by_hand:
                 self._sums.add(cells, values)
             return values, column
-        levels = self._levels.get(column.name)
-        values = read_text(cells, column, levels)
-        if levels and (unseen := levels.lacks(values)).any():
+        if column.name not in self._levels:
+            return read_text(cells, column), column
+        values, unseen = read_levels(cells, column, self._levels[column.name])
+        if unseen.any():
             self.count_unseen({column.name: (int(unseen.sum()), *cells.first(unseen))})
         return values, column
 

@@ -17,6 +17,7 @@ _TOTAL = re.compile(
 )
 _SUBTOTAL = r"(?i)^\s*(?:grand |sub[- ]?)totals?\b"
 _FEWEST_ROWS = 4
+_FEWEST_TERMS = 8
 
 
 def checked(
@@ -111,13 +112,15 @@ class Sums:
 
     def add(self, cells: Cells, values: pl.Series) -> None:
         name = cells.name
-        self._sums[name] = self._sums.get(name, 0.0) + float(values.sum())
-        self._terms[name] = self._terms.get(name, 0) + int((values > 0).sum())
-        if (values < 0).any():  # Signed values can cancel out to any one of them by chance.
-            self._sums[name] = np.nan
+        # Signed values can cancel out to any one of them by chance.
+        total = np.nan if (values < 0).any() else float(values.sum())
+        self._sums[name] = self._sums.get(name, 0.0) + total
+        if self._terms.setdefault(name, 0) <= _FEWEST_TERMS:
+            self._terms[name] += int((values > 0).sum())
         self._last[name] = cells, values[-1]
 
     def refuse_total(self, hints: Hints) -> None:
         for name, (cells, last) in sorted(self._last.items()):  # Threads add in any order.
-            if last and self._terms[name] > 8 and np.isclose(2 * last, self._sums[name], 1e-6, 0):
+            is_sum = last and np.isclose(2 * last, self._sums[name], 1e-6, 0)
+            if is_sum and self._terms[name] > _FEWEST_TERMS:
                 _refuse(cells, -1, hints, "the sum of the rows above")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from natfit.files.cells import by_turns
+from natfit.files.cells import by_turns, words_of
 
 _THINGS = (
     "row|line|record|obs|observation|case|entry|serial|order|invoice|account|ticket|customer|"
@@ -23,13 +23,8 @@ _FEWEST_ROWS = 20
 _SPACES_IN_SENTENCE = 4
 
 
-def _words_of(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no ")
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower())) or name
-
-
 def is_named_id(name: str) -> bool:
-    return bool(re.fullmatch(rf"(?:.* |{_THINGS})?id", _words_of(name)))
+    return bool(re.fullmatch(rf"(?:.* |{_THINGS})?id", words_of(name)))
 
 
 def is_free_text(levels: pl.Series, cells: int) -> bool:
@@ -61,7 +56,7 @@ def counts_rows(values: pl.Series) -> bool:
 
 def is_identifier(name: str, values: pl.Series) -> bool:
     """Text that hardly repeats teaches nothing. Numbers need a telling name too, or none."""
-    words = _words_of(name)
+    words = words_of(name)
     if words in ("rownames", "row names"):  # R's, which may be of any kind.
         return True
     named = bool(_ID_NAME.fullmatch(words))

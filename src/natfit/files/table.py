@@ -2,11 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import compress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import polars as pl
 
@@ -18,6 +18,7 @@ from natfit.files.hints import Hints, Style
 from natfit.files.parts import Parts, is_pattern, matches
 from natfit.files.records import read_json_lines, read_parquet
 
+Item = TypeVar("Item")
 _JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
 
 
@@ -153,17 +154,22 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
             grid = read_json_lines(text, hints) if is_json else read_delimited(text, wanted, hints)
             if not text.encoding.lower().startswith("utf") and not hints.encoding:
                 grid.notes.append(f"Read the text as {text.encoding}; --encoding names another.")
-        grid.batches = files.enter_context(closing(_one_ahead(grid.batches)))
+        grid.batches = files.enter_context(read_ahead(grid.batches))
         yield Table(grid, hints, stream, size)
 
 
-def _one_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    """The batches, each read in the background while the one before it is in use."""
+@contextmanager
+def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """The items, each read in the background while the one before it is in use."""
+
+    def each() -> Iterator[Item]:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = thread.submit(next, batches, None)
-            yield batch
+        yield each()
 
 
 def _is_empty(batch: Batch) -> pl.Series:

@@ -5,6 +5,7 @@ these cells showed of their spelling: a model keeps it, and the next batch start
 """
 
 from dataclasses import replace
+from math import isfinite
 
 import polars as pl
 
@@ -14,14 +15,20 @@ from natfit.files.column import Column
 from natfit.files.hints import Style
 
 
-def read_text(cells: Cells, column: Column, levels: words.Levels | None = None) -> pl.Series:
-    def clean(text: pl.Series) -> pl.Series:
-        if levels is None:
-            return words.as_levels(text, column.missing, column.real)
-        real = (*column.real, *levels.gap_words())
-        return levels.respell(words.as_levels(text, column.missing, real))
+def read_text(cells: Cells, column: Column) -> pl.Series:
+    return by_distinct(as_text(cells), lambda t: words.as_levels(t, column.missing, column.real))
 
-    return by_distinct(as_text(cells), clean)
+
+def read_levels(cells: Cells, column: Column, levels: words.Levels) -> tuple[pl.Series, pl.Series]:
+    """Text in the spelling of the known `levels`, and where it matches none of them."""
+    text = as_text(cells)
+    odd = levels.lacks(text)
+    if not odd.any():
+        return text, odd
+    column = replace(column, real=(*column.real, *levels.gap_words()))
+    matched = by_distinct(read_text(cells.filter(odd), column), levels.respell)
+    text = text.clone().scatter(odd.arg_true(), matched)
+    return text, levels.lacks(text)
 
 
 def as_text(cells: Cells) -> pl.Series:
@@ -44,17 +51,10 @@ def plain_numbers(cells: Cells, missing: tuple[str, ...]) -> pl.Series | None:
         return values.dt.total_seconds(fractional=True)
     if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
         values = as_text(cells)
-    # The top of a long column of text spares reading the rest.
-    if len(values) > 10_000 and _cast_numbers(values.head(100), missing) is None:
-        return None
-    return _cast_numbers(values, missing)
-
-
-def _cast_numbers(values: pl.Series, missing: tuple[str, ...]) -> pl.Series | None:
     read = values.cast(pl.Float64, strict=False)
-    odd = ~read.is_finite().fill_null(False)
-    if odd.sum() == values.null_count():
+    if read.null_count() == values.null_count() and isfinite(read.sum()):
         return read
+    odd = ~read.is_finite().fill_null(False)
     worded = words.without_gaps(values.filter(odd).unique().cast(pl.String), missing).count()
     return None if worded else read.set(odd, None)
 

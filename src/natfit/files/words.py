@@ -80,11 +80,11 @@ class Levels:
 
     def respell(self, text: pl.Series) -> pl.Series:
         """Each value as the one known level that it matches, or else as it is."""
-        odd = self.lacks(text).arg_true()
-        matched = pl.Series(map(self._match, text.gather(odd)), dtype=pl.String)
-        return text.clone().scatter(odd, matched)
+        return pl.Series([self._match(value) for value in text], dtype=pl.String)
 
-    def _match(self, value: str) -> str:
+    def _match(self, value: str | None) -> str | None:
+        if value is None or value in self.known:
+            return value
         matches = self._by_key.get(_level_key(value), ())
         return matches[0] if len(matches) == 1 else value
 
