@@ -43,8 +43,8 @@ class Backend(ABC):
         """a·b + c, rounded once where the hardware can."""
 
     @abstractmethod
-    def product_error(self, a: Value, b: Value) -> Value:
-        """What rounding took from a·b."""
+    def cross_difference(self, a: Value, b: Value, c: Value, d: Value) -> Value:
+        """a·b − c·d, with all its digits even where the two nearly cancel."""
 
     @abstractmethod
     def exp(self, x: Value) -> Value:
@@ -59,8 +59,8 @@ class Backend(ABC):
         """log(1 + x) for finite x ≥ 0."""
 
     @abstractmethod
-    def xlogy(self, p: Value, q: Value) -> Value:
-        """p·log q for probabilities, with 0·log 0 = 0."""
+    def xlogy(self, p: Value, q: Value, *, q_may_rule_out: bool) -> Value:
+        """p·log q for probabilities, with 0·log 0 = 0. Say whether q can be 0 where p is not."""
 
     @abstractmethod
     def bits(self, x: Value) -> Value:
@@ -70,8 +70,8 @@ class Backend(ABC):
     def from_bits(self, bits: Value) -> Value: ...
 
     @abstractmethod
-    def to_real(self, integer: Value) -> Value:
-        """An integer that fits 32 bits, as a float."""
+    def high_word(self, integer: Value) -> Value:
+        """The highest 32 bits of an integer, as a float."""
 
     @abstractmethod
     def sum(self, x: Value) -> Value:

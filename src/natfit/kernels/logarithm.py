@@ -39,4 +39,5 @@ def _split(xp: Backend, a: Value, b: Value, difference: Value) -> _Ratio:
     s = gap / (a + aligned)
     square = s * s
     series = xp.polynomial(xp.precision.atanh, square) * (square * s)
-    return _Ratio(aligned, gap, s, xp.fma(xp.to_real(step >> digits), LN2, series))
+    octave = 1 << digits % 32  # In the high word.
+    return _Ratio(aligned, gap, s, xp.fma(xp.high_word(step), LN2 / octave, series))

@@ -66,12 +66,8 @@ class Portable(Backend):
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return a * b + c
 
-    def product_error(self, a: Value, b: Value) -> Value:
-        # Dekker's method: halves of the digits multiply without rounding.
-        mask = -(1 << (self.precision.digits + 2) // 2)
-        a_high, b_high = (self.from_bits(self.bits(x) & mask) for x in (a, b))
-        a_low, b_low = a - a_high, b - b_high
-        return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
+    def cross_difference(self, a: Value, b: Value, c: Value, d: Value) -> Value:
+        return a * b - c * d + (self._product_error(a, b) - self._product_error(c, d))
 
     def exp(self, x: Value) -> Value:
         return self._xp.exp(x)
@@ -82,7 +78,7 @@ class Portable(Backend):
     def log1p(self, x: Value) -> Value:
         return self._xp.log1p(x)
 
-    def xlogy(self, p: Value, q: Value) -> Value:
+    def xlogy(self, p: Value, q: Value, *, q_may_rule_out: bool) -> Value:
         return p * self.log(self.where(p == 0, 1.0, q))
 
     def bits(self, x: Value) -> Value:
@@ -91,8 +87,8 @@ class Portable(Backend):
     def from_bits(self, bits: Value) -> Value:
         return bits.view(self._real)
 
-    def to_real(self, integer: Value) -> Value:
-        return self._xp.astype(integer, self._real)
+    def high_word(self, integer: Value) -> Value:
+        return self._xp.astype(integer >> 8 * (integer.itemsize - 4), self._real)
 
     def sum(self, x: Value) -> Value:
         return self._xp.sum(self._whole(x), axis=self._frame.axis, keepdims=True)
@@ -126,6 +122,13 @@ class Portable(Backend):
 
     def epsilon(self, operand: Value) -> float:
         return EPSILONS.get(type_name(self._origin(operand)[1]), 0.0)
+
+    def _product_error(self, a: Value, b: Value) -> Value:
+        """What rounding took from a·b. Dekker's halves of the digits multiply without rounding."""
+        mask = -(1 << (self.precision.digits + 2) // 2)
+        a_high, b_high = (self.from_bits(self.bits(x) & mask) for x in (a, b))
+        a_low, b_low = a - a_high, b - b_high
+        return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
 
     def _result(self, value: Array) -> Array:
         dtype = getattr(self._xp, self._frame.result, self._real)  # NumPy has no bfloat16.

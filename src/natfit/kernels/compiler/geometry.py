@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natfit.kernels.compiler.job import (
+    ROW_VECTORS,
     TILE_ROWS,
     TILE_VECTORS,
     VECTOR_BYTES,
@@ -19,6 +20,8 @@ from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import Frame, without
 
 SHORT_ROW_VECTORS = 3  # Below this, transposing costs less than a ragged last vector does.
+LONGEST_UNROLLED = 4  # Each length up to this has a kernel of its own.
+SHUFFLE_BYTES = 16  # Shuffles are cheapest within stretches of this size.
 FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
 
 
@@ -78,13 +81,14 @@ def choose(program: Program, frame: Frame, arrays: dict[int, Strides], lead: int
             (number, _access(walked, array, frame.length, inner.size, inner.strides[number]))
         )
         tail += [array.column * folds, *(it.strides[number] for it in (inner, *outer))]
-    variant = Variant(program.recipe, direction, lanes, len(outer), tuple(accesses))
+    unrolled = frame.length if direction is Direction.UNROLLED else 0
+    variant = Variant(program.recipe, direction, lanes, unrolled, len(outer), tuple(accesses))
     tile_rows = (
         inner.size
         if folds > 1
         else _tile_rows(direction, frame, arrays[lead], inner.strides[lead], lanes)
     )
-    job = _job(frame, inner.size, min(tile_rows, inner.size), outer, lanes)
+    job = _job(frame, inner.size, min(tile_rows, inner.size), outer, ROW_VECTORS * lanes)
     return Geometry(variant, job._replace(stop=frame.length // folds), tail, folds)
 
 
@@ -145,6 +149,8 @@ def _folds(
 
 
 def _direction(frame: Frame, array: Strides, inner: Dimension, lead: int, lanes: int) -> Direction:
+    if frame.axis is not None and inner.size >= lanes and frame.length <= LONGEST_UNROLLED:
+        return Direction.UNROLLED
     if frame.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
         return Direction.ACROSS
     if inner.size >= lanes and frame.length < SHORT_ROW_VECTORS * lanes:
@@ -156,22 +162,25 @@ def _access(
     direction: Direction, array: Strides, length: int, rows: int, row_stride: int
 ) -> Access:
     if direction is Direction.PACKED:
-        piece = min(4, 1 << (length.bit_length() - 1)) if array.column == array.item else 1
+        piece = min(4, SHUFFLE_BYTES // array.item) if array.column == array.item else 1
         return Access(Spacing.ADJACENT, piece)
+    without_gaps = (array.column, row_stride) == (array.item, array.item * length)
+    if direction is Direction.UNROLLED and without_gaps:
+        return Access(Spacing.ADJACENT, length)
     size, stride = (length, array.column) if direction is Direction.ALONG else (rows, row_stride)
     if stride == array.item or size <= 1:
-        return Access(Spacing.ADJACENT)
+        return Access(Spacing.ADJACENT, unit_stride=0 if direction is Direction.ALONG else 1)
     return Access(Spacing.STRIDED if stride else Spacing.REPEATED)
 
 
 def _tile_rows(
     direction: Direction, frame: Frame, array: Strides, row_stride: int, lanes: int
 ) -> int:
-    if frame.axis is None:
+    if frame.axis is None or direction is Direction.UNROLLED:
         return 2 * TILE_ROWS  # It has no slots.
     if direction is Direction.ACROSS or (
         direction is Direction.ALONG and abs(row_stride) < abs(array.column)
     ):
         return TILE_ROWS  # Neighbouring rows share their cache lines.
     fitting = min(TILE_VECTORS * lanes // frame.length, TILE_ROWS)
-    return fitting // lanes * lanes or max(fitting, 1)
+    return fitting - fitting % (ROW_VECTORS * lanes) or max(fitting, 1)

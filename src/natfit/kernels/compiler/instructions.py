@@ -1,5 +1,8 @@
 """The LLVM instructions for a graph's arithmetic, on vectors of any width."""
 
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -45,6 +48,34 @@ class Arithmetic:
         mask = ir.VectorType(INT32, len(picks))(list(picks))
         return self.builder.shuffle_vector(first, second, mask)
 
+    def join(self, vectors: list[Any]) -> Any:
+        """Vectors of one width, laid end to end."""
+        width = sum(it.type.count for it in vectors)
+        while len(vectors) > 1:
+            both = range(2 * vectors[0].type.count)
+            pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[0])
+            vectors = [self.shuffle(a, b, both) for a, b in pairs]
+        return self.pick(vectors[0], range(width))
+
+    def pick(self, vector: Any, lanes: Sequence[int]) -> Any:
+        return self.shuffle(vector, vector, lanes)
+
+    def parts(self, vector: Any, width: int) -> list[Any]:
+        return [self.pick(vector, range(n, n + width)) for n in range(0, vector.type.count, width)]
+
+    def transpose(self, vectors: list[Any]) -> list[Any]:
+        """Transpose each of the squares that lie side by side in 2ⁿ vectors, by n riffles."""
+        side, width = len(vectors), vectors[0].type.count
+        half = side // 2
+        low = [n - n % side + n % side // 2 + n % 2 * width for n in range(width)]
+        for _ in range(half.bit_length()):
+            vectors = [
+                self.shuffle(a, b, [lane + shift for lane in low])
+                for a, b in zip(vectors[:half], vectors[half:], strict=True)
+                for shift in (0, half)
+            ]
+        return vectors
+
     def lane_numbers(self, dtype: np.dtype) -> Any:
         return self.type(dtype)(list(range(self.lanes)))
 
@@ -61,10 +92,22 @@ class Arithmetic:
         better = self.builder.fcmp_ordered(">" if op == "max" else "<", value, so_far)
         return self.builder.select(better, value, so_far)
 
+    def accumulate(self, op: str, so_far: Any, term: Node, known: dict[Node, Any]) -> Any:
+        """Reduce `term` into `so_far`, which may be narrower. Narrow sums spare registers."""
+        width, combine = so_far.type.count, partial(self.combine, op)
+        if op != "sum" or term.op != "mul":
+            return combine(so_far, reduce(combine, self.parts(self.evaluate(term, known), width)))
+        pairs = [*zip(*(self.parts(self.evaluate(it, known), width) for it in term.args), strict=True)]
+        name = f"fmuladd.{Arithmetic(self.builder, width).suffix(term.dtype)}"
+        apart = len(pairs) > 2  # A long chain of additions would be slower and less exact.
+        total = self.builder.fmul(*pairs.pop()) if apart else so_far
+        for a, b in pairs:
+            total = self.call(name, so_far.type, a, b, total)
+        return combine(so_far, total) if apart else total
+
     def reduce_lanes(self, op: str, vector: Any) -> Any:
         while (width := vector.type.count) > 1:
-            low = self.shuffle(vector, vector, range(width // 2))
-            vector = self.combine(op, low, self.shuffle(vector, vector, range(width // 2, width)))
+            vector = self.combine(op, *self.parts(vector, width // 2))
         return self.builder.extract_element(vector, INT32(0))
 
     def cast(self, value: Any, old: np.dtype, new: np.dtype) -> Any:

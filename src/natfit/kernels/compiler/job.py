@@ -7,6 +7,7 @@ from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Recipe
 
 VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
+ROW_VECTORS = 2  # Per-row arithmetic is one long chain, so it takes this many vectors at a time.
 TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
 TILE_VECTORS = 128  # Tiles this large are still in the nearest cache for their next pass.
 # So many vectors are summed in the working precision, before the sum moves to a slot.
@@ -21,19 +22,22 @@ class Direction(Enum):
     ALONG = "a vector is a stretch of one row"
     ACROSS = "a vector is one column of several rows"
     PACKED = "as ACROSS, on a transposed copy of a tile of short rows"
+    UNROLLED = "as ACROSS, with every column of very short rows in registers at once"
 
 
 class Access(NamedTuple):
     spacing: Spacing
     piece: int = 1  # How many adjacent columns are transposed at once.
+    unit_stride: int | None = None  # 0 if columns are known to be adjacent, and 1 if rows are.
 
 
 class Variant(NamedTuple):
-    """Each variant is one compiled kernel. No size is part of it."""
+    """Each variant is one compiled kernel. No size is part of it, but that of unrolled rows."""
 
     recipe: Recipe
     direction: Direction
     lanes: int
+    unrolled_length: int
     outer_dimensions: int
     accesses: tuple[tuple[int, Access], ...]  # By the number of the array.
 

@@ -39,8 +39,11 @@ class Memory(Arithmetic):
     def variable(self, initial: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, initial)
 
-    def update(self, variable: Any, operation: Callable[[Any, Any], Any], value: Any) -> None:
-        self.builder.store(operation(self.builder.load(variable), value), variable)
+    def update(self, variable: Any, count: Any, value: Any) -> None:
+        """Set the real lanes of a variable."""
+        if count is not None:
+            value = self.builder.select(self.mask(count), value, self.builder.load(variable))
+        self.builder.store(value, variable)
 
     def scratch(self, size: int) -> Any:
         """Bytes on the stack, not cleared."""
@@ -60,13 +63,17 @@ class Memory(Arithmetic):
 
     def for_vectors(self, start: Any, stop: Any, body: Callable[[Any, Any], None]) -> None:
         """Emit `body(index, count)` twice: for whole vectors, and for what is left over."""
-        builder = self.builder
-        left = builder.and_(builder.sub(stop, self.integer(start)), INT64(self.lanes - 1))
-        whole = builder.sub(stop, left)
+        builder, whole = self.builder, self.whole_steps(start, stop, self.lanes)
+        left = builder.sub(stop, whole)
         with self.loop(start, whole, self.lanes) as index:
             body(index, None)
         with builder.if_then(builder.icmp_signed(">", left, INT64(0))):
             body(whole, left)
+
+    def whole_steps(self, start: Any, stop: Any, step: int) -> Any:
+        """How far steps of a power of two get without passing `stop`."""
+        distance = self.builder.sub(stop, self.integer(start))
+        return self.builder.sub(stop, self.builder.and_(distance, INT64(step - 1)))
 
     def mask(self, count: Any) -> Any:
         limit = self.splat(self.builder.trunc(count, INT32))
@@ -104,22 +111,21 @@ class Memory(Arithmetic):
         elif count is None:
             self.write(address, value)
         else:
-            pointer = self.builder.bitcast(address, value.type.as_pointer())
-            name = f"masked.store.{self.suffix(dtype)}.p0"
-            self.call(name, ir.VoidType(), value, pointer, INT32(1), self.mask(count))
+            self._store_some(address, value, dtype, count)
 
     def prefetch(self, address: Any) -> None:
         """Start reading a cache line. Any address is safe."""
         self.call("prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 
-    def transpose(self, rows: list[Any]) -> list[Any]:
-        """The columns of a small block whose sides are powers of two."""
-        height, width = len(rows), rows[0].type.count
-        while len(rows) > 1:
-            both = range(2 * rows[0].type.count)
-            rows = [self.shuffle(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
-        picks = (range(column, height * width, width) for column in range(width))
-        return [self.shuffle(rows[0], rows[0], column) for column in picks]
+    def _store_some(self, address: Any, value: Any, dtype: np.dtype, count: Any) -> None:
+        """One store for each bit of `count`, since AMD's masked stores take dozens of cycles."""
+        builder, spilled = self.builder, self.scratch(self.lanes * dtype.itemsize)
+        self.write(spilled, value)
+        for size in (1 << bit for bit in range(self.lanes.bit_length())):
+            with builder.if_then(cgutils.is_true(builder, builder.and_(count, INT64(size)))):
+                start = builder.and_(count, INT64(-2 * size))
+                source, target = (self.offset(it, start, dtype.itemsize) for it in (spilled, address))
+                self.write(target, self.read(source, ir.VectorType(scalar_type(dtype), size)))
 
     def _elements(self, address: Any, stride: Any, count: Any) -> Iterator[tuple[Any, Any]]:
         """Each real lane with its address: unrolled for a whole vector, else in a loop."""

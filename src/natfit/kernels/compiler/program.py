@@ -33,6 +33,10 @@ class Pass(NamedTuple):
     stores: dict[int, Node]
     reductions: list[Node]
 
+    @property
+    def arrays(self) -> set[int]:
+        return {*self.loads.values(), *self.stores}
+
 
 @dataclass
 class Program:

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from natfit.kernels.compiler.graph import BOOLEAN, REDUCTIONS, Node, reachable
 from natfit.kernels.compiler.instructions import INT64
-from natfit.kernels.compiler.job import ALL_STAGES, SLOT_BYTES, TILE_ROWS, Job, Variant
+from natfit.kernels.compiler.job import ALL_STAGES, ROW_VECTORS, SLOT_BYTES, TILE_ROWS, Job, Variant
 from natfit.kernels.compiler.memory import BYTES, Memory, Spacing
 from natfit.kernels.compiler.program import Pass, trace
 from natfit.kernels.compiler.tracer import FLOAT64
@@ -31,6 +31,7 @@ class TileWalk:
     """Emits a kernel. A subclass says how one pass sweeps over one tile."""
 
     long_rows = True  # Their sums are made block by block, and carried in double precision.
+    narrowing = 1
 
     def __init__(
         self,
@@ -42,21 +43,25 @@ class TileWalk:
         addresses: dict[int, Any],
     ) -> None:
         self.builder, self._stage, self._lasting_slots = builder, stage, slots
-        self.emit = Memory(builder, variant.lanes)
-        self.program = trace(variant.recipe)
+        self.emit = Memory(builder, variant.lanes // self.narrowing)
+        self.by_row = Memory(builder, ROW_VECTORS * variant.lanes)
+        self.variant, self.program = variant, trace(variant.recipe)
+        self.passes = [] if variant.unrolled_length else self.program.passes
         self.accesses = dict(variant.accesses)
         numbers = (self.emit.read(self.emit.offset(job, n, 8), INT64) for n in naturals())
         self.job = Job(*(next(numbers) for _ in Job._fields))
         self._outer_sizes = [next(numbers) for _ in range(variant.outer_dimensions)]
         self._arrays, self._outer_strides = {}, {}
         for number, access in variant.accesses:
-            dtype, strides = self.program.arrays[number].dtype, (next(numbers), next(numbers))
+            dtype, strides = self.program.arrays[number].dtype, [next(numbers), next(numbers)]
+            if access.unit_stride is not None:  # A constant needs no register.
+                strides[access.unit_stride] = INT64(dtype.itemsize)
             self._arrays[number] = View(addresses[number], dtype, access.spacing, *strides)
             self._outer_strides[number] = [next(numbers) for _ in self._outer_sizes]
 
     def kernel(self) -> list[Any]:
         """Returns whether a row was faulty, and the total."""
-        emit, builder, passes = self.emit, self.builder, self.program.passes
+        emit, builder, passes = self.by_row, self.builder, self.passes
         self._faulty = emit.variable(emit.constant(0, BOOLEAN))
         total = emit.variable(emit.constant(0, FLOAT64))
         with emit.loop(self.job.first_tile, self.job.last_tile) as index:
@@ -80,6 +85,10 @@ class TileWalk:
     def sweep(self, trip: Pass) -> None:
         raise NotImplementedError
 
+    def address(self, view: View, row: Any, column: Any) -> Any:
+        start = self.emit.offset(view.address, row, view.row_stride)
+        return self.emit.offset(start, column, view.column_stride)
+
     def slot_type(self, node: Node) -> np.dtype:
         if node.dtype == BOOLEAN:
             return np.dtype(f"i{np.dtype(self.program.recipe.working).itemsize}")
@@ -89,10 +98,10 @@ class TileWalk:
         start = self.emit.offset(self._slots, self.program.slots[node] * SLOT_BYTES, self.job.width)
         return self.emit.offset(start, row, self.slot_type(node).itemsize)
 
-    def read_slots(self, node: Node, row: Any) -> Any:
+    def read_slots(self, emit: Memory, node: Node, row: Any) -> Any:
         stored = self.slot_type(node)
-        vector = self.emit.read(self.slot(node, row), self.emit.type(stored))
-        return self.emit.cast(vector, stored, node.dtype)
+        vector = emit.read(self.slot(node, row), emit.type(stored))
+        return emit.cast(vector, stored, node.dtype)
 
     def _locate(self, index: Any) -> None:
         """Point `views` at a tile, and set `rows` to its height."""
@@ -127,7 +136,7 @@ class TileWalk:
 
     def _for_rows(self, body: Any) -> None:
         """Emit `body(row, count, known)` over the tile's rows, a vector of them at a time."""
-        emit = self.emit
+        emit = self.by_row
         # Values common to all rows are read once, so that LLVM hoists whatever depends on them.
         common = {
             node: emit.load(self.views[number].address, node.dtype, Spacing.REPEATED, None, None)
@@ -136,26 +145,26 @@ class TileWalk:
         }
         emit.for_vectors(0, self.rows, lambda row, count: body(row, count, dict(common)))
 
-    def _row_value(self, root: Node, row: Any, count: Any, known: dict[Node, Any]) -> Any:
+    def row_value(self, root: Node, row: Any, count: Any, known: dict[Node, Any]) -> Any:
         for node in reachable([root], stop=lambda it: it.op in REDUCTIONS):
             if node in known:
                 continue
             if node.op in REDUCTIONS:
-                known[node] = self.read_slots(node, row)
+                known[node] = self.read_slots(self.by_row, node, row)
             elif node.op in ("length", "count"):
-                known[node] = self.emit.splat(getattr(self.job, node.op))
+                known[node] = self.by_row.splat(getattr(self.job, node.op))
             elif node.op == "operand":
                 address, dtype, spacing, _, stride = self.views[node.detail]
-                address = self.emit.offset(address, row, stride)
-                known[node] = self.emit.load(address, dtype, spacing, stride, count)
-        return self.emit.evaluate(root, known)
+                address = self.by_row.offset(address, row, stride)
+                known[node] = self.by_row.load(address, dtype, spacing, stride, count)
+        return self.by_row.evaluate(root, known)
 
     def _prepare(self, trip: Pass, row: Any, count: Any, known: dict[Node, Any]) -> None:
         """Fill the slots that a pass reads, and reset those that it adds to."""
-        emit = self.emit
+        emit = self.by_row
         for node in trip.inputs:
             if node.op not in REDUCTIONS:
-                value = self._row_value(node, row, count, known)
+                value = self.row_value(node, row, count, known)
                 emit.write(self.slot(node, row), emit.cast(value, node.dtype, self.slot_type(node)))
         for node in trip.reductions if self.long_rows else ():
             emit.write(
@@ -164,23 +173,20 @@ class TileWalk:
 
     def _conclude(self, total: Any) -> None:
         """Write each row's results. A subtotal for each tile keeps chains of additions short."""
-        subtotal = self.emit.variable(self.emit.constant(0, FLOAT64))
-        self._for_rows(partial(self._finish, subtotal))
-        self.emit.update(total, self.builder.fadd, self.builder.load(subtotal))
+        subtotal = self.by_row.variable(self.by_row.constant(0, FLOAT64))
+        self._for_rows(partial(self.finish, subtotal))
+        self.builder.store(self.builder.fadd(*map(self.builder.load, (total, subtotal))), total)
 
-    def _finish(self, total: Any, row: Any, count: Any, known: dict[Node, Any]) -> None:
-        emit, builder, program = self.emit, self.builder, self.program
-        for variable, merge, node in (
-            (total, builder.fadd, program.total),
-            (self._faulty, builder.or_, program.faulty),
-        ):
-            if node is not None:
-                value = self._row_value(node, row, count, known)
-                if count is not None:
-                    value = builder.select(emit.mask(count), value, value.type(None))
-                emit.update(variable, merge, value)
+    def finish(self, total: Any, row: Any, count: Any, known: dict[Node, Any]) -> None:
+        emit, builder, program = self.by_row, self.builder, self.program
+        if program.total is not None:
+            self.row_value(program.total, row, count, known)
+            emit.update(total, count, emit.accumulate("sum", builder.load(total), program.total, known))
+        if program.faulty is not None:
+            faulty = self.row_value(program.faulty, row, count, known)
+            emit.update(self._faulty, count, builder.or_(builder.load(self._faulty), faulty))
         for number, node in program.outputs.items():
             if not node.along:
                 address, dtype, spacing, _, stride = self.views[number]
-                value = self._row_value(node, row, count, known)
+                value = self.row_value(node, row, count, known)
                 emit.store(emit.offset(address, row, stride), value, dtype, spacing, stride, count)

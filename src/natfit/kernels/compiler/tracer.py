@@ -21,7 +21,7 @@ class Tracer(Backend):
         self.count = node("count", INT64).astype(self.real)
         self.faults: list[Node] = []
         self._integer = np.dtype(f"i{self.real.itemsize}")
-        self._column = node("column", np.dtype(column_type), along=True)
+        self._column_type = np.promote_types(column_type, self._integer)
         self._epsilons: dict[Node, float] = {}
 
     def operand(self, position: int, stored: str, *, along: bool, index: bool) -> Node:
@@ -53,8 +53,9 @@ class Tracer(Backend):
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return node("fmuladd", self.real, *(as_node(x, self.real) for x in (a, b, c)))
 
-    def product_error(self, a: Value, b: Value) -> Value:
-        return node("fma", self.real, a, b, -(a * b))
+    def cross_difference(self, a: Value, b: Value, c: Value, d: Value) -> Value:
+        rounded = c * d  # Kahan's method.
+        return node("fma", self.real, a, b, -rounded) - node("fma", self.real, c, d, -rounded)
 
     def exp(self, x: Value) -> Value:
         """eˣ = 2ⁿ·eʳ with |r| ≤ ½ ln 2."""
@@ -79,10 +80,10 @@ class Tracer(Backend):
     def log1p(self, x: Value) -> Value:
         return log_ratio(self, 1 + x, as_node(1.0, self.real), x)
 
-    def xlogy(self, p: Value, q: Value) -> Value:
+    def xlogy(self, p: Value, q: Value, *, q_may_rule_out: bool) -> Value:
         lift = as_node(self.precision.lift, self.real)
-        product = p * log_ratio(self, self.fma(q, lift, self.precision.smallest), lift)
-        return product if p is q else self.where((q == 0) & (p > 0), -math.inf, product)
+        log = log_ratio(self, self.fma(q, lift, self.precision.smallest), lift)
+        return p * (self.where((q == 0) & (p > 0), -math.inf, log) if q_may_rule_out else log)
 
     def bits(self, x: Value) -> Value:
         return x.view(self._integer)
@@ -90,8 +91,9 @@ class Tracer(Backend):
     def from_bits(self, bits: Value) -> Value:
         return bits.view(self.real)
 
-    def to_real(self, integer: Value) -> Value:
-        return integer.astype(np.int32).astype(self.real)  # AVX2 cannot convert 64-bit integers.
+    def high_word(self, integer: Value) -> Value:
+        high = integer >> 8 * (integer.dtype.itemsize - 4)  # AVX2 cannot convert 64-bit integers.
+        return high.astype(np.int32).astype(self.real)
 
     def sum(self, x: Value) -> Value:
         return node("sum", x.dtype, x)
@@ -103,7 +105,9 @@ class Tracer(Backend):
         return node("min", x.dtype, x)
 
     def one_hot(self, index: Value) -> Value:
-        return self._column == index.astype(self._column.dtype)
+        # A visit's first column, and each lane's distance from it, which is a constant.
+        first, lane = (node(op, self._column_type, along=True) for op in ("column", "lane"))
+        return lane == index.astype(self._column_type) - first
 
     def keep(self, x: Value) -> Value:
         return node("keep", x.dtype, x)

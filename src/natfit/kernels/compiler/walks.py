@@ -1,15 +1,15 @@
-"""Three ways to sweep a pass over a tile. Each formula gets all three, from the same lines."""
+"""Four ways to work through a tile. Each formula gets them all, from the same lines."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
 from natfit.kernels.compiler.graph import REDUCTIONS, Node, reachable
-from natfit.kernels.compiler.instructions import INT64, scalar_type
+from natfit.kernels.compiler.instructions import INT64, Arithmetic, scalar_type
 from natfit.kernels.compiler.job import (
     ACROSS_BLOCK,
     ALONG_BLOCK,
@@ -17,15 +17,24 @@ from natfit.kernels.compiler.job import (
     VECTOR_BYTES,
     Direction,
 )
-from natfit.kernels.compiler.memory import Spacing
+from natfit.kernels.compiler.memory import Memory, Spacing
 from natfit.kernels.compiler.program import Pass
 from natfit.kernels.compiler.tiles import TileWalk, View
 
 _INT64 = np.dtype(np.int64)
 
 
+class _Rows(NamedTuple):
+    """What a pass holds in registers while it moves along one row, or one vector of rows."""
+
+    trip: Pass
+    first: Any
+    inputs: dict[Node, Any]
+    sums: dict[Node, Any]
+
+
 class _Walk(TileWalk):
-    direction: Direction
+    along: bool
 
     @property
     def costly_pass(self) -> Pass:
@@ -36,42 +45,30 @@ class _Walk(TileWalk):
         initial = {it: self.emit.constant(REDUCTIONS[it.op], it.dtype) for it in trip.reductions}
         return {node: self.emit.variable(value) for node, value in initial.items()}
 
-    def visit(
-        self,
-        trip: Pass,
-        inputs: dict[Node, Any],
-        sums: dict[Node, Any],
-        row: Any,
-        column: Any,
-        count: Any,
-    ) -> None:
-        """Do a pass's work on one vector."""
-        emit, builder, known = self.emit, self.builder, dict(inputs)
-        along = self.direction is Direction.ALONG
+    def visit(self, rows: _Rows, column: Any, count: Any, vectors: int = 1) -> None:
+        """Do a pass's work on a few vectors, whose instructions then interleave."""
+        emit, trip = self.emit, rows.trip
+        wide, step = Arithmetic(self.builder, vectors * emit.lanes), emit.lanes if self.along else 1
+        columns = [self.builder.add(column, INT64(n * step)) for n in range(vectors)]
+        known = {node: emit.join([value] * vectors) for node, value in rows.inputs.items()}
+        lanes = [n if self.along else n // emit.lanes for n in range(wide.lanes)]
+        known |= _columns(wide, trip, column, lanes)
 
-        def place(view: View) -> tuple[Any, ...]:
-            return view.dtype, view.spacing, view.column_stride if along else view.row_stride, count
+        def places(number: int) -> Iterator[tuple[Any, ...]]:
+            view = self.views[number]
+            stride = view.column_stride if self.along else view.row_stride
+            for it in columns:
+                yield self.address(view, rows.first, it), view.dtype, view.spacing, stride, count
 
         for node, number in trip.loads.items():
-            view = self.views[number]
-            known[node] = emit.load(self.address(view, row, column), *place(view))
-        for node in reachable([*trip.reductions, *trip.stores.values()]):
-            if node.op == "column":
-                first = emit.splat(emit.cast(column, _INT64, node.dtype))
-                known[node] = builder.add(first, emit.lane_numbers(node.dtype)) if along else first
-        for node, variable in sums.items():
-            so_far = builder.load(variable)
-            value = emit.combine(node.op, so_far, emit.evaluate(node.args[0], known))
-            if along and count is not None:
-                value = builder.select(emit.mask(count), value, so_far)
-            builder.store(value, variable)
+            known[node] = emit.join([emit.load(*place) for place in places(number)])
+        for node, variable in rows.sums.items():
+            value = wide.accumulate(node.op, self.builder.load(variable), node.args[0], known)
+            emit.update(variable, count if self.along else None, value)
         for number, node in trip.stores.items():
-            view = self.views[number]
-            emit.store(self.address(view, row, column), emit.evaluate(node, known), *place(view))
-
-    def address(self, view: View, row: Any, column: Any) -> Any:
-        start = self.emit.offset(view.address, row, view.row_stride)
-        return self.emit.offset(start, column, view.column_stride)
+            values = emit.parts(wide.evaluate(node, known), emit.lanes)
+            for (address, *place), value in zip(places(number), values, strict=True):
+                emit.store(address, value, *place)
 
     def prefetch(self, numbers: Iterable[int], row: Any, column: Any) -> None:
         for view in (self.views[number] for number in numbers):
@@ -88,23 +85,27 @@ class _Walk(TileWalk):
 class Along(_Walk):
     """For long rows."""
 
-    direction = Direction.ALONG
+    along = True
+    narrowing = 2  # Narrow sums need fewer registers, and waste less on the end of a row.
 
     def sweep(self, trip: Pass) -> None:
-        emit = self.emit
+        emit, step = self.emit, 2 * self.variant.lanes
         along = [number for number, node in self.program.arrays.items() if node.along]
-        with self.blocks(ALONG_BLOCK * emit.lanes) as (start, stop), emit.loop(0, self.rows) as row:
+        columns = self.blocks(ALONG_BLOCK * self.variant.lanes)
+        with columns as (start, stop), emit.loop(0, self.rows) as row:
             inputs = {node: emit.splat(self._read_slot(node, row)) for node in trip.inputs}
-            sums = self.start_sums(trip)
-
-            def body(column: Any, count: Any) -> None:
-                if trip is self.costly_pass and count is None:
+            rows = _Rows(trip, row, inputs, self.start_sums(trip))
+            whole = emit.whole_steps(start, stop, step)
+            with emit.loop(start, whole, step) as column:
+                if trip is self.costly_pass:
                     # The costly pass works from the cache, so the next tile can load meanwhile.
-                    self.prefetch(along, self.builder.add(row, self.job.tile_rows), column)
-                self.visit(trip, inputs, sums, row, column, count)
-
-            emit.for_vectors(start, stop, body)
-            for node, variable in sums.items():
+                    for it in (column, self.builder.add(column, INT64(step // 2))):
+                        self.prefetch(along, self.builder.add(row, self.job.tile_rows), it)
+                self.visit(rows, column, None, vectors=step // emit.lanes)
+            with emit.loop(whole, stop, emit.lanes) as column:
+                count = emit.smaller(self.builder.sub(stop, column), INT64(emit.lanes))
+                self.visit(rows, column, count)
+            for node, variable in rows.sums.items():
                 stored, slot = self.slot_type(node), self.slot(node, row)
                 value = emit.reduce_lanes(node.op, self.builder.load(variable))
                 so_far = emit.read(slot, scalar_type(stored))
@@ -121,20 +122,26 @@ class Along(_Walk):
 class Across(_Walk):
     """For rows that lie side by side in memory, as along the first axis of a C array."""
 
-    direction = Direction.ACROSS
+    along = False
 
     def sweep(self, trip: Pass) -> None:
-        with self.blocks(ACROSS_BLOCK) as (start, stop):
+        with self.blocks(self._block(trip)) as (start, stop):
             self.emit.for_vectors(0, self.rows, partial(self.descend, trip, start, stop))
 
     def descend(self, trip: Pass, start: Any, stop: Any, row: Any, count: Any) -> None:
         emit = self.emit
-        inputs = {node: self.read_slots(node, row) for node in trip.inputs}
-        sums = self.start_sums(trip)
-        with emit.loop(start, stop) as column:
-            self.look_ahead(trip, row, column)
-            self.visit(trip, inputs, sums, row, column, count)
-        for node, variable in sums.items():
+        inputs = {node: self.read_slots(emit, node, row) for node in trip.inputs}
+        rows = _Rows(trip, row, inputs, self.start_sums(trip))
+        whole = start
+        if count is None:
+            whole = emit.whole_steps(start, stop, 2)
+            with emit.loop(start, whole, 2) as column:
+                for it in (column, self.builder.add(column, INT64(1))):
+                    self.look_ahead(trip, row, it)
+                self.visit(rows, column, None, vectors=2)
+        with emit.loop(whole, stop) as column:
+            self.visit(rows, column, count)
+        for node, variable in rows.sums.items():
             stored, slot = self.slot_type(node), self.slot(node, row)
             value = self.builder.load(variable)
             if count is not None:  # In a folded array, the lanes beyond the end are real rows.
@@ -148,7 +155,11 @@ class Across(_Walk):
 
     def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
         """The hardware cannot follow so many short streams."""
-        self.prefetch(trip.loads.values(), row, self.builder.add(column, INT64(ACROSS_BLOCK)))
+        self.prefetch(trip.arrays, row, self.builder.add(column, INT64(self._block(trip))))
+
+    def _block(self, trip: Pass) -> int:
+        """Each column of each array is a stream, and too many at once are slow."""
+        return ACROSS_BLOCK * (2 if len(trip.arrays) == 1 else 1)
 
 
 class Packed(Across):
@@ -186,25 +197,99 @@ class Packed(Across):
 
     def _copy(self, number: int, array: View, *, inward: bool) -> None:
         """Transpose between an array and its scratch space, in small blocks."""
-        emit, builder, piece = self.emit, self.builder, self.accesses[number].piece
-        tall = emit.lanes // 2
-        whole = builder.and_(self.rows, INT64(-tall))
-        last = builder.sub(self.job.length, INT64(piece))
-        for start, stop, height in ((0, whole, tall), (whole, self.rows, 1)):
-            with (
-                emit.loop(0, self.job.length, piece) as column,
-                emit.loop(start, stop, height) as row,
-            ):
-                left = emit.smaller(column, last)  # The last piece overlaps the one before.
-                corner, packed = (self.address(it, row, left) for it in (array, self.views[number]))
+        emit, packed, length = self.emit, self.views[number], self.job.length
+        whole = emit.whole_steps(0, self.rows, emit.lanes)
+        move = self._pack if inward else self._unpack
+        for start, stop, height, piece in (
+            (0, whole, emit.lanes, self.accesses[number].piece),
+            (whole, self.rows, 1, 1),
+        ):
+            with emit.loop(start, stop, height) as row, emit.loop(0, length, piece) as column:
+                # The last piece overlaps the one before.
+                left = emit.smaller(column, self.builder.sub(length, INT64(piece)))
+                corner, top = self.address(array, row, left), self.address(packed, row, left)
                 rows = [emit.offset(corner, n, array.row_stride) for n in range(height)]
-                stride = self.views[number].column_stride
-                columns = [emit.offset(packed, n, stride) for n in range(piece)]
-                sources, targets = (rows, columns) if inward else (columns, rows)
-                kind = ir.VectorType(scalar_type(array.dtype), len(targets))
-                block = emit.transpose([emit.read(source, kind) for source in sources])
-                for target, value in zip(targets, block, strict=True):
-                    emit.write(target, value)
+                columns = [emit.offset(top, n, packed.column_stride) for n in range(piece)]
+                move(rows, columns, scalar_type(array.dtype))
+
+    def _pack(self, rows: list[Any], columns: list[Any], scalar: Any) -> None:
+        emit, piece = self.emit, len(columns)
+        values = [emit.read(row, ir.VectorType(scalar, piece)) for row in rows]
+        squares = [emit.join(values[n::piece]) for n in range(piece)]
+        for column, value in zip(columns, emit.transpose(squares), strict=True):
+            emit.write(column, value)
+
+    def _unpack(self, rows: list[Any], columns: list[Any], scalar: Any) -> None:
+        emit, piece = self.emit, len(columns)
+        values = [emit.read(column, ir.VectorType(scalar, len(rows))) for column in columns]
+        for n, squares in enumerate(emit.transpose(values)):
+            for row, value in zip(rows[n::piece], emit.parts(squares, piece), strict=True):
+                emit.write(row, value)
 
 
-WALKS = {Direction.ALONG: Along, Direction.ACROSS: Across, Direction.PACKED: Packed}
+class Unrolled(TileWalk):
+    """For rows so short that they stay in registers, and need neither passes nor slots."""
+
+    def finish(self, total: Any, row: Any, count: Any, known: dict[Node, Any]) -> None:
+        emit, program = self.by_row, self.program
+        columns: list[dict[Node, Any]] = [{} for _ in range(self.variant.unrolled_length)]
+        for number, node in program.operands.items():
+            if node.along:
+                for values, value in zip(columns, self._load(number, row, count), strict=True):
+                    values[node] = value
+        for trip in program.passes:
+            inputs = {node: self.row_value(node, row, count, known) for node in trip.inputs}
+            for column, values in enumerate(columns):
+                values |= inputs | _columns(emit, trip, INT64(0), [column] * emit.lanes)
+            for node in trip.reductions:
+                known[node] = emit.evaluate(node.args[0], columns[0])
+                for values in columns[1:]:
+                    known[node] = emit.accumulate(node.op, known[node], node.args[0], values)
+        for number, node in program.outputs.items():
+            if node.along:
+                self._store(number, row, count, [emit.evaluate(node, it) for it in columns])
+        super().finish(total, row, count, known)
+
+    def _load(self, number: int, row: Any, count: Any) -> list[Any]:
+        memory, places = self._places(number, row, count)
+        piece = self.accesses[number].piece
+        return [
+            memory.pick(block, range(column, memory.lanes, piece))
+            for block in (memory.load(*place) for place in places)
+            for column in range(piece)
+        ]
+
+    def _store(self, number: int, row: Any, count: Any, columns: list[Any]) -> None:
+        memory, places = self._places(number, row, count)
+        piece, lanes = self.accesses[number].piece, self.by_row.lanes
+        order = [column * lanes + lane for lane in range(lanes) for column in range(piece)]
+        for n, (address, *place) in enumerate(places):
+            memory.store(address, memory.pick(memory.join(columns[n : n + piece]), order), *place)
+
+    def _places(self, number: int, row: Any, count: Any) -> tuple[Memory, list[tuple[Any, ...]]]:
+        """Rows without gaps move as one block. Others move a column at a time."""
+        view, piece = self.views[number], self.accesses[number].piece
+        count = None if count is None else self.builder.mul(count, INT64(piece))
+        return Memory(self.builder, self.by_row.lanes * piece), [
+            (self.address(view, row, column), view.dtype, view.spacing, view.row_stride, count)
+            for column in range(0, self.variant.unrolled_length, piece)
+        ]
+
+
+def _columns(emit: Arithmetic, trip: Pass, first: Any, lanes: list[int]) -> dict[Node, Any]:
+    """The values that tell each lane which column it holds."""
+    known = {}
+    for node in reachable([*trip.reductions, *trip.stores.values()]):
+        if node.op == "column":
+            known[node] = emit.splat(emit.cast(first, _INT64, node.dtype))
+        elif node.op == "lane":
+            known[node] = emit.type(node.dtype)(lanes)
+    return known
+
+
+WALKS = {
+    Direction.ALONG: Along,
+    Direction.ACROSS: Across,
+    Direction.PACKED: Packed,
+    Direction.UNROLLED: Unrolled,
+}

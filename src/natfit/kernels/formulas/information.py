@@ -82,11 +82,11 @@ def _cross_entropy(xp: Backend, p: Value, q: Value) -> Value:
     """
     likely = q > 0.75
     p_total, q_total = xp.sum(p), xp.sum(q)
-    p_rest, q_rest = (xp.sum(xp.where(likely, 0.0, x)) for x in (p, q))
+    p_unlikely, q_unlikely = xp.where(likely, 0.0, p), xp.where(likely, 0.0, q)
+    p_rest, q_rest = xp.sum(p_unlikely), xp.sum(q_unlikely)
+    logs = xp.sum(xp.xlogy(p_unlikely, q, q_may_rule_out=p is not q))
     head = (p_total - p_rest) * _log_close(xp, q_rest, 2 * q_total - q_rest)
-    tail = p_rest * _log_close(xp, q_total - 1, q_total + 1) - xp.sum(
-        xp.where(likely, 0.0, xp.xlogy(p, q))
-    )
+    tail = p_rest * _log_close(xp, q_total - 1, q_total + 1) - logs
     return (head + tail) / p_total
 
 
@@ -104,9 +104,8 @@ def _pair(xp: Backend, p: Value, q: Value, normalize: bool) -> Pair:
         p_size, q_size = _power_of_two(xp, p_total), _power_of_two(xp, q_total)
         lift = xp.precision.lift * xp.minimum(xp.precision.lift * xp.minimum(p_size, q_size), 1.0)
         p_factor, q_factor = q_total / q_size * (lift / p_size), p_total / p_size * (lift / q_size)
-    lost = xp.product_error(p, p_factor) - xp.product_error(q, q_factor)
-    p, q = p * p_factor, q * q_factor
-    return Pair(p, q, p - q + lost, 1 / (p_total * p_factor))
+    difference = xp.cross_difference(p, p_factor, q, q_factor)
+    return Pair(p * p_factor, q * q_factor, difference, 1 / (p_total * p_factor))
 
 
 def _power_of_two(xp: Backend, x: Value) -> Value:

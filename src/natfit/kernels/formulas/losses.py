@@ -59,7 +59,7 @@ def against_index(xp: Backend, logits: Value, target: Value) -> Loss:
     """−log s for the target class. Its gradient, s − 1, is taken from the other classes."""
     row, is_target = Logits(xp, logits), xp.one_hot(target)
     powers = xp.keep(row.powers)
-    chosen = row.shift(xp.sum(xp.where(is_target, logits, 0.0)))
+    chosen = xp.sum(xp.where(is_target, row.shifted, 0.0))
     others = xp.sum(xp.where(is_target, 0.0, powers))
     rest = row.if_defined(others + (xp.exp(chosen) - 1))
     return Loss(xp.log1p(rest) - chosen, xp.where(is_target, -others, powers), 1 / (1 + rest))

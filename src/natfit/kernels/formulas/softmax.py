@@ -22,11 +22,17 @@ class Logits:
         """Not plain subtraction, so that +inf logits are level with each other."""
         return self._xp.where(logits == self.top, 0.0, logits - self.top)
 
-    def rest(self) -> Value:
-        """Σ powers − 1. The 1 is never added, so it cannot swamp a tiny tail."""
+    def rest(self, *, alone: bool = False) -> Value:
+        """Σ powers − 1. The 1 is never added, so it cannot swamp a tiny tail.
+
+        If it is wanted `alone`, without the powers, there is a shorter way to it.
+        """
         xp = self._xp
-        ties = xp.sum(xp.where(self.is_top, 1.0, 0.0))
-        return xp.sum(xp.where(self.is_top, 0.0, self.powers)) + (ties - 1)
+        if alone:
+            lesser = xp.exp(xp.where(self.is_top, -math.inf, self.logits - self.top))
+        else:
+            lesser = xp.where(self.is_top, 0.0, self.powers)
+        return xp.sum(lesser) + (xp.sum(xp.where(self.is_top, 1.0, 0.0)) - 1)
 
     def if_defined(self, value: Value) -> Value:
         """NaN where every class is masked, since such a row is no distribution."""
@@ -43,13 +49,13 @@ def softmax(xp: Backend, a: Data) -> Value:
 @formula
 def log_softmax(xp: Backend, a: Data) -> Value:
     row = Logits(xp, a)
-    return row.shifted - row.if_defined(xp.log1p(row.rest()))
+    return row.shifted - row.if_defined(xp.log1p(row.rest(alone=True)))
 
 
 @formula
 def logsumexp(xp: Backend, a: Data) -> Value:
     row = Logits(xp, a)
-    return xp.per_row(row.top + xp.log1p(xp.maximum(row.rest(), 0.0)))
+    return xp.per_row(row.top + xp.log1p(xp.maximum(row.rest(alone=True), 0.0)))
 
 
 @formula
