@@ -69,5 +69,5 @@ def test_a_read_only_install_caches_elsewhere_and_notices_edits(tmp_path):
     assert first_result() == ["0.5", "0"]
     assert first_result() == ["0.5", "1"]
     formula = package / "kernels" / "formulas" / "softmax.py"
-    formula.write_text(formula.read_text().replace("1 / xp.sum(powers)", "4 / xp.sum(powers)"))
+    formula.write_text(formula.read_text().replace("1 / self._xp.sum", "4 / self._xp.sum"))
     assert first_result() == ["2.0", "0"]

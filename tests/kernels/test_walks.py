@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
+import natfit
 from natfit.kernels.formulas import losses
-from natfit.kernels.formulas.softmax import softmax
 
 LAYOUTS = {
     "C": lambda a: a,
@@ -25,11 +25,11 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_and_axis(layout):
     random = np.random.default_rng(0)
-    for shape in ((3, 45, 5), (4, 5, 70)):
+    for shape in ((3, 45, 5), (4, 5, 70), (3, 45, 3)):
         logits = LAYOUTS[layout](random.normal(size=shape))
         before = logits.copy()
         for axis in range(3):
-            assert_allclose(softmax.map(logits, axis), special.softmax(logits, axis), rtol=1e-13)
+            assert_allclose(natfit.softmax(logits, axis), special.softmax(logits, axis), rtol=1e-13)
         assert_array_equal(logits, before)
 
 
@@ -42,7 +42,7 @@ def test_tiles_tasks_and_pieces_join_up(shape, axis):
     classes = random.integers(shape[axis], size=shape[1 - axis])
     operands = (random.normal(size=shape), classes, random.random(classes.shape), None, None, None)
     options = {"reduction": "sum", "return_grad": True}
-    compiled = losses.index_cross_entropy.run(*operands, axis=axis, **options)
+    compiled = losses.index_cross_entropy.run(operands, axis, *options.values())
     portable = losses.index_cross_entropy.portable(operands, axis, options)
     assert_allclose(compiled[0], portable[0], rtol=1e-13)
     assert_allclose(compiled[1], portable[1], rtol=1e-12)
@@ -50,7 +50,7 @@ def test_tiles_tasks_and_pieces_join_up(shape, axis):
 
 def test_a_row_does_not_depend_on_its_neighbours():
     logits = np.random.default_rng(0).normal(size=(999, 7)).astype(np.float32)
-    assert_array_equal(softmax.map(logits)[100:137], softmax.map(logits[100:137]))
+    assert_array_equal(natfit.softmax(logits)[100:137], natfit.softmax(logits[100:137]))
 
 
 def fenced(size):
@@ -78,5 +78,5 @@ def test_no_access_strays_out_of_bounds(end):
         a[:] = np.arange(size).reshape(shape) % 7
         for axis in (0, 1):
             assert_allclose(
-                softmax.map(a, axis, out), special.softmax(a.astype(float), axis), rtol=1e-5
+                natfit.softmax(a, axis, out=out), special.softmax(a.astype(float), axis), rtol=1e-5
             )

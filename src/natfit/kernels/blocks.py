@@ -40,7 +40,7 @@ def binary_cross_entropy(logits: Array, target: Array, weight: Array = None) -> 
 
 def _run(kernel: Formula, *operands: Array) -> Any:
     if isinstance(operands[0], np.ndarray):
-        return kernel.run(*operands)
+        return kernel.run(operands)
     from natfit.kernels import fusion
 
     return fusion.run(kernel, operands, -1, {})[0]

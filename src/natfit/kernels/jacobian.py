@@ -5,6 +5,7 @@ Where one s is nearly 1, its diagonal entry s(1 − s) takes 1 − s from the su
 
 import math
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from natfit.kernels.jit import kernel
 from natfit.kernels.threads import map_threads
 
 DOMINANT = 0.75  # At most one entry of a row can be above this.
-SHORT_ROW, BLOCK = 8, 32
+FEW_ENTRIES = 1 << 16  # These repay neither threads nor unrolling.
+SHORT_ROW = 16  # Each length up to this has a kernel of its own, whose loops unroll.
 
 
 def softmax_jacobian(logits: Array) -> Array:
@@ -27,7 +29,7 @@ def softmax_jacobian(logits: Array) -> Array:
 
 def _portable(logits: Array) -> Array:
     xp = namespace(logits)
-    s = softmax.map(logits)
+    s = softmax.run((logits,))
     dominant = s > DOMINANT
     others = xp.sum(xp.where(dominant, xp.zeros_like(s), s), axis=-1, keepdims=True)
     diagonal = s * xp.where(dominant, others, 1 - s)
@@ -36,54 +38,41 @@ def _portable(logits: Array) -> Array:
 
 
 def _compiled(logits: np.ndarray) -> np.ndarray:
-    *batch, length = logits.shape
-    count = math.prod(batch)
-    rows, out = (
-        logits.reshape(count, length),
-        recycling.empty((count, length, length), logits.dtype),
-    )
+    length, count = logits.shape[-1], math.prod(logits.shape[:-1])
+    rows = logits.reshape(count, length)
+    out = recycling.empty((count, length, length), logits.dtype)
+    if out.size <= FEW_ENTRIES:
+        _fill(np.ascontiguousarray(softmax.run((rows,))), out, 0, length, ())
+    else:
+        _fill_in_threads(rows, out)
+    return out.reshape(*logits.shape, length)
+
+
+def _fill_in_threads(rows: np.ndarray, out: np.ndarray) -> None:
+    (count, length), tasks = rows.shape, task_count(out.size // 16)
+    unrolled = (0,) * length if length <= SHORT_ROW else ()
 
     def fill(part: tuple[tuple[int, int], tuple[int, int]]) -> None:
-        (first, last), (top, bottom) = part
-        _fill(np.ascontiguousarray(softmax.map(rows[first:last])), out[first:last], top, bottom)
+        some, (top, bottom) = slice(*part[0]), part[1]
+        _fill(np.ascontiguousarray(softmax.run((rows[some],))), out[some], top, bottom, unrolled)
 
-    if (tasks := task_count(out.size // 16)) == 1:
-        fill(((0, count), (0, length)))
-    else:
-        bands = ranges(length, max(tasks // count, 1))
-        map_threads(fill, [(some, band) for some in ranges(count, tasks) for band in bands])
-    return out.reshape(*batch, length, length)
+    bands = ranges(length, max(tasks // count, 1))
+    map_threads(fill, product(ranges(count, tasks), bands))
 
 
 @partial(kernel, exact=True)
-def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int) -> None:
-    """Lines `top` to `bottom` of each matrix, a block of matrices at a time."""
-    count, length = s.shape
-    lines = range(np.uint64(top), np.uint64(bottom))
-    others = np.empty(BLOCK)
-    for first in range(0, count, BLOCK):
-        rows, into = s[first : first + BLOCK], out[first : first + BLOCK]
-        if length < SHORT_ROW:  # The innermost loop should be a long one.
-            for i in lines:
-                for j in range(length):
-                    for n in range(len(rows)):
-                        into[n, i, j] = -rows[n, i] * rows[n, j]
-        else:
-            for n in range(len(rows)):
-                for i in lines:
-                    negated = -rows[n, i]
-                    for j in range(length):
-                        into[n, i, j] = negated * rows[n, j]
-        others[:] = 0
+def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int, unrolled: tuple[int, ...]) -> None:
+    """Lines `top` to `bottom` of each matrix. A tuple's length is known when compiling."""
+    length = len(unrolled) or s.shape[1]
+    for n in range(len(s)):
+        others = 0.0
         for j in range(length):
-            for n in range(len(rows)):
-                others[n] += rows[n, j] * (1 - _dominance(rows[n, j]))
-        for i in lines:
-            for n in range(len(rows)):
-                dominant = _dominance(rows[n, i])
-                into[n, i, i] = rows[n, i] * (
-                    dominant * others[n] + (1 - dominant) * (1 - rows[n, i])
-                )
+            others += s[n, j] * (1 - _dominance(s[n, j]))
+        for i in range(np.uint64(top), np.uint64(bottom)):
+            own, dominant = s[n, i], _dominance(s[n, i])
+            for j in range(length):
+                out[n, i, j] = -own * s[n, j]
+            out[n, i, i] = own * (dominant * others + (1 - dominant) * (1 - own))
 
 
 @kernel

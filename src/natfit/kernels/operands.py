@@ -39,14 +39,12 @@ class Frame(NamedTuple):
         return 1 if self.axis is None else self.shape[self.axis]
 
 
-def frame_of(
-    parameters: Sequence[Parameter], operands: Sequence[Array], axis: int, elementwise: bool
-) -> Frame:
+def frame_of(parameters: Sequence[Parameter], operands: Sequence[Array], axis: int | None) -> Frame:
     """Raises ValueError unless every operand broadcasts to its place."""
     given = [(it, x) for it, x in zip(parameters, operands, strict=True) if x is not None]
     along = [(it, x) for it, x in given if it.runs_along]
     shape = _common_shape([(it, x) for it, x in along if it.role is not Role.TARGET])
-    along_axis = None if elementwise else checked_axis(axis, len(shape), given[0][0].name)
+    along_axis = None if axis is None else checked_axis(axis, len(shape), given[0][0].name)
     result = _widest([x for it, x in given if it.role is Role.DATA]) or "float64"
     wide = "float64" in (result, _widest([x for _, x in along]))
     frame = Frame(shape, along_axis, "float64" if wide else "float32", result)
@@ -62,7 +60,7 @@ def frame_of(
 
 def checked_axis(axis: int, rank: int, name: str) -> int:
     if not isinstance(axis, (int, np.integer)):
-        raise TypeError(f"axis must be one integer, not {axis!r}; reshape to join several axes")
+        raise TypeError(f"axis must be one integer, not {axis!r}")
     if not -rank <= axis < rank:
         raise np.exceptions.AxisError(axis, rank, name)
     return int(axis) % rank

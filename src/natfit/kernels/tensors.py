@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from natfit.kernels import fusion
-from natfit.kernels.derivatives import RULES
+from natfit.kernels.derivatives import FUSED, RULES
+from natfit.kernels.derivatives.distributions import widened
 from natfit.kernels.formula import Formula, Operands, Options
 from natfit.kernels.operands import BFLOAT16
 from natfit.kernels.threads import at_most
@@ -17,11 +18,17 @@ COMPILED_DEVICES = ("cpu",)
 
 
 def run(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
+    if _is_autocast(operands[0].device.type):
+        formula = formula.wide  # As with torch's own losses.
     recorded = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)
     # Forward mode is not supported. Going through the function makes torch say so.
     if recorded or torch.autograd.forward_ad._current_level >= 0:
         return _Differentiable.apply(formula, axis, options, *operands)
     return _forward(formula, operands, axis, options)
+
+
+def _is_autocast(device: str) -> bool:
+    return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
 
 
 def _forward(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
@@ -32,8 +39,10 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
         results, faulty = fusion.run(formula, operands, axis, options)
         return formula.portable(operands, axis, options) if faulty else results  # It raises.
     with at_most(torch.get_num_threads()):
-        results = formula.run(*map(_to_numpy, operands), axis=axis, **options)
-    narrow = formula.frame(operands, axis).result == "bfloat16"
+        results = formula.run(tuple(map(_to_numpy, operands)), axis, *options.values())
+    narrow = any(x.dtype == torch.bfloat16 for x in given) and (
+        formula.frame(operands, axis).result == "bfloat16"
+    )
     if isinstance(results, tuple):
         return tuple(_from_numpy(result, narrow) for result in results)
     return _from_numpy(results, narrow)
@@ -41,8 +50,7 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
 
 def _without_looking(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
     """Traced code cannot raise on its data, so a bad row makes every result NaN instead."""
-    backend = formula.backend(operands, axis)
-    results, faulty = backend.run(formula.function, options), backend.any_fault()
+    results, faulty = formula.without_waiting(operands, axis, options)
     if faulty is None:
         return results
     if isinstance(results, tuple):
@@ -87,19 +95,14 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: torch.Tensor, *_: Any) -> tuple[Any, ...]:
-        operands = [_widened(x) for x in context.saved_tensors]
-        rule = RULES[context.formula.function]
-        partials = rule(_widened(upstream), *operands, axis=context.axis, **context.options)
-        gradients = [None] * (3 + len(operands))
-        for position, partial in enumerate(partials, start=3):
-            if context.needs_input_grad[position]:
-                gradients[position] = partial()
-        return tuple(gradients)
-
-
-def _widened(tensor: Any) -> Any:
-    return (
-        tensor.float()
-        if tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
-        else tensor
-    )
+        function, operands = context.formula.function, context.saved_tensors
+        keywords = {"axis": context.axis, **context.options}
+        needed = [n for n, is_needed in enumerate(context.needs_input_grad[3:]) if is_needed]
+        partials: Any = ()
+        if function in FUSED and not torch.is_grad_enabled():
+            partials = FUSED[function](upstream, *operands, **keywords)
+        if needed[-1] >= len(partials):
+            rest = RULES[function](*map(widened, (upstream, *operands)), **keywords)
+            partials += rest[len(partials) :]
+        gradients = {n: partial() for n, partial in enumerate(partials) if n in needed}
+        return None, None, None, *[gradients.get(n) for n in range(len(operands))]

@@ -8,6 +8,7 @@ logits. Results are in nats, unless `base` is given.
 import math
 
 from natfit.arrays import Array
+from natfit.kernels.axes import Axes
 from natfit.kernels.formulas import from_logits as of_logits
 from natfit.kernels.formulas import information as of_probabilities
 
@@ -18,13 +19,13 @@ def surprisal(p: Array, *, base: float | None = None) -> Array:
     >>> surprisal([1.0, 0.5, 0.125], base=2)
     array([0., 1., 3.])
     """
-    return of_probabilities.surprisal.run(p, None if base is None else _unit(base))
+    return of_probabilities.surprisal.run((p, None if base is None else _unit(base)))
 
 
 def entropy(
     p: Array,
     *,
-    axis: int = -1,
+    axis: Axes = -1,
     base: float | None = None,
     normalize: bool = False,
     from_logits: bool = False,
@@ -36,15 +37,15 @@ def entropy(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.entropy.run(p, unit, axis=axis)
-    return of_probabilities.entropy.run(p, unit, axis=axis, normalize=normalize)
+        return of_logits.entropy.run((p, unit), axis)
+    return of_probabilities.entropy.run((p, unit), axis, normalize)
 
 
 def cross_entropy(
     p: Array,
     q: Array,
     *,
-    axis: int = -1,
+    axis: Axes = -1,
     base: float | None = None,
     normalize: bool = False,
     from_logits: bool = False,
@@ -56,15 +57,15 @@ def cross_entropy(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.cross_entropy.run(p, q, unit, axis=axis)
-    return of_probabilities.cross_entropy.run(p, q, unit, axis=axis, normalize=normalize)
+        return of_logits.cross_entropy.run((p, q, unit), axis)
+    return of_probabilities.cross_entropy.run((p, q, unit), axis, normalize)
 
 
 def kl_divergence(
     p: Array,
     q: Array,
     *,
-    axis: int = -1,
+    axis: Axes = -1,
     base: float | None = None,
     normalize: bool = False,
     from_logits: bool = False,
@@ -76,15 +77,15 @@ def kl_divergence(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.kl_divergence.run(p, q, unit, axis=axis)
-    return of_probabilities.kl_divergence.run(p, q, unit, axis=axis, normalize=normalize)
+        return of_logits.kl_divergence.run((p, q, unit), axis)
+    return of_probabilities.kl_divergence.run((p, q, unit), axis, normalize)
 
 
 def js_divergence(
     p: Array,
     q: Array,
     *,
-    axis: int = -1,
+    axis: Axes = -1,
     base: float | None = None,
     normalize: bool = False,
     from_logits: bool = False,
@@ -96,8 +97,8 @@ def js_divergence(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.js_divergence.run(p, q, unit, axis=axis)
-    return of_probabilities.js_divergence.run(p, q, unit, axis=axis, normalize=normalize)
+        return of_logits.js_divergence.run((p, q, unit), axis)
+    return of_probabilities.js_divergence.run((p, q, unit), axis, normalize)
 
 
 def _unit(base: float) -> float:

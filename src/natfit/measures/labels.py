@@ -47,13 +47,10 @@ def log_loss(
         proba, weight = as_arrays(proba=proba, sample_weight=sample_weight)
         sample_weight = lined_up(weight, (len(proba),))
         total = divisor(sample_weight, (len(proba),), reduction)
+    operands = (proba, y_true, sample_weight, total, ceiling)
     if proba.ndim == 1:
-        return formulas.binary_log_loss.run(
-            proba, y_true, sample_weight, total, ceiling, reduction=reduction
-        )
-    return formulas.log_loss.run(
-        proba, y_true, sample_weight, total, ceiling, reduction=reduction, normalize=normalize
-    )
+        return formulas.binary_log_loss.run(operands, -1, reduction)
+    return formulas.log_loss.run(operands, -1, reduction, normalize)
 
 
 def _columns(y_true: Any, labels: Sequence[Any] | None, count: int) -> Array:

@@ -7,31 +7,36 @@ import numpy as np
 
 from natfit.arrays import Array, namespace
 from natfit.kernels import jacobian
+from natfit.kernels.axes import Axes, sorted_axes
 from natfit.kernels.formulas import softmax as formulas
 from natfit.kernels.inputs import as_arrays
 from natfit.kernels.operands import check_out, checked_axis
 
 
-def softmax(a: Array, axis: int = -1, *, out: Array = None) -> Array:
+def softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     """exp(a) / Σ exp(a) along `axis`. `out` may be `a` itself.
 
     >>> softmax([0.0, 0.0, float("-inf")])
     array([0.5, 0.5, 0. ])
     """
-    return formulas.softmax.map(a, axis, out)
+    if out is None:
+        return formulas.softmax.run((a,), axis)
+    return formulas.softmax.run_into(out, a, axis)
 
 
-def log_softmax(a: Array, axis: int = -1, *, out: Array = None) -> Array:
+def log_softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     """a − log Σ exp(a) along `axis`. `out` may be `a` itself.
 
     >>> log_softmax([50.0, 0.0])
     array([-1.92874985e-22, -5.00000000e+01])
     """
-    return formulas.log_softmax.map(a, axis, out)
+    if out is None:
+        return formulas.log_softmax.run((a,), axis)
+    return formulas.log_softmax.run_into(out, a, axis)
 
 
 def logsumexp(
-    a: Array, axis: int = -1, *, keepdims: bool = False, weights: Array = None, out: Array = None
+    a: Array, axis: Axes = -1, *, keepdims: bool = False, weights: Array = None, out: Array = None
 ) -> Array:
     """log Σ weights·exp(a) along `axis`. The weights broadcast, and cannot be negative.
 
@@ -39,11 +44,12 @@ def logsumexp(
     1.9287e-22
     """
     if weights is None:
-        result = formulas.logsumexp.run(a, axis=axis)
+        result = formulas.logsumexp.run((a,), axis)
     else:
-        result = formulas.weighted_logsumexp.run(a, weights, axis=axis)
+        result = formulas.weighted_logsumexp.run((a, weights), axis)
     if keepdims:
-        result = namespace(result).expand_dims(result, axis=axis)
+        for it in sorted_axes(axis, max(np.ndim(a), np.ndim(weights))):
+            result = namespace(result).expand_dims(result, axis=it)
     if out is None:
         return result
     check_out(out, result)

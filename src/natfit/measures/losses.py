@@ -11,7 +11,7 @@ import numpy as np
 from natfit.arrays import Array, namespace
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, as_indices
-from natfit.kernels.operands import Frame
+from natfit.kernels.operands import Frame, checked_axis
 from natfit.measures.weights import divisor, lined_up
 
 
@@ -40,6 +40,8 @@ def softmax_cross_entropy(
         logits, target = as_arrays(logits=logits, target=target)
         if target is None:
             raise TypeError("target must hold real numbers, not None")
+    if type(axis) is not int:  # The classes lie along just one.
+        axis = checked_axis(axis, logits.ndim, "logits")
     smoothing = _smoothing(label_smoothing) if label_smoothing else None
     operands: tuple[Array, ...]
     if sample_weight is None and class_weight is None and ignore_index is None:
@@ -48,12 +50,8 @@ def softmax_cross_entropy(
         weights = (sample_weight, class_weight, ignore_index)
         operands = (*_weighted_classes(logits, target, *weights, axis, reduction), smoothing)
     if target.ndim < logits.ndim:
-        return formulas.index_cross_entropy.run(
-            *operands, axis=axis, reduction=reduction, return_grad=return_grad
-        )
-    return formulas.soft_cross_entropy.run(
-        *operands, axis=axis, reduction=reduction, return_grad=return_grad, normalize=normalize
-    )
+        return formulas.index_cross_entropy.run(operands, axis, reduction, return_grad)
+    return formulas.soft_cross_entropy.run(operands, axis, reduction, return_grad, normalize)
 
 
 def binary_cross_entropy(
@@ -70,9 +68,7 @@ def binary_cross_entropy(
     array([2.06115362e-09, 2.06115362e-09])
     """
     operands = _weighted(logits, target, sample_weight, reduction)
-    return formulas.binary_cross_entropy.run(
-        *operands, reduction=reduction, return_grad=return_grad
-    )
+    return formulas.binary_cross_entropy.run(operands, -1, reduction, return_grad)
 
 
 def squared_error(
@@ -89,7 +85,7 @@ def squared_error(
     2.25
     """
     operands = _weighted(prediction, target, sample_weight, reduction)
-    return formulas.squared_error.run(*operands, reduction=reduction, return_grad=return_grad)
+    return formulas.squared_error.run(operands, -1, reduction, return_grad)
 
 
 def _weighted(prediction: Array, target: Array, weight: Array, reduction: str) -> tuple[Array, ...]:
@@ -130,7 +126,8 @@ def _weighted_classes(
     if ignore_index is not None:
         if soft:
             raise ValueError("ignore_index needs class indices, but target holds distributions")
-        kept = target != ignore_index
+        xp = namespace(target)
+        kept = xp.astype(target, xp.int64, copy=False) != ignore_index  # A narrow type would wrap.
         target, weight = target * kept, kept if weight is None else weight * kept
     counted = weight
     if class_weight is not None:
@@ -154,10 +151,8 @@ def _along_the_rows(class_weight: Array, frame: Frame) -> Array:
 
 def _weight_of_each_row(class_weight: Array, target: Array, axis: int) -> Array:
     """A row counts for the weight of its class, before any smoothing."""
+    if target.ndim == class_weight.ndim:
+        return formulas.mean_class_weight.run((target, class_weight), axis)
     xp, by_class = namespace(target), class_weight.reshape(-1)
-    if target.ndim < class_weight.ndim:
-        # An index out of range is left for the kernel to report.
-        return by_class[xp.clip(xp.astype(target, xp.int64), 0, len(by_class) - 1)]
-    shares = xp.moveaxis(xp.astype(target, by_class.dtype, copy=False), axis, -1)
-    with np.errstate(all="ignore"):
-        return (shares @ by_class) / xp.sum(shares, axis=-1)
+    # An index out of range is left for the kernel to report.
+    return by_class[xp.clip(xp.astype(target, xp.int64), 0, len(by_class) - 1)]

@@ -1,6 +1,7 @@
 """The Gaussian density and Bayes' rule."""
 
 from natfit.arrays import Array
+from natfit.kernels.axes import Axes
 from natfit.kernels.formulas import probability as formulas
 
 
@@ -10,11 +11,11 @@ def gaussian_log_density(x: Array, mean: Array, std: Array) -> Array:
     >>> print(f"{gaussian_log_density(1.0, 0.0, 1.0):.4f}")
     -1.4189
     """
-    return formulas.gaussian_log_density.run(x, mean, std)
+    return formulas.gaussian_log_density.run((x, mean, std))
 
 
 def bayes_rule(
-    prior: Array, likelihood: Array, log: bool = False, *, axis: int = -1, normalize: bool = False
+    prior: Array, likelihood: Array, log: bool = False, *, axis: Axes = -1, normalize: bool = False
 ) -> Array:
     """The posterior P(h|D) = P(D|h) P(h) / P(D) over the hypotheses along `axis`.
 
@@ -25,5 +26,5 @@ def bayes_rule(
     array([0.1538, 0.8462])
     """
     if log:
-        return formulas.log_bayes_rule.run(prior, likelihood, axis=axis)
-    return formulas.bayes_rule.run(prior, likelihood, axis=axis, normalize=normalize)
+        return formulas.log_bayes_rule.run((prior, likelihood), axis)
+    return formulas.bayes_rule.run((prior, likelihood), axis, normalize)

@@ -15,8 +15,10 @@ from natfit.kernels.compiler.team import share, team
 SHORTEST_PIECE = 64  # Columns. Merging shorter pieces would cost as much as visiting them.
 LONGEST_PIECE = 2048  # Blocks. A longer chain of additions could be out by more than 1e-13.
 
+Launch = Callable[[Arrays, Arrays], tuple[bool, float]]
 
-def launcher(geometry: Geometry) -> Callable[[Arrays, Arrays], tuple[bool, float]]:
+
+def launcher(geometry: Geometry) -> Launch:
     """`launch(operands, outputs)` tells whether a row was faulty, and the total."""
     job, entry = geometry.job, entry_of(geometry.variant)
     elements = job.count * job.length

@@ -124,7 +124,9 @@ class Memory(Arithmetic):
         for size in (1 << bit for bit in range(self.lanes.bit_length())):
             with builder.if_then(cgutils.is_true(builder, builder.and_(count, INT64(size)))):
                 start = builder.and_(count, INT64(-2 * size))
-                source, target = (self.offset(it, start, dtype.itemsize) for it in (spilled, address))
+                source, target = (
+                    self.offset(it, start, dtype.itemsize) for it in (spilled, address)
+                )
                 self.write(target, self.read(source, ir.VectorType(scalar_type(dtype), size)))
 
     def _elements(self, address: Any, stride: Any, count: Any) -> Iterator[tuple[Any, Any]]:

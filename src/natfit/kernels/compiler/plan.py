@@ -11,9 +11,12 @@ import numpy as np
 from natfit.kernels import recycling
 from natfit.kernels.compiler.geometry import choose, strides_of
 from natfit.kernels.compiler.job import Arrays
-from natfit.kernels.compiler.launch import launcher
+from natfit.kernels.compiler.launch import Launch, launcher
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import BFLOAT16, Frame, type_name
+
+Allocator = Callable[[], np.ndarray]
+Run = Callable[[Arrays], Any]
 
 
 class Plan:
@@ -29,41 +32,56 @@ class Plan:
         for number in sorted(program.operands):
             x, along = operands[number], program.recipe.parameters[number].runs_along
             arrays[number] = strides_of(x.shape, x.strides, x.itemsize, frame, along)
-        shapes, self.allocators = [], []
+        shapes, allocators = [], []
         for number, node in program.outputs.items():
             shapes.append(shape := frame.shape if node.along else frame.batch)
-            strides = (
-                _strides_like(operands[lead], shape, dtype.itemsize) if out is None else out.strides
-            )
+            own = _strides_like(operands[lead], shape, dtype.itemsize)
+            strides = own if out is None else out.strides
             arrays[number] = strides_of(shape, strides, dtype.itemsize, frame, node.along)
-            self.allocators.append(_allocator(shape, dtype, strides))
+            allocators.append(_allocator(shape, dtype, strides))
         self.launch = launcher(choose(program, frame, arrays, lead))
-        self._has_total = program.total is not None
-        self._scalar = np.float32 if dtype == BFLOAT16 else dtype.type
-        # On a few numbers the call is all overhead, so the usual cases have short cuts.
-        self.run = self._run
-        if not shapes:
-            self.run = self._run_for_total
-        elif len(shapes) == 1 and shapes[0] and not self._has_total:
-            self.run = self._run_for_array
+        if program.total is not None:
+            self.run = _for_total(self.launch, _scalar(dtype), *allocators)
+        elif len(shapes) == 1 and shapes[0]:
+            self.run = _for_array(self.launch, *allocators)
+        else:
+            self.run = _for_anything(self.launch, allocators)
 
-    def _run(self, operands: Arrays) -> Any:
-        outputs = tuple(map(operator.call, self.allocators))
-        faulty, total = self.launch(operands, outputs)
-        if faulty:
+
+# On a few numbers the call is all overhead, so the usual results have a closure each.
+def _for_array(launch: Launch, allocate: Allocator) -> Run:
+    def run(operands: Arrays) -> Any:
+        output = allocate()
+        return None if launch(operands, (output,))[0] else output
+
+    return run
+
+
+def _for_total(launch: Launch, scalar: Any, allocate: Allocator | None = None) -> Run:
+    def run(operands: Arrays) -> Any:
+        outputs = (allocate(),) if allocate else ()
+        faulty, total = launch(operands, outputs)
+        return None if faulty else (scalar(total), outputs[0]) if outputs else scalar(total)
+
+    return run
+
+
+def _for_anything(launch: Launch, allocators: list[Allocator]) -> Run:
+    def run(operands: Arrays) -> Any:
+        outputs = tuple(map(operator.call, allocators))
+        if launch(operands, outputs)[0]:
             return None
-        if self._has_total:
-            return self._scalar(total), *outputs
         results = outputs if outputs[0].ndim else (outputs[0][()], *outputs[1:])
         return results if len(results) > 1 else results[0]
 
-    def _run_for_array(self, operands: Arrays) -> Any:
-        output = self.allocators[0]()
-        return None if self.launch(operands, (output,))[0] else output
+    return run
 
-    def _run_for_total(self, operands: Arrays) -> Any:
-        faulty, total = self.launch(operands, ())
-        return None if faulty else self._scalar(total)
+
+def _scalar(dtype: np.dtype) -> Any:
+    """Makes a NumPy scalar. Multiplying by one is several times as quick as the constructor."""
+    if dtype.kind == "f":
+        return dtype.type(1).__mul__
+    return np.float32 if dtype == BFLOAT16 else dtype.type
 
 
 def _result_type(frame: Frame, operands: Arrays) -> np.dtype:
@@ -88,9 +106,7 @@ def _strides_like(model: np.ndarray | None, shape: tuple[int, ...], item: int) -
     return tuple(strides)
 
 
-def _allocator(
-    shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]
-) -> Callable[[], Any]:
+def _allocator(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> Allocator:
     small = math.prod(shape) * dtype.itemsize < recycling.SMALLEST
     if small and strides == _strides_like(None, shape, dtype.itemsize):
         return partial(np.empty, shape, dtype)

@@ -181,7 +181,9 @@ class TileWalk:
         emit, builder, program = self.by_row, self.builder, self.program
         if program.total is not None:
             self.row_value(program.total, row, count, known)
-            emit.update(total, count, emit.accumulate("sum", builder.load(total), program.total, known))
+            emit.update(
+                total, count, emit.accumulate("sum", builder.load(total), program.total, known)
+            )
         if program.faulty is not None:
             faulty = self.row_value(program.faulty, row, count, known)
             emit.update(self._faulty, count, builder.or_(builder.load(self._faulty), faulty))

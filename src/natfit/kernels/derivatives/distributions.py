@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from natfit.kernels.formula import Formula
 from natfit.kernels.formulas import probability
 from natfit.kernels.formulas import softmax as formulas
 
@@ -20,7 +22,7 @@ class Distribution:
         self._axis = axis
         self._total = None if logits else source.sum(axis, keepdim=True)
         if logits:
-            self.log = formulas.log_softmax.run(source, axis=axis)
+            self.log = formulas.log_softmax.run((source,), axis)
             self.mass = self.log.exp()
         else:
             self.mass = source / self._total
@@ -44,26 +46,47 @@ class Distribution:
         return (1 - truth / self.mass.where((truth != 0) | (self.mass != 0), 1.0)) / self._total
 
 
+def fused(*gradients: Formula) -> Callable[..., Partials]:
+    """The rule for a formula of logits, and perhaps a unit, that has a kernel for each gradient."""
+
+    def rule(upstream: Tensor, *operands: Any, axis: int) -> Partials:
+        logits, unit = operands[: len(gradients)], operands[len(gradients) :]
+        arguments = (*logits, _in_units(upstream, *unit))
+        return tuple(partial(it.run, arguments, axis) for it in gradients)
+
+    return rule
+
+
+def weighted(value: Tensor, weight: Tensor) -> Tensor:
+    """A weight of zero removes even an infinite or NaN value."""
+    return value.where((weight != 0) | value.isfinite(), 0.0) * weight
+
+
+def widened(tensor: Any) -> Any:
+    narrow = tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
+    return tensor.float() if narrow else tensor
+
+
 def softmax(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
-    s = formulas.softmax.run(a, axis=axis)
+    s = formulas.softmax.run((a,), axis)
     upstream = upstream.where(s != 0, 0.0)
     return (lambda: s * (upstream - (s * upstream).sum(axis, keepdim=True)),)
 
 
 def log_softmax(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
-    s = formulas.softmax.run(a, axis=axis)
+    s = formulas.softmax.run((a,), axis)
     return (lambda: upstream - s * upstream.sum(axis, keepdim=True),)
 
 
 def logsumexp(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
     empty = (a == -math.inf).all(axis, keepdim=True)
-    s = formulas.softmax.run(a.where(~empty, 0.0), axis=axis).where(~empty, 0.0)
-    return (lambda: upstream.unsqueeze(axis) * s,)
+    s = formulas.softmax.run((a.where(~empty, 0.0),), axis).where(~empty, 0.0)
+    return (lambda: weighted(s, upstream.unsqueeze(axis)),)
 
 
 def weighted_logsumexp(upstream: Tensor, a: Tensor, weights: Tensor, *, axis: int) -> Partials:
     a, weights = torch.broadcast_tensors(a, weights)
-    total = formulas.weighted_logsumexp.run(a, weights, axis=axis).unsqueeze(axis)
+    total = formulas.weighted_logsumexp.run((a, weights), axis).unsqueeze(axis)
     upstream, shifted = upstream.unsqueeze(axis), (a - total).where(a > -math.inf, -math.inf)
     return (
         lambda: upstream * weights * shifted.where(weights != 0, 0.0).exp(),
@@ -79,7 +102,7 @@ def entropy(
     upstream: Tensor, p: Tensor, unit: Any, *, axis: int, logits: bool, **_: Any
 ) -> Partials:
     upstream, row = _in_units(upstream, unit).unsqueeze(axis), Distribution(p, axis, logits)
-    return (lambda: upstream * row.pull(-row.log),)
+    return (lambda: weighted(row.pull(-row.log), upstream),)
 
 
 def _of_a_pair(
@@ -91,7 +114,7 @@ def _of_a_pair(
         upstream = _in_units(upstream, unit).unsqueeze(axis)
         p, q = torch.broadcast_tensors(p, q)
         for_p, for_q = partials(Distribution(p, axis, logits), Distribution(q, axis, logits))
-        return lambda: upstream * for_p(), lambda: upstream * for_q()
+        return lambda: weighted(for_p(), upstream), lambda: weighted(for_q(), upstream)
 
     return rule
 
@@ -137,9 +160,9 @@ def bayes_rule(
 
 
 def log_bayes_rule(upstream: Tensor, prior: Tensor, likelihood: Tensor, *, axis: int) -> Partials:
-    posterior = probability.log_bayes_rule.run(prior, likelihood, axis=axis).exp()
+    posterior = probability.log_bayes_rule.run((prior, likelihood), axis).exp()
     return (lambda: upstream - posterior * upstream.sum(axis, keepdim=True),) * 2
 
 
-def _in_units(upstream: Tensor, unit: Tensor | None) -> Tensor:
-    return upstream if unit is None else upstream * unit
+def _in_units(upstream: Tensor, unit: Tensor | None = None) -> Tensor:
+    return upstream if unit is None else widened(upstream) * unit

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from natfit.kernels.derivatives.distributions import Distribution, Partials
-from natfit.kernels.formula import Formula
+from natfit.kernels.derivatives.distributions import Distribution, Partials, weighted, widened
+from natfit.kernels.formula import Formula, Operands, Options
 from natfit.kernels.formulas import losses, softmax
 
 
@@ -20,37 +20,59 @@ def reduced(
     **options: Any,
 ) -> Partials:
     prediction, target, weight, divisor, *settings = operands
-    if options["reduction"] == "mean":
-        rows = prediction.numel() // (1 if formula.elementwise else prediction.shape[axis])
-        upstream = upstream / (rows if divisor is None else divisor)
-    factor = upstream if weight is None else (upstream * weight).where(weight != 0, 0.0)
+    upstream, factor = _factors(formula, upstream, operands, axis, options)
     if not formula.elementwise:
         factor = factor.expand(prediction.select(axis, 0).shape).unsqueeze(axis)
-    fused = "return_grad" in options
-
-    def unreduced(return_grad: bool) -> Any:
-        plain = options | {"reduction": "none"} | ({"return_grad": return_grad} if fused else {})
-        return formula.run(prediction, target, None, None, *settings, axis=axis, **plain)
 
     def for_operand(position: int) -> Tensor:
-        # The fused gradient is faster and keeps tiny tails, but has no derivative of its own.
-        if position == 0 and fused and not torch.is_grad_enabled():
-            slope = unreduced(True)[1]
-        else:
-            slope = slopes(prediction, target, *settings, axis=axis)[position]()
-        return slope * factor if weight is None else _weighted(slope, factor)
+        return weighted(slopes(prediction, target, *settings, axis=axis)[position](), factor)
+
+    def unreduced() -> Tensor:
+        return _rerun(formula, operands, None, axis, options | {"reduction": "none"})
 
     return (
         lambda: for_operand(0),
         lambda: for_operand(1),
-        lambda: upstream * unreduced(False),
-        lambda: -upstream * _weighted(unreduced(False), weight).sum() / divisor,
+        lambda: upstream * unreduced(),
+        lambda: -upstream * weighted(unreduced(), weight).sum() / divisor,
     )
 
 
-def _weighted(value: Tensor, weight: Tensor) -> Tensor:
-    """A weight of zero removes even an infinite or NaN value."""
-    return value.where((weight != 0) | value.isfinite(), 0.0) * weight
+def fused(
+    formula: Formula, upstream: Tensor, *operands: Any, axis: int, **options: Any
+) -> Partials:
+    """The gradient for the prediction, from the loss's own kernel."""
+    _, factor = _factors(formula, widened(upstream), operands, axis, options)
+    options = options | {"reduction": losses.GRADIENT_ALONE}
+    return (lambda: _rerun(formula, operands, factor, axis, options),)
+
+
+def _factors(
+    formula: Formula, upstream: Tensor, operands: Operands, axis: int, options: Options
+) -> tuple[Tensor, Tensor]:
+    """The gradient for each sample's weighted loss, and for its plain one."""
+    prediction, _, weight, divisor, *_ = operands
+    if options["reduction"] == "mean":
+        rows = prediction.numel() // (1 if formula.elementwise else prediction.shape[axis])
+        upstream = upstream / (rows if divisor is None else divisor)
+    if weight is None:
+        return upstream, upstream
+    return upstream, (upstream * widened(weight)).where(weight != 0, 0.0)
+
+
+def _rerun(
+    formula: Formula, operands: Operands, weight: Tensor | None, axis: int, options: Options
+) -> Tensor:
+    prediction, target, _, _, *settings = operands
+    plain = [False if name == "return_grad" else value for name, value in options.items()]
+    return formula.run((prediction, target, weight, None, *settings), axis, *plain)
+
+
+def mean_class_weight(
+    upstream: Tensor, target: Tensor, class_weight: Tensor, *, axis: int
+) -> Partials:
+    truth = Distribution(target, axis, logits=False)
+    return (lambda: upstream.unsqueeze(axis) * truth.pull(class_weight),)
 
 
 def index_cross_entropy(logits: Tensor, target: Tensor, *settings: Any, axis: int) -> Partials:
@@ -62,7 +84,7 @@ def soft_cross_entropy(
 ) -> Partials:
     truth = Distribution(target.expand_as(logits), axis, logits=False)
     mass = losses.target_mass(truth.mass, class_weight, smoothing, 1 / logits.shape[axis])
-    logs = softmax.log_softmax.run(logits, axis=axis)
+    logs = softmax.log_softmax.run((logits,), axis)
     return (
         lambda: logs.exp() * mass.sum(axis, keepdim=True) - mass,
         lambda: truth.pull(losses.target_mass(-logs, class_weight, smoothing, 0.0)),

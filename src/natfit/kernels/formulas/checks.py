@@ -7,10 +7,12 @@ from natfit.kernels.backend import Backend, Value
 SUM_TOLERANCE = 1e-3
 
 
-def checked_sum(xp: Backend, operand: Value, normalize: bool, total: Value = None) -> Value:
+def checked_sum(
+    xp: Backend, operand: Value, normalize: bool, total: Value = None, advice: str = ""
+) -> Value:
     """The sum of a distribution, or of counts if they are to be normalised."""
     total = xp.sum(operand) if total is None else total
-    reject_negative(xp, operand, ", which even normalize=True does not allow")
+    reject_negative(xp, operand, ", which even normalize=True does not allow" + advice)
     if normalize:
         message = "sums to {:.6g}, but normalize=True needs a positive, finite sum"
         xp.reject((total == 0) | (total == math.inf), operand, message, total)
@@ -31,6 +33,6 @@ def reject_improbable(xp: Backend, operand: Value) -> None:
     xp.reject((operand < 0) | (operand > 1), operand, "is {:.9g}, outside [0, 1]", operand)
 
 
-def reject_missing_class(xp: Backend, index: Value) -> None:
-    message = "is {}, which is not the index of a class"
+def reject_missing_class(xp: Backend, index: Value, advice: str = "") -> None:
+    message = "is {}, which is not the index of a class" + advice
     xp.reject((index < 0) | (index >= xp.length), index, message, index)

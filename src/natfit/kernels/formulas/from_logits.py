@@ -23,7 +23,7 @@ def cross_entropy(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
 @formula
 def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
     truth = Logits(xp, p)
-    p, q, ratio = _compared(xp, truth, Logits(xp, q), 1.0)
+    p, q, ratio = compared(xp, truth, Logits(xp, q), 1.0)
     # Each term is p·log(p/q) − p + q, which is never negative.
     is_close = abs(ratio) < 1
     close = p * ratio * ratio * xp.polynomial(xp.precision.excess, ratio)
@@ -34,10 +34,15 @@ def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
 
 @formula
 def js_divergence(xp: Backend, p: Data, q: Data, unit: PerRow) -> Value:
-    p, q, ratio = _compared(xp, Logits(xp, p), Logits(xp, q), xp.precision.lift)
+    p, q, ratio = compared(xp, Logits(xp, p), Logits(xp, q), xp.precision.lift)
+    pair = Pair(p, q, difference(xp, p, q, ratio), 1 / xp.precision.lift)
+    return in_units(xp, jensen_shannon(xp, pair), unit)
+
+
+def difference(xp: Backend, p: Value, q: Value, ratio: Value) -> Value:
+    """p − q, taken from the log of their ratio where they are close."""
     close = q * ratio * xp.polynomial(xp.precision.exp, ratio)
-    difference = xp.where(abs(ratio) < LN2 / 2, close, p - q)
-    return in_units(xp, jensen_shannon(xp, Pair(p, q, difference, 1 / xp.precision.lift)), unit)
+    return xp.where(abs(ratio) < LN2 / 2, close, p - q)
 
 
 def _cross_entropy(xp: Backend, truth: Logits, model: Logits) -> Value:
@@ -51,9 +56,7 @@ def _expected(xp: Backend, mass: Value, row: Logits, cost: Value) -> Value:
     return xp.where(row.shifted == -math.inf, 0.0, xp.where(cost == math.inf, cost, mass * cost))
 
 
-def _compared(
-    xp: Backend, first: Logits, second: Logits, lift: float
-) -> tuple[Value, Value, Value]:
+def compared(xp: Backend, first: Logits, second: Logits, lift: float) -> tuple[Value, Value, Value]:
     """Both softmaxes times `lift`, and the log of their ratio, exact even where it is tiny."""
     (p, p_lost, p_log), (q, q_lost, q_log) = (_expanded(xp, row, lift) for row in (first, second))
     return p, q, (first.shifted - second.shifted - (p_log - q_log)) + (p_lost - q_lost)

@@ -69,9 +69,13 @@ def in_units(xp: Backend, nats: Value, unit: Value) -> Value:
     return xp.per_row(nats if unit is None else nats * unit)
 
 
+def _total(xp: Backend, operand: Value, normalize: bool) -> Value:
+    return checked_sum(xp, operand, normalize, advice="; for logits, pass from_logits=True")
+
+
 def _nearly_normalised(xp: Backend, operand: Value, normalize: bool) -> Value:
     """A row that already sums to nearly 1 is left alone, which saves a pass."""
-    total = checked_sum(xp, operand, normalize)
+    total = _total(xp, operand, normalize)
     return operand / total if normalize else operand
 
 
@@ -98,7 +102,7 @@ def _log_close(xp: Backend, difference: Value, total: Value) -> Value:
 
 def _pair(xp: Backend, p: Value, q: Value, normalize: bool) -> Pair:
     """Each row is multiplied by the other's sum. Unlike a quotient, a product can be kept exact."""
-    p_total, q_total = checked_sum(xp, p, normalize), checked_sum(xp, q, normalize)
+    p_total, q_total = _total(xp, p, normalize), _total(xp, q, normalize)
     p_factor, q_factor = q_total * xp.precision.lift, p_total * xp.precision.lift
     if normalize:  # Counts may be of any size, so powers of two keep the factors in range.
         p_size, q_size = _power_of_two(xp, p_total), _power_of_two(xp, q_total)

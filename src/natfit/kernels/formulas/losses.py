@@ -18,6 +18,9 @@ from natfit.kernels.formulas.checks import (
 from natfit.kernels.formulas.softmax import Logits
 from natfit.kernels.logarithm import log_ratio
 
+# A reduction for a backward pass, in which the weights are upstream gradients, of either sign.
+GRADIENT_ALONE = "gradient alone"
+
 
 class Loss(NamedTuple):
     value: Value
@@ -37,6 +40,8 @@ def weighted(xp: Backend, loss: Loss, weight: Value) -> tuple[Value, Value]:
 def reduced(
     xp: Backend, loss: Loss, weight: Value, divisor: Value, reduction: str, return_grad: bool
 ) -> Value:
+    if reduction == GRADIENT_ALONE:
+        return weighted(xp, loss, weight)[1]
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     if weight is not None:
@@ -100,7 +105,7 @@ def index_cross_entropy(
     reduction: str,
     return_grad: bool,
 ) -> Value:
-    reject_missing_class(xp, target)
+    reject_missing_class(xp, target, "; to skip padding, pass it as ignore_index")
     if class_weight is None and smoothing is None:
         loss = against_index(xp, logits, target)
     else:
@@ -126,6 +131,11 @@ def soft_cross_entropy(
     target = target * (1 / checked_sum(xp, target, normalize))
     loss = _against_adjusted(xp, logits, target, class_weight, smoothing)
     return reduced(xp, loss, sample_weight, divisor, reduction, return_grad)
+
+
+@formula
+def mean_class_weight(xp: Backend, target: Companion, class_weight: Data) -> Value:
+    return xp.per_row(xp.sum(target * class_weight) / xp.sum(target))
 
 
 @elementwise

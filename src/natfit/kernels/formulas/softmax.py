@@ -15,12 +15,9 @@ class Logits:
         self.logits = logits
         self.top = xp.max(logits)
         self.is_top = logits == self.top
-        self.shifted = self.shift(logits)
+        # Not plain subtraction, so that +inf logits are level with each other.
+        self.shifted = xp.where(self.is_top, 0.0, logits - self.top)
         self.powers = xp.exp(self.shifted)
-
-    def shift(self, logits: Value) -> Value:
-        """Not plain subtraction, so that +inf logits are level with each other."""
-        return self._xp.where(logits == self.top, 0.0, logits - self.top)
 
     def rest(self, *, alone: bool = False) -> Value:
         """Σ powers − 1. The 1 is never added, so it cannot swamp a tiny tail.
@@ -34,6 +31,10 @@ class Logits:
             lesser = xp.where(self.is_top, 0.0, self.powers)
         return xp.sum(lesser) + (xp.sum(xp.where(self.is_top, 1.0, 0.0)) - 1)
 
+    def normaliser(self) -> Value:
+        """What turns the powers into the softmax."""
+        return self.if_defined(1 / self._xp.sum(self.powers))
+
     def if_defined(self, value: Value) -> Value:
         """NaN where every class is masked, since such a row is no distribution."""
         return self._xp.where(self.top == -math.inf, math.nan, value)
@@ -42,8 +43,7 @@ class Logits:
 @formula
 def softmax(xp: Backend, a: Data) -> Value:
     row = Logits(xp, a)
-    powers = xp.keep(row.powers)
-    return powers * row.if_defined(1 / xp.sum(powers))
+    return xp.keep(row.powers) * row.normaliser()
 
 
 @formula
