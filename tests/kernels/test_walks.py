@@ -35,7 +35,14 @@ def test_any_layout_and_axis(layout):
 
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((2100, 3), 1), ((700, 90), 1), ((2, 70_001), 1), ((900, 1100), 0), ((30_001, 3), 0)],
+    [
+        ((2100, 3), 1),
+        ((2100, 7), 1),
+        ((700, 90), 1),
+        ((2, 70_001), 1),
+        ((900, 1100), 0),
+        ((30_001, 3), 0),
+    ],
 )
 def test_tiles_tasks_and_pieces_join_up(shape, axis):
     random = np.random.default_rng(0)

@@ -31,6 +31,10 @@ REFUSALS = [
     ("entropy", [np.zeros(0)], {}, "p sums to 0"),
     ("entropy", [EVEN], {"base": 1}, "base"),
     ("entropy", [EVEN], {"axis": 2}, "axis 2 is out of bounds"),
+    ("entropy", [EVEN], {"axis": (0, 2)}, "axis 2 is out of bounds"),
+    ("entropy", [EVEN], {"axis": (1, -1)}, "repeated axis"),
+    ("entropy", [LEVEL - 1], {}, "from_logits=True"),
+    ("softmax_cross_entropy", [LEVEL, np.array([0, 0, -100])], {}, "ignore_index"),
     ("softmax", [np.array(1.0)], {}, "axis -1 is out of bounds"),
     ("kl_divergence", [EVEN, changed(EVEN, 2, 0.1)], {}, "row 2 of q sums"),
     ("kl_divergence", [EVEN, EVEN.T], {}, r"p has shape \(3, 2\) and q has shape \(2, 3\)"),
@@ -151,6 +155,26 @@ def test_distributions_broadcast(convert, random):
     assert_allclose(natfit.kl_divergence(convert(p), convert(q)), special.rel_entr(p, q).sum(-1))
     wanted = np.log(4) - special.entr(q).sum(-1)
     assert_allclose(natfit.kl_divergence(convert(q), 1.0, normalize=True), wanted)
+
+
+@pytest.mark.parametrize("axis", [(0, 1), (-1, 0), (1,), (), None])
+def test_a_row_may_span_several_axes(axis, convert, random):
+    a, weights = random.normal(size=(2, 3, 4)), random.random(4)
+    p, q = special.softmax(a, axis), special.softmax(a * a, axis)
+    assert_allclose(natfit.softmax(convert(a), axis), p)
+    assert_allclose(natfit.softmax(convert(a), axis, out=convert(0 * a)), p)
+    assert_allclose(
+        natfit.logsumexp(convert(a), axis, keepdims=True, weights=weights),
+        special.logsumexp(a, axis, weights, keepdims=True),
+        strict=True,
+    )
+    wanted = special.rel_entr(p, q).sum(axis) / np.log(2)
+    assert_allclose(natfit.kl_divergence(convert(p), q, axis=axis, base=2), wanted, strict=True)
+
+
+def test_classes_lie_along_one_axis():
+    with pytest.raises(TypeError, match="axis must be one integer"):
+        natfit.softmax_cross_entropy(LEVEL, EVEN, axis=(0, 1))
 
 
 def test_empty_batches(convert):

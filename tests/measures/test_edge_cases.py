@@ -38,6 +38,8 @@ CASES = [
     ("logsumexp", [[inf, nan]], {}, F64, nan),
     ("logsumexp", [[inf, 1.0]], {"weights": [0.0, 1.0]}, F64, 1.0),
     ("logsumexp", [[1.0, 1.0]], {"weights": [0.0, 0.0]}, F64, -inf),
+    ("logsumexp", [[0.0, -800.0]], {"weights": [1e-300, 1e300]}, F64, log(1e300) - 800),
+    ("logsumexp", [[0.0, 0.0]], {"weights": [1e308, 1e308]}, F64, log(1e308) + log(2)),
     ("log_softmax", [[50.0, 0.0]], {}, F64, [-TAIL, -50.0]),
     ("log_softmax", [[inf, 0.0, inf]], {}, F32, [-log(2), -inf, -log(2)]),
     ("softmax", [[2.0, inf, -1.0]], {}, F64, [0.0, 1.0, 0.0]),

@@ -187,6 +187,17 @@ def test_long_sums_do_not_drift(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
+def test_rows_that_differ_in_little_but_their_sums(dtype, random):
+    """On either side of the point at which KL gives up its single pass."""
+    p = np.tile(random.dirichlet(np.ones(70)), (9, 1))
+    q = p * (1 + np.logspace(-5, -1, 9)[:, None] * random.normal(size=70))
+    p, q = p.astype(dtype), (q * (1.0009 / q.sum(-1, keepdims=True))).astype(dtype)
+    wanted = exactly(FUNCTIONS["kl_divergence"][2], p, q)
+    assert_exact([natfit.kl_divergence(a, b) for a, b in zip(p, q, strict=True)], wanted, dtype)
+    assert_exact(natfit.kl_divergence(p, q), wanted, dtype)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
 def test_long_means_do_not_drift(dtype):
     errors = np.full(3_000_000, 0.1, dtype)
     assert_exact(natfit.squared_error(errors, 0 * errors), float(errors[0]) ** 2 / 2, dtype)

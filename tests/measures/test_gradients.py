@@ -1,7 +1,7 @@
 """Gradients on tensors, against finite differences."""
 
 from functools import partial
-from math import inf
+from math import exp, inf, nan
 
 import pytest
 import torch
@@ -26,6 +26,7 @@ FUNCTIONS = {
         for it in PAIRS
     },
     "softmax": lambda p, q, w: natfit.softmax(p, axis=0),
+    "softmax over two axes": lambda p, q, w: natfit.softmax(p, axis=(1, 0)),
     "log_softmax": lambda p, q, w: natfit.log_softmax(p),
     "logsumexp": lambda p, q, w: natfit.logsumexp(p, keepdims=True),
     "weighted logsumexp": lambda p, q, w: natfit.logsumexp(p, weights=q[0]),
@@ -48,6 +49,11 @@ FUNCTIONS = {
 }
 
 
+def gradients(function, leaves, create_graph=False):
+    total = function(*leaves).square().sum()
+    return torch.autograd.grad(total, leaves, create_graph=create_graph, materialize_grads=True)
+
+
 @pytest.fixture
 def inputs(random):
     p, q = random.dirichlet([3.0] * 4, (2, 3))
@@ -65,6 +71,8 @@ def test_first_and_second_derivatives(name, inputs, portable):
     torch.manual_seed(0)
     assert gradcheck(FUNCTIONS[name], inputs)
     assert gradgradcheck(FUNCTIONS[name], inputs, fast_mode=True)
+    # Asking for a second derivative changes how the first is computed.
+    torch.testing.assert_close(*(gradients(FUNCTIONS[name], inputs, it) for it in (False, True)))
 
 
 @pytest.mark.parametrize("name", ["kl_divergence", "log_softmax", "index loss"])
@@ -90,15 +98,32 @@ MASKABLE = {
 }
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
 @pytest.mark.parametrize("name", MASKABLE)
-def test_a_masked_class_is_as_if_it_were_absent(name, portable):
-    def gradients(*rows):
+def test_a_masked_class_is_as_if_it_were_absent(name, create_graph, portable):
+    def at(*rows):
         leaves = [torch.tensor(row, dtype=torch.float64, requires_grad=True) for row in rows]
-        return torch.autograd.grad(MASKABLE[name](*leaves), leaves, materialize_grads=True)
+        return gradients(MASKABLE[name], leaves, create_graph)
 
-    masked = gradients([0.3, -1.0, -inf], [2.0, 0.5, -inf])
-    for gradient, wanted in zip(masked, gradients([0.3, -1.0], [2.0, 0.5]), strict=True):
+    masked = at([0.3, -1.0, -inf], [2.0, 0.5, -inf])
+    for gradient, wanted in zip(masked, at([0.3, -1.0], [2.0, 0.5]), strict=True):
         torch.testing.assert_close(gradient, torch.cat([wanted, torch.zeros(1)]))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("name", ["entropy", *(it.__name__ for it in PAIRS), "logsumexp"])
+def test_a_row_that_goes_unused_has_no_gradient(name, create_graph, portable):
+    leaves = [torch.tensor([[0.0, n], [-inf, -inf], [nan, 0]], requires_grad=True) for n in (1, 2)]
+    for gradient in gradients(lambda a, b: MASKABLE[name](a, b)[0], leaves, create_graph):
+        assert gradient[0].isfinite().all()
+        assert not gradient[1:].any()
+
+
+def test_a_confident_teacher_and_student_keep_their_gradient(portable):
+    teacher, student = torch.tensor([0.0, -20.0]), torch.tensor([0.0, -21.0], requires_grad=True)
+    natfit.kl_divergence(teacher, student, from_logits=True).backward()
+    gap = 1 / (1 + exp(20)) - 1 / (1 + exp(21))
+    assert student.grad.tolist() == pytest.approx([gap, -gap], rel=1e-5, abs=0)
 
 
 def test_gradients_at_the_extremes():
@@ -120,6 +145,25 @@ def test_half_precision_gradients_keep_their_type():
     a = torch.tensor([[1.0, 2.0]], dtype=torch.bfloat16, requires_grad=True)
     natfit.softmax_cross_entropy(a, [0]).backward()
     torch.testing.assert_close(a.grad, (a.detach().softmax(-1) - torch.tensor([1, 0])).bfloat16())
+
+
+def test_a_language_model_under_autocast(random):
+    """Shifted slices of half-precision logits, with padding and a masked class."""
+    logits = torch.tensor(5 * random.normal(size=(2, 2, 6, 300)) - 90).bfloat16()
+    logits[..., 7] = -inf
+    labels = torch.tensor(random.integers(8, 300, (2, 5)))
+    labels[1, 3:] = -100
+    ours, exact = logits.requires_grad_(), logits.detach().double().requires_grad_()
+    with torch.autocast("cpu"):
+        teacher, student = ours[:, :, :-1]
+        loss = natfit.softmax_cross_entropy(student, labels, ignore_index=-100)
+        loss = loss + natfit.kl_divergence(teacher, student, from_logits=True).mean()
+    teacher, student = exact[:, :, :-1].clamp(min=-1e4).log_softmax(-1)
+    wanted = torch.nn.functional.nll_loss(student.mT, labels)
+    wanted = wanted + (teacher.exp() * (teacher - student)).sum(-1).mean()
+    torch.testing.assert_close(loss, wanted.float())
+    (loss + wanted).backward()
+    torch.testing.assert_close(ours.grad, exact.grad.bfloat16(), rtol=0.02, atol=1e-3)
 
 
 def test_function_transforms(inputs):

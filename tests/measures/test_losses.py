@@ -35,6 +35,11 @@ def test_class_indices_agree_with_torch(ours, theirs, reduction, convert, random
     assert_allclose(gradient, leaf.grad, atol=1e-14)
 
 
+def test_ignore_index_does_not_wrap_round_a_narrow_type(convert):
+    logits, classes = convert(np.zeros((1, 200))), convert(np.array([156], np.uint8))
+    assert_allclose(natfit.softmax_cross_entropy(logits, classes, ignore_index=-100), np.log(200))
+
+
 def test_one_hot_targets_equal_class_indices(convert, random):
     logits, classes = convert(random.normal(size=(5, 4))), random.integers(4, size=5)
     options = {

@@ -24,7 +24,7 @@ def log_ratio(xp: Backend, a: Value, b: Value, difference: Value = None) -> Valu
     return xp.fma(ratio.s, 2.0, ratio.rest)
 
 
-def divergence(xp: Backend, a: Value, b: Value, difference: Value) -> Value:
+def divergence(xp: Backend, a: Value, b: Value, difference: Value = None) -> Value:
     """a·log(a/b) − a + b, which is never negative, with its cancellation done on paper."""
     ratio = _split(xp, a, b, difference)
     return xp.fma(a, ratio.rest, xp.fma(ratio.s, ratio.gap, b - ratio.aligned))

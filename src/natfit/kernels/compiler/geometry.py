@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natfit.kernels.compiler.job import (
+    FOLDED_VECTORS,
     ROW_VECTORS,
     TILE_ROWS,
     TILE_VECTORS,
@@ -22,7 +23,6 @@ from natfit.kernels.operands import Frame, without
 SHORT_ROW_VECTORS = 3  # Below this, transposing costs less than a ragged last vector does.
 LONGEST_UNROLLED = 4  # Each length up to this has a kernel of its own.
 SHUFFLE_BYTES = 16  # Shuffles are cheapest within stretches of this size.
-FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
 
 
 class Strides(NamedTuple):

@@ -7,11 +7,12 @@ from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Recipe
 
 VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
-ROW_VECTORS = 2  # Per-row arithmetic is one long chain, so it takes this many vectors at a time.
+ROW_VECTORS = 2  # Per-row arithmetic is one long chain, so it takes several vectors at a time.
 TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
 TILE_VECTORS = 128  # Tiles this large are still in the nearest cache for their next pass.
 # So many vectors are summed in the working precision, before the sum moves to a slot.
-ALONG_BLOCK, ACROSS_BLOCK = 64, 8
+ALONG_BLOCK, ACROSS_BLOCK = 64, 16
+FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
 SLOT_BYTES = 8
 ALL_STAGES = -1
 

@@ -1,4 +1,4 @@
-"""What kernels need and Numba lacks: Python objects by address, atomics, and CPython's locks."""
+"""What kernels need and Numba lacks: Python objects by address, and atomics."""
 
 import platform
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
 
-from natfit.kernels.compiler.instructions import INT32, INT64
+from natfit.kernels.compiler.instructions import INT64, Arithmetic
 from natfit.kernels.compiler.memory import BYTES
 
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -82,14 +82,15 @@ def _cell(context: Any, builder: Any, cells: Any, index: Any) -> Any:
     return builder.gep(context.make_array(CELLS)(context, builder, cells).data, [index])
 
 
-def _external(builder: Any, name: str, returned: Any, *args: Any) -> Any:
-    signature = ir.FunctionType(returned, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
-
-
 @_primitive(INTEGER(OBJECT))
 def address(context: Any, builder: Any, value: Any) -> Any:
     return builder.ptrtoint(value, INT64)
+
+
+@_primitive(OBJECT(INTEGER))
+def as_object(context: Any, builder: Any, address: Any) -> Any:
+    """A kernel that returns it hands over a reference."""
+    return builder.inttoptr(address, BYTES)
 
 
 @_primitive(INTEGER(OBJECT))
@@ -107,15 +108,6 @@ def put(context: Any, builder: Any, words: Any, index: Any, value: Any) -> Any:
     """Returns the next index."""
     builder.store(value, builder.gep(builder.inttoptr(words, INT64.as_pointer()), [index]))
     return builder.add(index, INT64(1))
-
-
-@_primitive(OBJECT(INTEGER, INTEGER))
-def as_bytes(context: Any, builder: Any, start: Any, size: Any) -> Any:
-    """A new `bytes`. The kernel must hold the GIL, and return it."""
-    made = context.get_python_api(builder).bytes_from_string_and_size(
-        builder.inttoptr(start, BYTES), size
-    )
-    return builder.bitcast(made, BYTES)
 
 
 @_primitive(INTEGER(INTEGER))
@@ -153,31 +145,13 @@ def decrement(context: Any, builder: Any, cells: Any, index: Any) -> Any:
     return builder.sub(old, INT64(1))
 
 
-@_primitive(types.none(INTEGER, INTEGER))
-def acquire(context: Any, builder: Any, lock: Any, microseconds: Any) -> None:
-    """Wait for a lock, for ever if `microseconds` is negative."""
-    _external(
-        builder,
-        "PyThread_acquire_lock_timed",
-        INT32,
-        builder.inttoptr(lock, BYTES),
-        microseconds,
-        INT32(0),
-    )
-
-
-@_primitive(types.none(INTEGER))
-def release(context: Any, builder: Any, lock: Any) -> None:
-    _external(builder, "PyThread_release_lock", ir.VoidType(), builder.inttoptr(lock, BYTES))
-
-
 @intrinsic
 def pause(typing_context: Any) -> Any:
     """Leave a shared core to its other thread for a moment."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         if _X86:
-            _external(builder, "llvm.x86.sse2.pause", ir.VoidType())
+            Arithmetic(builder, 1).call("x86.sse2.pause", ir.VoidType())
         return context.get_dummy_value()
 
     return types.none(), generate

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 
 from natfit.kernels import recycling
+from natfit.kernels.compiler.dispatch import Route
+from natfit.kernels.compiler.entry import entry_of
 from natfit.kernels.compiler.geometry import choose, strides_of
 from natfit.kernels.compiler.job import Arrays
-from natfit.kernels.compiler.launch import Launch, launcher
+from natfit.kernels.compiler.launch import launcher
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import BFLOAT16, Frame, type_name
 
 Allocator = Callable[[], np.ndarray]
-Run = Callable[[Arrays], Any]
 
 
 class Plan:
-    """Safe only for arrays with the shapes, strides and types of those it was made for.
-
-    `run(operands)` gives the formula's results, or None if a row was faulty.
-    """
+    """Safe only for arrays with the shapes, strides and types of those it was made for."""
 
     def __init__(self, program: Program, frame: Frame, operands: Arrays, out: Any) -> None:
         dtype = _result_type(frame, operands)
@@ -39,42 +37,28 @@ class Plan:
             strides = own if out is None else out.strides
             arrays[number] = strides_of(shape, strides, dtype.itemsize, frame, node.along)
             allocators.append(_allocator(shape, dtype, strides))
-        self.launch = launcher(choose(program, frame, arrays, lead))
-        if program.total is not None:
-            self.run = _for_total(self.launch, _scalar(dtype), *allocators)
-        elif len(shapes) == 1 and shapes[0]:
-            self.run = _for_array(self.launch, *allocators)
-        else:
-            self.run = _for_anything(self.launch, allocators)
+        geometry = choose(program, frame, arrays, lead)
+        self._launch, is_one_job = launcher(geometry)
+        self._allocators = allocators
+        self._total = None if program.total is None else _scalar(dtype)
+        self.route = Route(self.run)
+        if is_one_job and len(shapes) + (self._total is not None) == 1:
+            entry, job = entry_of(geometry.variant).address, geometry.encode()
+            allocate = allocators[0] if shapes else None
+            finish = operator.itemgetter(()) if shapes == [()] else self._total
+            self.route = Route(self.run, entry, job, allocate, finish)
 
-
-# On a few numbers the call is all overhead, so the usual results have a closure each.
-def _for_array(launch: Launch, allocate: Allocator) -> Run:
-    def run(operands: Arrays) -> Any:
-        output = allocate()
-        return None if launch(operands, (output,))[0] else output
-
-    return run
-
-
-def _for_total(launch: Launch, scalar: Any, allocate: Allocator | None = None) -> Run:
-    def run(operands: Arrays) -> Any:
-        outputs = (allocate(),) if allocate else ()
-        faulty, total = launch(operands, outputs)
-        return None if faulty else (scalar(total), outputs[0]) if outputs else scalar(total)
-
-    return run
-
-
-def _for_anything(launch: Launch, allocators: list[Allocator]) -> Run:
-    def run(operands: Arrays) -> Any:
-        outputs = tuple(map(operator.call, allocators))
-        if launch(operands, outputs)[0]:
+    def run(self, operands: Arrays, outputs: Arrays = ()) -> Any:
+        """The formula's results, or None if a row was faulty."""
+        outputs = outputs or tuple(map(operator.call, self._allocators))
+        faulty, total = self._launch(operands, outputs)
+        if faulty:
             return None
-        results = outputs if outputs[0].ndim else (outputs[0][()], *outputs[1:])
-        return results if len(results) > 1 else results[0]
-
-    return run
+        if self._total is not None:
+            outputs = (self._total(total), *outputs)
+        elif not outputs[0].ndim:
+            outputs = (outputs[0][()], *outputs[1:])
+        return outputs if len(outputs) > 1 else outputs[0]
 
 
 def _scalar(dtype: np.dtype) -> Any:

@@ -13,10 +13,10 @@ from natfit.kernels.compiler.job import Arrays
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.native import CELLS, INTEGER, OBJECT
 from natfit.kernels.compiler.program import Program, trace
-from natfit.kernels.compiler.team import share, team
+from natfit.kernels.compiler.team import WORTH_WAKING, share, team
 from natfit.kernels.jit import kernel
 
-_PLANNED = (INTEGER, OBJECT, OBJECT, float64[:, ::1], INTEGER, INTEGER)
+_PLANNED = (INTEGER, OBJECT, OBJECT, OBJECT, float64[:, ::1], INTEGER, INTEGER)
 _PER_CALL = (float64[:, :, :, ::1], OBJECT, OBJECT, OBJECT, CELLS, INTEGER)
 
 
@@ -37,8 +37,10 @@ class Split:
         )
         endings = tuple(geometry.encode(rows=rows, **span) for span in spans)
         stages = partial(_run_stages.compile(_PLANNED + _PER_CALL), entry_of(variant).address)
-        leader = partial(stages, sweeps, endings, _starts(program), job.tile_rows // folds, folds)
-        self._run = partial(team.run, leader, len(sweeps), job.count * job.length)
+        leader = partial(
+            stages, sweeps, sweeps[::-1], endings, _starts(program), job.tile_rows // folds, folds
+        )
+        self._run = partial(team.run, leader, len(sweeps), job.count * job.length >= WORTH_WAKING)
         self._slots_shape = (len(parts), job.tiles, len(program.slots), job.width)
         self._folds, self._indices = folds, program.indices
         self._to_fold = [
@@ -79,7 +81,8 @@ def _starts(program: Program) -> np.ndarray:
 @partial(kernel, exact=True)
 def _run_stages(
     entry: int,
-    sweeps: Any,
+    forth: Any,
+    back: Any,
     endings: Any,
     starts: Any,
     rows: int,
@@ -98,6 +101,7 @@ def _run_stages(
             if not np.isnan(starts[stage, slot]):  # A short last fold resets only its own rows.
                 for row in range(rows * folds):
                     slots[-1, 0, slot, row] = starts[stage, slot]
+        sweeps = back if stage % 2 else forth  # Each pass begins with what is still in the cache.
         share(entry, stage, address, sweeps, folded, outputs, board, seats)
         for slot in range(count):
             if not np.isnan(starts[stage, slot]):

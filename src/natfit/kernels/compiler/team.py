@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from numba import int32, int64, types
 
 from natfit.kernels.compiler import native
 from natfit.kernels.jit import kernel
@@ -26,10 +27,13 @@ MOST_WORKERS = 255  # After WORKERS, each has a bell and a flag that says it is 
 WORTH_WAKING = 1 << 17  # Elements. Smaller calls are shared only if they come in quick succession.
 QUICK_SUCCESSION = 5e-5  # Seconds.
 
+# CPython's own locks, which need no GIL. A negative number of microseconds means for ever.
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
-_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+_hold = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
+_wait = types.ExternalFunction("PyThread_acquire_lock_timed", int32(int64, int64, int32))
+_release = types.ExternalFunction("PyThread_release_lock", types.none(int64))
 
 
 class Team:
@@ -43,13 +47,14 @@ class Team:
         self._growing = threading.Lock()
         self._last_call = 0.0
 
-    def run(self, leader: Callable[..., Any], jobs: int, elements: int, *arguments: Any) -> Any:
+    def run(self, leader: Callable[..., Any], jobs: int, large: bool, *arguments: Any) -> Any:
         """`leader(*arguments, board, seats)`, a kernel that calls `share` with those two."""
-        seats, large = 0, elements >= WORTH_WAKING
+        seats = 0
         if large or perf_counter() - self._last_call < QUICK_SUCCESSION:
-            seats = min(thread_count(fresh=large), jobs, MOST_WORKERS) - 1
+            threads = thread_count(fresh=large)
+            seats = (jobs if jobs < threads else threads) - 1
         if seats > self._size:
-            self._grow(seats := min(seats, thread_count() - 1))
+            self._grow(seats := min(seats, thread_count() - 1, MOST_WORKERS))
         outcome = leader(*arguments, self._board, seats)
         self._last_call = perf_counter()
         return outcome
@@ -68,7 +73,7 @@ class Team:
 
 def _held_lock() -> int:
     lock: int = _new_lock()
-    _acquire(lock, 1)
+    _hold(lock, 1)
     return lock
 
 
@@ -126,14 +131,14 @@ def _lead(board: Any, seats: int, count: int) -> None:
     native.swap(board, UNCLAIMED, count)
     for bell in range(WORKERS, WORKERS + 2 * seats, 2):
         if native.peek(board, bell + 1) == 1 and native.swap(board, bell + 1, 0) == 1:
-            native.release(board[bell])
+            _release(board[bell])
     _work(board)
     spins = 0
     while native.peek(board, UNFINISHED) > 0:
         spins += 1
         native.pause()
         if spins > 4 * native.SPINS:  # A worker may be waiting for this very core.
-            native.acquire(board[NAP], 20)
+            _wait(board[NAP], 20, 0)
 
 
 @kernel
@@ -150,7 +155,7 @@ def _serve(board: Any, seat: int) -> None:
             native.swap(board, bell + 1, 1)
             # If work came meanwhile, whoever lowers the flag decides whether the bell rings.
             if not (_is_wanted(board, seat) and native.swap(board, bell + 1, 0) == 1):
-                native.acquire(board[bell], -1)
+                _wait(board[bell], -1, 0)
             spins = 0
 
 

@@ -13,6 +13,7 @@ from natfit.kernels.compiler.instructions import INT64, Arithmetic, scalar_type
 from natfit.kernels.compiler.job import (
     ACROSS_BLOCK,
     ALONG_BLOCK,
+    FOLDED_VECTORS,
     TILE_VECTORS,
     VECTOR_BYTES,
     Direction,
@@ -76,10 +77,13 @@ class _Walk(TileWalk):
                 self.emit.prefetch(self.address(view, row, column))
 
     @contextmanager
-    def blocks(self, size: int) -> Iterator[tuple[Any, Any]]:
+    def blocks(self, size: Any) -> Iterator[tuple[Any, Any]]:
         """Stretches of columns, short enough to sum in the working precision."""
         with self.emit.loop(self.job.start, self.job.stop, size) as start:
-            yield start, self.emit.smaller(self.builder.add(start, INT64(size)), self.job.stop)
+            yield (
+                start,
+                self.emit.smaller(self.builder.add(start, self.emit.integer(size)), self.job.stop),
+            )
 
 
 class Along(_Walk):
@@ -155,11 +159,13 @@ class Across(_Walk):
 
     def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
         """The hardware cannot follow so many short streams."""
-        self.prefetch(trip.arrays, row, self.builder.add(column, INT64(self._block(trip))))
+        self.prefetch(trip.arrays, row, self.builder.add(column, self._block(trip)))
 
-    def _block(self, trip: Pass) -> int:
-        """Each column of each array is a stream, and too many at once are slow."""
-        return ACROSS_BLOCK * (2 if len(trip.arrays) == 1 else 1)
+    def _block(self, trip: Pass) -> Any:
+        """In a wide array each column is a stream of its own, and too many at once are slow."""
+        is_wide = self.builder.icmp_signed(">", self.rows, INT64(FOLDED_VECTORS * self.emit.lanes))
+        few = ACROSS_BLOCK if len(trip.arrays) == 1 else ACROSS_BLOCK // 2
+        return self.builder.select(is_wide, INT64(few), INT64(ACROSS_BLOCK))
 
 
 class Packed(Across):

@@ -69,7 +69,7 @@ def _pull(xp: Backend, row: Logits, score: Value, upstream: Value) -> Value:
     """The gradient for the logits, given that for the softmax. A masked class has none."""
     score, normaliser = xp.where(row.shifted == -math.inf, 0.0, score), row.normaliser()
     centred = score - xp.sum(row.powers * score) * normaliser
-    return _scaled(xp, xp.keep(row.powers) * centred, normaliser, upstream)
+    return _scaled(xp, xp.fma(xp.keep(row.powers), centred, 0.0), normaliser, upstream)
 
 
 def _scaled(xp: Backend, slope: Value, scale: Value, upstream: Value) -> Value:

@@ -1,6 +1,7 @@
 """Entropy and the divergences, from probabilities. Each divides its operands by their sums."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from natfit.kernels.backend import Backend, Data, PerRow, Value
@@ -37,7 +38,21 @@ def cross_entropy(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: boo
     return in_units(xp, _cross_entropy(xp, p, q), unit)
 
 
-@formula
+def _kl_in_one_pass(xp: Backend, p: Value, q: Value, unit: Value, *, normalize: bool) -> Value:
+    """With sums P and Q, and d(a, b) = a·log(a/b) − a + b, it is (Σ d(p, q) − d(P, Q)) / P."""
+    if normalize:
+        return kl_divergence.function(xp, p, q, unit, normalize=True)
+    lift, p_total, q_total = xp.precision.lift, _total(xp, p, False), _total(xp, q, False)
+    a, b = (xp.fma(x, lift, xp.precision.smallest / xp.precision.epsilon) for x in (p, q))
+    summed = xp.sum(xp.where((q == 0) & (p > 0), math.inf, divergence(xp, a, b))) * (1 / lift)
+    mismatch = xp.sum(p - q)
+    s = mismatch / (p_total + q_total)
+    of_sums = s * xp.fma(p_total * s * s, xp.polynomial(xp.precision.atanh, s * s), mismatch)
+    xp.reject(4 * of_sums > summed, p, "differs from q in little but its sum", mismatch)
+    return in_units(xp, (summed - of_sums) / p_total, unit)
+
+
+@partial(formula, shortcut=_kl_in_one_pass)
 def kl_divergence(xp: Backend, p: Data, q: Data, unit: PerRow, *, normalize: bool) -> Value:
     pair = _pair(xp, p, q, normalize)
     terms = divergence(xp, _floored(xp, pair.p), _floored(xp, pair.q), pair.difference)

@@ -63,9 +63,17 @@ def weighted_logsumexp(xp: Backend, a: Data, weights: Companion) -> Value:
     reject_negative(xp, weights)
     row = Logits(xp, xp.where(weights == 0, -math.inf, a))
     head = xp.sum(xp.where(row.is_top, weights, 0.0))
-    tail = xp.sum(xp.where(row.is_top, 0.0, weights * row.powers))
-    near_one = (head >= 1) & (head + tail < 2)
-    return xp.per_row(row.top + xp.where(near_one, xp.log1p(head - 1 + tail), xp.log(head + tail)))
+    # A large weight can make up for a power that would underflow, so that is taken in quarters.
+    is_deep = row.shifted < math.log(xp.precision.smallest)
+    root = xp.exp(row.shifted * xp.where(is_deep, 0.25, 1.0))
+    again = xp.where(is_deep, root, 1.0)
+    terms = weights * root * again * again * again
+    tail, lift = xp.sum(xp.where(row.is_top, 0.0, terms)), xp.precision.lift
+    total = head + tail
+    overflowed = xp.log(xp.sum(terms * (1 / lift))) + math.log(lift)
+    plain = xp.where(total == math.inf, overflowed, xp.log(total))
+    near_one = (head >= 1) & (total < 2)
+    return xp.per_row(row.top + xp.where(near_one, xp.log1p(head - 1 + tail), plain))
 
 
 @elementwise
