@@ -1,5 +1,6 @@
 """The call path counts references by hand."""
 
+import gc
 import sys
 import tracemalloc
 from contextlib import suppress
@@ -20,6 +21,8 @@ def test_calls_neither_leak_nor_drop_a_reference():
             natfit.squared_error(row, row), natfit.softmax(rows, [1])
             with suppress(ValueError):
                 natfit.entropy(2 * rows)
+        gc.collect()
+        sys._clear_type_cache()  # It holds on to the names of attributes.
         return [sys.getrefcount(it) for it in watched], tracemalloc.get_traced_memory()[0]
 
     call(2)

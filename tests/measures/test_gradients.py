@@ -126,6 +126,13 @@ def test_a_confident_teacher_and_student_keep_their_gradient(portable):
     assert student.grad.tolist() == pytest.approx([gap, -gap], rel=1e-5, abs=0)
 
 
+def test_a_confident_teacher_keeps_its_gradient_where_the_student_is_wrong(portable):
+    teacher = torch.tensor([0.0, -20.0], requires_grad=True)
+    natfit.kl_divergence(teacher, torch.tensor([-8.0, 0.0]), from_logits=True).backward()
+    slope = 28 * exp(-20)
+    assert teacher.grad.tolist() == pytest.approx([slope, -slope], rel=1e-5, abs=0)
+
+
 def test_gradients_at_the_extremes():
     def gradient(function, values):
         leaf = torch.tensor(values, dtype=torch.float64, requires_grad=True)

@@ -40,9 +40,8 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
         return formula.portable(operands, axis, options) if faulty else results  # It raises.
     with at_most(torch.get_num_threads()):
         results = formula.run(tuple(map(_to_numpy, operands)), axis, *options.values())
-    narrow = any(x.dtype == torch.bfloat16 for x in given) and (
-        formula.frame(operands, axis).result == "bfloat16"
-    )
+    may_be_narrow = any(x.dtype == torch.bfloat16 for x in given)  # Far quicker than a frame.
+    narrow = may_be_narrow and formula.frame(operands, axis).result == "bfloat16"
     if isinstance(results, tuple):
         return tuple(_from_numpy(result, narrow) for result in results)
     return _from_numpy(results, narrow)

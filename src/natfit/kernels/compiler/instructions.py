@@ -97,9 +97,8 @@ class Arithmetic:
         width, combine = so_far.type.count, partial(self.combine, op)
         if op != "sum" or term.op != "mul":
             return combine(so_far, reduce(combine, self.parts(self.evaluate(term, known), width)))
-        pairs = [
-            *zip(*(self.parts(self.evaluate(it, known), width) for it in term.args), strict=True)
-        ]
+        left, right = (self.parts(self.evaluate(it, known), width) for it in term.args)
+        pairs = list(zip(left, right, strict=True))
         name = f"fmuladd.{Arithmetic(self.builder, width).suffix(term.dtype)}"
         apart = len(pairs) > 2  # A long chain of additions would be slower and less exact.
         total = self.builder.fmul(*pairs.pop()) if apart else so_far

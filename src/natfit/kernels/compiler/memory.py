@@ -124,10 +124,9 @@ class Memory(Arithmetic):
         for size in (1 << bit for bit in range(self.lanes.bit_length())):
             with builder.if_then(cgutils.is_true(builder, builder.and_(count, INT64(size)))):
                 start = builder.and_(count, INT64(-2 * size))
-                source, target = (
-                    self.offset(it, start, dtype.itemsize) for it in (spilled, address)
-                )
-                self.write(target, self.read(source, ir.VectorType(scalar_type(dtype), size)))
+                kind = ir.VectorType(scalar_type(dtype), size)
+                piece = self.read(self.offset(spilled, start, dtype.itemsize), kind)
+                self.write(self.offset(address, start, dtype.itemsize), piece)
 
     def _elements(self, address: Any, stride: Any, count: Any) -> Iterator[tuple[Any, Any]]:
         """Each real lane with its address: unrolled for a whole vector, else in a loop."""

@@ -31,7 +31,7 @@ class TileWalk:
     """Emits a kernel. A subclass says how one pass sweeps over one tile."""
 
     long_rows = True  # Their sums are made block by block, and carried in double precision.
-    narrowing = 1
+    narrowing = 1  # A pass's vectors are this many times narrower than the variant's.
 
     def __init__(
         self,
@@ -180,10 +180,9 @@ class TileWalk:
     def finish(self, total: Any, row: Any, count: Any, known: dict[Node, Any]) -> None:
         emit, builder, program = self.by_row, self.builder, self.program
         if program.total is not None:
-            self.row_value(program.total, row, count, known)
-            emit.update(
-                total, count, emit.accumulate("sum", builder.load(total), program.total, known)
-            )
+            self.row_value(program.total, row, count, known)  # Loads what it needs into `known`.
+            summed = emit.accumulate("sum", builder.load(total), program.total, known)
+            emit.update(total, count, summed)
         if program.faulty is not None:
             faulty = self.row_value(program.faulty, row, count, known)
             emit.update(self._faulty, count, builder.or_(builder.load(self._faulty), faulty))

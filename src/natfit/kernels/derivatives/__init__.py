@@ -17,7 +17,7 @@ from natfit.kernels.formulas import losses as loss_formulas
 
 Rule = Callable[..., distributions.Partials]
 
-_LOSSES = {
+_LOSSES: dict[Formula, Rule] = {
     loss_formulas.index_cross_entropy: losses.index_cross_entropy,
     loss_formulas.soft_cross_entropy: losses.soft_cross_entropy,
     loss_formulas.binary_cross_entropy: losses.binary_cross_entropy,

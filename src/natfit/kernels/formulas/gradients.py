@@ -31,7 +31,7 @@ def logsumexp(xp: Backend, a: Data, upstream: PerRow) -> Value:
 @formula
 def entropy(xp: Backend, p: Data, upstream: PerRow) -> Value:
     row = Logits(xp, p)
-    return _pull(xp, row, -row.shifted, upstream)
+    return _pull_levelled(xp, row, -row.shifted, upstream)
 
 
 @formula
@@ -67,6 +67,12 @@ def js_divergence_for_q(xp: Backend, p: Data, q: Data, upstream: PerRow) -> Valu
 
 def _pull(xp: Backend, row: Logits, score: Value, upstream: Value) -> Value:
     """The gradient for the logits, given that for the softmax. A masked class has none."""
+    # Measured from the likeliest class, a confident row's scores do not cancel with their mean.
+    level = xp.max(xp.where(row.is_top, score, -math.inf))
+    return _pull_levelled(xp, row, score - level, upstream)
+
+
+def _pull_levelled(xp: Backend, row: Logits, score: Value, upstream: Value) -> Value:
     score, normaliser = xp.where(row.shifted == -math.inf, 0.0, score), row.normaliser()
     centred = score - xp.sum(row.powers * score) * normaliser
     return _scaled(xp, xp.fma(xp.keep(row.powers), centred, 0.0), normaliser, upstream)
