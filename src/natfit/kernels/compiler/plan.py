@@ -30,21 +30,20 @@ class Plan:
         for number in sorted(program.operands):
             x, along = operands[number], program.recipe.parameters[number].runs_along
             arrays[number] = strides_of(x.shape, x.strides, x.itemsize, frame, along)
-        shapes, allocators = [], []
+        shapes, self._allocators = [], []
         for number, node in program.outputs.items():
             shapes.append(shape := frame.shape if node.along else frame.batch)
             own = _strides_like(operands[lead], shape, dtype.itemsize)
             strides = own if out is None else out.strides
             arrays[number] = strides_of(shape, strides, dtype.itemsize, frame, node.along)
-            allocators.append(_allocator(shape, dtype, strides))
+            self._allocators.append(_allocator(shape, dtype, strides))
         geometry = choose(program, frame, arrays, lead)
         self._launch, is_one_job = launcher(geometry)
-        self._allocators = allocators
         self._total = None if program.total is None else _scalar(dtype)
         self.route = Route(self.run)
         if is_one_job and len(shapes) + (self._total is not None) == 1:
             entry, job = entry_of(geometry.variant).address, geometry.encode()
-            allocate = allocators[0] if shapes else None
+            allocate = self._allocators[0] if shapes else None
             finish = operator.itemgetter(()) if shapes == [()] else self._total
             self.route = Route(self.run, entry, job, allocate, finish)
 

@@ -80,10 +80,8 @@ class _Walk(TileWalk):
     def blocks(self, size: Any) -> Iterator[tuple[Any, Any]]:
         """Stretches of columns, short enough to sum in the working precision."""
         with self.emit.loop(self.job.start, self.job.stop, size) as start:
-            yield (
-                start,
-                self.emit.smaller(self.builder.add(start, self.emit.integer(size)), self.job.stop),
-            )
+            stop = self.builder.add(start, self.emit.integer(size))
+            yield start, self.emit.smaller(stop, self.job.stop)
 
 
 class Along(_Walk):
@@ -112,10 +110,8 @@ class Along(_Walk):
             for node, variable in rows.sums.items():
                 stored, slot = self.slot_type(node), self.slot(node, row)
                 value = emit.reduce_lanes(node.op, self.builder.load(variable))
-                so_far = emit.read(slot, scalar_type(stored))
-                emit.write(
-                    slot, emit.combine(node.op, so_far, emit.cast(value, node.dtype, stored))
-                )
+                value = emit.cast(value, node.dtype, stored)
+                emit.write(slot, emit.combine(node.op, emit.read(slot, value.type), value))
 
     def _read_slot(self, node: Node, row: Any) -> Any:
         stored = self.slot_type(node)
@@ -149,9 +145,8 @@ class Across(_Walk):
             stored, slot = self.slot_type(node), self.slot(node, row)
             value = self.builder.load(variable)
             if count is not None:  # In a folded array, the lanes beyond the end are real rows.
-                value = self.builder.select(
-                    emit.mask(count), value, emit.constant(REDUCTIONS[node.op], node.dtype)
-                )
+                neutral = emit.constant(REDUCTIONS[node.op], node.dtype)
+                value = self.builder.select(emit.mask(count), value, neutral)
             value = emit.cast(value, node.dtype, stored)
             if self.long_rows:
                 value = emit.combine(node.op, emit.read(slot, value.type), value)
