@@ -10,6 +10,7 @@ SUITES = (
     "linear",
     "networks",
     "prediction",
+    "methods",
     "scaling",
     "evidence",
     "quality",
