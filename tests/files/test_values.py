@@ -17,6 +17,7 @@ MANY = [str(10 + 1.5 * step) for step in range(30)]
         (["1,234", "5,678"], ",", [1234, 5678]),
         (["1.234", "5.678"], ",", [1.234, 5.678]),
         (["1.234", "5.678"], "\t", [1.234, 5.678]),
+        (["1,234", "-0,5", "NA", "2,5e3"], ";", [1.234, -0.5, None, 2500]),
         (["1.234", "0.678"], ";", [1.234, 0.678]),
         (["1.234,5", "1.234", "-0,5"], ";", [1234.5, 1234, -0.5]),
         (["1\u202f234,5", "12\xa0000"], ";", [1234.5, 12000]),
@@ -68,6 +69,11 @@ def test_a_run_of_short_years_stays_together(read, reread, table_of, years):
     examples = read(table_of(cells))
     assert examples.features["x"].dt.year().to_list() == list(years)
     assert reread(examples, table_of(cells[:1])) == {"x": [datetime(years[0], 12, 25)]}
+
+
+def test_a_gap_may_be_written_with_a_decimal_comma(read, table_of):
+    examples = read(table_of(["1,5", "-9,9", "2,5"], ";"), Hints(missing=("-9,9",)))
+    assert examples.features["x"].to_list() == [1.5, None, 2.5]
 
 
 def test_another_column_tells_the_decimal_mark(read):
@@ -180,6 +186,7 @@ def test_true_and_false_are_one_and_zero_in_any_spelling(read, reread, table_of)
         "2024-01-31 14:05:00.000",
         "2024-01-31T14:05:00+01:30",
         "2024-01-31T14:05-0500",
+        "2024-01-31T14:05:00Z",
         "2024/1/31 14:05Z",
         "31.01.2024 14:05",
         "1/31/24 2:05 PM",
@@ -189,7 +196,7 @@ def test_true_and_false_are_one_and_zero_in_any_spelling(read, reread, table_of)
     ],
 )
 def test_moments(read, table_of, cell):
-    assert read(table_of([cell, ""])).features["x"].to_list() == [MOMENT, None]
+    assert read(f'x,y\n"{cell}",a\n,b\n').features["x"].to_list() == [MOMENT, None]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ def fit(
         str | None, Option(metavar="SIZES", help="A network's hidden layers, such as 128,64.")
     ] = None,
     weight_decay: Annotated[
-        str | None, Option(metavar="NUMBER", help="The prior's precision, or 'evidence'.")
+        str | None,
+        Option(metavar="NUMBER", help="The prior's precision, 'evidence' or 'relevance'."),
     ] = None,
     device: Device = None,
     scheduler: Scheduler = None,

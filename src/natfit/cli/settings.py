@@ -39,7 +39,8 @@ def _weight_decay(text: str) -> float | str:
     try:
         return text if text in ("auto", "evidence", "relevance") else float(text)
     except ValueError:
-        raise ValueError(f"--weight-decay takes a number or 'evidence', not {text!r}") from None
+        choices = "a number, 'evidence' or 'relevance'"
+        raise ValueError(f"--weight-decay takes {choices}, not {text!r}") from None
 
 
 _PARSERS: dict[str, Any] = {

@@ -108,8 +108,10 @@ def natural_order(name: object) -> str:
 
 
 def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`convert(values)`, at the cost of converting each distinct value once."""
+    """`convert(values)`, at the cost of converting each distinct value once, if that is less."""
     distinct = values.unique()
+    if len(distinct) > len(values) / 2:
+        return convert(values)
     converted = convert(distinct)
     if converted.equals(distinct, check_dtypes=True):
         return values

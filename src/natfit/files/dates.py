@@ -46,6 +46,7 @@ _ORDERED = {
     "mdy": f"{_BY_NUMBER}[-/.]{_DAY}[-/.]{_YEAR}",
     "ymd": f"{_YEAR}[-/.]{_BY_NUMBER}[-/.]{_DAY}",
 }
+_TIMESTAMP = r"^[12][0-9]{3}-[0-9-]{5}[T ][0-9:]{8}(?:\.[0-9]+)?Z?$"
 _NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
 _YEARS_OF_A_RUN = 10  # Years this close to each other are taken to belong together.
@@ -58,6 +59,15 @@ def parse(text: pl.Series, order: str, first_year: int = FIRST_SHORT_YEAR) -> pl
     clocks = text.str.extract(_CLOCK, 0)
     days = by_distinct(_days(text), lambda days: _parse_days(days, order, first_year))
     return days + by_distinct(clocks.fill_null("0:00"), _parse_clocks)
+
+
+def timestamps(text: pl.Series) -> pl.Series | None:
+    """The moments, if each is as a program writes it: far quicker than `parse`."""
+    if not text.str.contains(_TIMESTAMP).all():
+        return None
+    local = text.str.replace("T", " ", literal=True).str.strip_suffix("Z")
+    moments = local.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    return moments if moments.null_count() == text.null_count() else None
 
 
 def _days(text: pl.Series) -> pl.Series:

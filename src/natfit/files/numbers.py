@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from natfit.files.cells import by_distinct
+
 DECIMALS = ("point", "comma")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|[SND]EK|[ND][OK]K|kr\.?|zł|Kč|Rs\.?"
@@ -32,7 +34,9 @@ def bare(text: pl.Series) -> pl.Series:
 
 def currency(text: pl.Series) -> pl.Series:
     """The currency that each number is marked with, as a sign where it has a well-known one."""
-    return text.str.extract(_CURRENCY, 0).str.strip_suffix(".").replace(_SIGNS)
+    marks = text.str.strip_chars("0123456789.,-+() ")  # Few distinct ones are left to look at.
+    marks = by_distinct(marks, lambda own: own.str.extract(_CURRENCY, 0).str.strip_suffix("."))
+    return marks.replace(_SIGNS)
 
 
 def parse(digits: pl.Series, decimal: str) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import polars as pl
@@ -71,7 +72,8 @@ class Reader:
         if table.typed_by_hand:
             known = set().union(*(levels.known for levels in self._levels.values()))
             batches = summaries.checked(batches, self._sources.values(), table.hints, known)
-        for batch in batches:
+        for batch, following in pairwise(chain(batches, [None])):
+            assert batch is not None
             is_first, style = style is None, style or self._style(batch)
             columns = {}
             for name, source in self._sources.items():
@@ -79,9 +81,9 @@ class Reader:
                 columns[name], self._columns[name] = self._read(cells, before, style)
                 if not is_first:
                     _refuse_respelling(cells, before, self._columns[name], table.hints)
+            if following is None:
+                self._sums.refuse_total(table.hints)
             yield batch, Batch(columns, batch.rows)
-        if table.typed_by_hand:
-            self._sums.refuse_total(table.hints)
 
     def _style(self, batch: Batch) -> Style:
         """Only the model's own numbers may overrule its record, and no extra column."""

@@ -6,14 +6,14 @@ from typing import cast
 import polars as pl
 
 from natfit.files import numbers
-from natfit.files.cells import Cells, by_distinct
+from natfit.files.cells import Cells
 from natfit.files.column import Column
 from natfit.files.hints import Hints
 
 
 def with_currency(cells: Cells, column: Column) -> Column:
     """The record, with the one currency that these numbers and any earlier ones are marked with."""
-    marks = by_distinct(cells.values.cast(pl.String), numbers.currency)
+    marks = numbers.currency(cells.values.cast(pl.String))
     if not marks.count():
         return column
     usual = column.currency or marks.drop_nulls().mode().sort()[0]

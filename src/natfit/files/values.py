@@ -63,9 +63,14 @@ def read_numbers(
     cells: Cells, column: Column, style: Style, plain: pl.Series | None
 ) -> tuple[pl.Series, Column]:
     """`plain` is the result of `plain_numbers`, which spares most columns the rest."""
-    if plain is not None and _needs_no_thought(cells, style):
+    if style.decimal != "point" and _has_points(cells):
+        plain = None
+    elif plain is None and style.decimal == "comma" and not column.missing:
+        pointed = as_text(cells).str.replace(",", ".", literal=True)
+        plain = plain_numbers(replace(cells, values=pointed), column.missing)
+    if plain is not None:
         values, signed = plain, pl.Series([False])
-        column = replace(column, decimal=column.decimal or style.decimal)
+        column = replace(column, decimal=style.decimal or column.decimal)
     else:
         values, signed, column = _read_spelled(cells, column, style)
     if column.missing:
@@ -74,10 +79,9 @@ def read_numbers(
     return units.in_model_units(cells, values, signed, column, style.hints)
 
 
-def _needs_no_thought(cells: Cells, style: Style) -> bool:
-    if cells.values.dtype != pl.String or style.decimal == "point":
-        return True
-    return not cells.values.str.contains(".", literal=True).any()
+def _has_points(cells: Cells) -> bool:
+    """Whether the text has points, which might be separators of thousands."""
+    return cells.values.dtype == pl.String and cells.values.str.contains(".", literal=True).any()
 
 
 def _read_spelled(
@@ -118,6 +122,8 @@ def read_dates(cells: Cells, column: Column, style: Style) -> tuple[pl.Series, C
     if values.dtype in (pl.Date, pl.Datetime):
         local = values if values.dtype == pl.Date else values.dt.replace_time_zone(None)
         return local.cast(dates.DTYPE), column
+    if not column.missing and (moments := dates.timestamps(as_text(cells))) is not None:
+        return moments, column
     text = by_distinct(as_text(cells), lambda t: words.without_gaps(t, column.missing))
     order = style.hints.dates or _order(cells, text, column.order)
     if not column.trained:
