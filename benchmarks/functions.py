@@ -66,6 +66,10 @@ def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
     if options.start_up:
         return print_start_up()
+    if options.logits:
+        from benchmarks.functions_logits import print_logits
+
+        return print_logits()
     if options.summarise:
         rows = map(json.loads, options.summarise.read_text().splitlines())
         return print_summary(
@@ -100,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--record", type=Path, help="append the results to this file")
     parser.add_argument("--summarise", type=Path, help="only summarise a recorded file")
     parser.add_argument("--start-up", action="store_true", help="only time a fresh process")
+    parser.add_argument("--logits", action="store_true", help="only time a model's logits")
     return parser
 
 
