@@ -1,12 +1,16 @@
 """`minimize` finds known minima, and says truly why it stopped."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess_prod
+from scipy.special import expit
 
 from natfit import minimize
+from natfit.optimize.problem import evaluate, line_search
 
 every_rule = pytest.mark.parametrize(
     "rule", ["auto", "momentum", "conjugate_gradient", "natural_gradient"]
@@ -164,3 +168,16 @@ def test_the_callback_sees_the_start_and_every_step():
 def test_a_mistaken_call_is_explained(fun, options, message):
     with pytest.raises(ValueError, match=message):
         minimize(fun, [0.0, 0.0], **options)
+
+
+def test_a_line_search_comes_back_quickly_from_far_up_a_gentle_slope():
+    lengths = []
+
+    def hinge(x):  # It falls steeply to 1, and then rises a hundredth as fast.
+        lengths.append(x[0])
+        return np.logaddexp(0, 100 * (1 - x[0])) + x[0], 1 - 100 * expit(100 * (1 - x))
+
+    problem = SimpleNamespace(evaluate=hinge, rounding=1e-16)
+    start = evaluate(problem, np.zeros(1))
+    point, _ = line_search(problem, start, np.ones(1), 1e4, 0.7)
+    assert point.value < start.value and len(lengths) < 10

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from natfit.arrays import Array
 
@@ -64,31 +64,40 @@ def line_search(
     descent = float(start.gradient @ direction)
     if not descent < 0:
         return None
-    low, low_slope, high, high_slope = 0.0, descent, math.inf, math.nan
+    low, high = _Trial(0.0, 0.0, descent), _Trial(math.inf, math.nan, math.nan)
     best, best_fall = None, 0.0
     for _ in range(_TRIALS):
         point = evaluate(problem, start.x + length * direction)
-        slope = float(point.gradient @ direction)
-        fall = decrease(problem, start, point)
-        lower = math.isfinite(slope + fall) and fall >= -1e-4 * length * descent
-        if lower and abs(slope) <= -flatness * descent:
+        trial = _Trial(length, decrease(problem, start, point), float(point.gradient @ direction))
+        lower = math.isfinite(trial.slope + trial.fall) and trial.fall >= -1e-4 * length * descent
+        if lower and abs(trial.slope) <= -flatness * descent:
             return point, length
-        if lower and fall > best_fall:
-            best, best_fall = (point, length), fall
-        if lower and slope < 0:
-            low, low_slope = length, slope
-        else:
-            high, high_slope = length, slope
-        if high - low < 1e-2 * low:
+        if lower and trial.fall > best_fall:
+            best, best_fall = (point, length), trial.fall
+        low, high = (trial, high) if lower and trial.slope < 0 else (low, trial)
+        if high.length - low.length < 1e-2 * low.length:
             break
-        length = _next_length(descent, low, low_slope, high, high_slope)
+        length = _beyond(low, descent) if high.length == math.inf else _between(low, high)
     return best
 
 
-def _next_length(descent: float, low: float, low_slope: float, high: float, slope: float) -> float:
-    """Where a straight line through the known slopes crosses zero, kept clear of the ends."""
-    if high == math.inf:
-        flattened = 1 - low_slope / descent
-        return low * min(max(1 / flattened if flattened > 0 else math.inf, 1.1), 10)
-    share = low_slope / (low_slope - slope) if slope > 0 else 0.25
-    return low + (high - low) * min(max(share, 0.1), 0.9)
+class _Trial(NamedTuple):
+    length: float
+    fall: float
+    slope: float
+
+
+def _beyond(low: _Trial, descent: float) -> float:
+    """Where a straight line through the slopes crosses zero, within reason."""
+    flattened = 1 - low.slope / descent
+    return low.length * min(max(1 / flattened if flattened > 0 else math.inf, 1.1), 10)
+
+
+def _between(low: _Trial, high: _Trial) -> float:
+    """The least of the cubic through both trials, kept clear of the ends."""
+    span, share = high.length - low.length, 0.25
+    if high.slope > 0 and math.isfinite(high.slope + high.fall):
+        bend = low.slope + high.slope + 3 * (high.fall - low.fall) / span
+        root = math.hypot(bend, math.sqrt(-low.slope) * math.sqrt(high.slope))
+        share = 1 - (high.slope + root - bend) / (high.slope - low.slope + 2 * root)
+    return low.length + span * min(0.9, max(0.1, share))
