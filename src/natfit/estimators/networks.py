@@ -131,6 +131,7 @@ class NetRegressor(Regressor, NetModel):
         early_stopping: bool | str = "auto",
         uncertainty: bool | str = "auto",
         warm_start: bool = False,
+        loss: str = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -147,6 +148,7 @@ class NetRegressor(Regressor, NetModel):
         self.early_stopping = early_stopping
         self.uncertainty = uncertainty
         self.warm_start = warm_start
+        self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
         self.cv = cv

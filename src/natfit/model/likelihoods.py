@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from natfit import kernels
@@ -10,7 +11,10 @@ from natfit.model.row_fisher import IndependentFisher, RowFisher, SoftmaxFisher,
 
 
 class Likelihood(ABC):
-    """Outputs are (rows, k). `weights` is one number per row, or None for ones."""
+    """Outputs are (rows, k). `weights` is one number per row, or None for ones.
+
+    A subclass registers under `name`, for a network's `loss=`.
+    """
 
     # Whether adding one number to all of a row's outputs changes nothing.
     shift_invariant = False
@@ -18,6 +22,10 @@ class Likelihood(ABC):
     has_noise = False
     # The part of each output's negative log-likelihood that `loss` leaves out.
     constant = 0.0
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            LOSSES[name] = lambda usual: cls()
 
     @abstractmethod
     def loss(self, outputs: Array, targets: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -127,6 +135,23 @@ class SquaredProbabilities(Likelihood):
         jacobian = self.base.fisher(outputs, None)
         straight = jacobian.product(jacobian.product(vectors))
         return _weigh(straight + self.base.fisher_tangent(outputs, vectors, misses), weights)
+
+
+def _squared_error(usual: Likelihood) -> Likelihood:
+    return SquaredProbabilities(usual) if isinstance(usual, Bernoulli | Categorical) else usual
+
+
+def _cross_entropy(usual: Likelihood) -> Likelihood:
+    if usual.has_noise:
+        raise ValueError("loss='cross_entropy' is for classes, but y is a quantity")
+    return usual
+
+
+# What a network's `loss=` can name. Each is given the usual likelihood for the target.
+LOSSES: dict[str, Callable[[Likelihood], Likelihood]] = {
+    "cross_entropy": _cross_entropy,
+    "squared_error": _squared_error,
+}
 
 
 def _weigh(values: Array, weights: Array | None) -> Array:

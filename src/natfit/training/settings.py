@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from natfit.model.activations import ACTIVATIONS
+from natfit.model.likelihoods import LOSSES
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
 
 
@@ -25,7 +26,7 @@ class Settings:
     max_iter: int | None = None
     hidden: Any = (128, 128)
     activation: str = "silu"
-    loss: str = "cross_entropy"
+    loss: str | None = None
     epochs: Any = "auto"
     batch_size: Any = "auto"
     early_stopping: Any = "auto"
@@ -48,7 +49,7 @@ class Settings:
         self._check("tol", (None,), number=0)
         self._check("max_iter", (None,), count=0)
         self._check("activation", tuple(ACTIVATIONS))
-        self._check("loss", ("cross_entropy", "squared_error"))
+        self._check("loss", (None, *LOSSES))
         self._check("epochs", ("auto",), count=1)
         self._check("batch_size", ("auto",), count=1)
         self._check("early_stopping", ("auto", True, False))

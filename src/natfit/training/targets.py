@@ -1,18 +1,19 @@
 """From the user's y and weights to what a likelihood takes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from natfit.data.shards import Shards, add
 from natfit.model.likelihoods import (
+    LOSSES,
     Bernoulli,
     Categorical,
     Gaussian,
     Likelihood,
-    SquaredProbabilities,
 )
 from natfit.predictor.targets import Classes, Quantity
 from natfit.tables.statistics import Moments
@@ -22,11 +23,12 @@ from natfit.training.settings import Settings
 MOST_CLASSES = 10_000
 
 
-def likelihood_for(target: Classes | Quantity, loss: str = "cross_entropy") -> Likelihood:
-    if isinstance(target, Quantity):
-        return Gaussian()
-    base = Bernoulli() if target.multilabel or len(target.labels) == 2 else Categorical()
-    return base if loss == "cross_entropy" else SquaredProbabilities(base)
+def likelihood_for(target: Classes | Quantity, loss: str | None = None) -> Likelihood:
+    """The usual one for the target, or the one that registered as `loss`."""
+    usual: Likelihood = Gaussian()
+    if isinstance(target, Classes):
+        usual = Bernoulli() if target.multilabel or len(target.labels) == 2 else Categorical()
+    return usual if loss is None else LOSSES[loss](usual)
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ def learn_target(
     parts: Shards[Examples], settings: Settings, soft: np.ndarray | None, declared: Any = None
 ) -> tuple[Classes | Quantity, Weighting]:
     """`soft` names the columns of a y of probabilities. `declared` lists classes yet to come."""
-    total, factor = _total_and_factor(parts, settings)
     if settings.task == "regress":
-        return _quantity(parts, settings), Weighting(factor)
-    labels, totals, multilabel = _class_totals(parts, soft, settings.family)
+        log = settings.family == "auto" and settings.target_transform == "log"
+        _, factor, pieces = _tally(parts, settings, partial(_moments, log))
+        return _quantity(pieces, settings.fit_intercept, log), Weighting(factor)
+    total, factor, pieces = _tally(parts, settings, partial(_part_totals, soft is not None))
+    labels, totals, multilabel = _class_totals(pieces, soft, settings.family)
     if declared is not None and not multilabel:
         # Half a row for each, so that a class that has not come yet is not ruled out.
         known = np.unique(declared)
@@ -67,14 +71,15 @@ def weighting_for(
     parts: Shards[Examples], settings: Settings, target: Classes | Quantity, declared: Any = None
 ) -> Weighting:
     """The weighting of further rows for a model that exists, whose target they must match."""
-    factor = _total_and_factor(parts, settings)[1]
+    factor = _tally(parts, settings, lambda part: None)[1]
     if isinstance(target, Quantity) or target.multilabel:
         return Weighting(factor)
     if declared is not None and not np.array_equal(np.unique(declared), np.sort(target.labels)):
         raise ValueError(f"classes cannot change from {target.labels.tolist()}, which came first")
     if settings.class_weight is None:
         return Weighting(factor)
-    labels, totals, _ = _class_totals(parts, None, settings.family)
+    pieces = parts.gather(partial(_part_totals, False))
+    labels, totals, _ = _class_totals(pieces, None, settings.family)
     totals = np.bincount(_positions(target.labels, labels), totals, len(target.labels))
     return Weighting(factor, _class_weights(settings.class_weight, target.labels, totals))
 
@@ -109,11 +114,16 @@ def encode(
     return (y[:, 1:] if len(target.labels) == 2 else y), weights
 
 
-def _total_and_factor(parts: Shards[Examples], settings: Settings) -> tuple[float, float]:
-    total, used = parts.reduce(_weight_and_count, add)
+def _tally(
+    parts: Shards[Examples], settings: Settings, summarise: Callable[[Examples], Any]
+) -> tuple[float, float, Sequence[Any]]:
+    """In one pass: the total weight, the factor that rescales it, and each part's summary."""
+    results = parts.gather(lambda part: (_weight_and_count(part), summarise(part)))
+    counts, summaries = zip(*results, strict=True)
+    total, used = reduce(add, counts)
     if total == 0:
         raise ValueError("every sample weight is zero")
-    return total, used / total if settings.weight_kind == "relative" else 1.0
+    return total, used / total if settings.weight_kind == "relative" else 1.0, summaries
 
 
 def _weight_and_count(part: Examples) -> tuple[float, int]:
@@ -122,20 +132,17 @@ def _weight_and_count(part: Examples) -> tuple[float, int]:
     return part.weights.sum(), int(np.count_nonzero(part.weights))
 
 
-def _quantity(parts: Shards[Examples], settings: Settings) -> Quantity:
-    log = settings.family == "auto" and settings.target_transform == "log"
-    moments = parts.reduce(partial(_moments, log), add)
-    centred = settings.fit_intercept
+def _quantity(pieces: Sequence[tuple[Moments, bool]], centred: bool, log: bool) -> Quantity:
+    moments, flat = reduce(add, (moments for moments, _ in pieces)), pieces[0][1]
     scale = moments.std if centred else np.hypot(moments.std, moments.mean)
     # A constant target has no spread to measure errors by, so they are a tiny share of its size.
     scale = np.where(scale > 0, scale, 1e-9 * abs(moments.mean) + 1e-30)
-    flat = parts.first(lambda part: part.flat)
     return Quantity(moments.mean * centred, scale, flat, log)
 
 
-def _moments(log: bool, part: Examples) -> Moments:
+def _moments(log: bool, part: Examples) -> tuple[Moments, bool]:
     assert isinstance(part.y, np.ndarray)
-    return Moments.of(_logarithm(part) if log else part.y, part.weights)
+    return Moments.of(_logarithm(part) if log else part.y, part.weights), part.flat
 
 
 def _logarithm(part: Examples) -> np.ndarray:
@@ -149,9 +156,8 @@ def _logarithm(part: Examples) -> np.ndarray:
 
 
 def _class_totals(
-    parts: Shards[Examples], soft: np.ndarray | None, family: str
+    pieces: Sequence[tuple[Any, np.ndarray]], soft: np.ndarray | None, family: str
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    pieces = parts.gather(partial(_part_totals, soft is not None))
     if pieces[0][0] is None:
         totals = np.sum([totals for _, totals in pieces], axis=0)
         if soft is None and family != "net":
