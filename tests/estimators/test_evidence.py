@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import betaln, expit, log_softmax, softmax
 from scipy.stats import multivariate_normal
 from sklearn.linear_model import BayesianRidge
 
@@ -170,3 +170,9 @@ def test_the_posterior_of_softmax_on_wide_data_is_exact():
     wanted = against_first @ covariance @ against_first.T
     assert_allclose(model.covariance_, wanted, atol=1e-4)
     assert_allclose(model.summary()["std_error"], np.sqrt(np.diag(wanted)), 1e-4)
+
+
+def test_a_model_of_the_intercept_alone_has_an_evidence():
+    y, ones = np.arange(200) % 4 == 0, np.ones((200, 1))
+    # Under a flat prior on the log odds, the evidence is the beta function of the two counts.
+    assert LinearClassifier().fit(ones, y).log_evidence_ == pytest.approx(betaln(50, 150), abs=0.01)

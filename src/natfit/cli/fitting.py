@@ -84,7 +84,7 @@ def _train(
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
     task = Task(features, examples.target, examples.weights, examples.groups, examples.times)
-    predictor, held_out = fit_and_assess(settings, task, part_counts=True)
+    predictor, held_out = fit_and_assess(settings, task)
     truth = as_truth(predictor, examples.target)
     weights = np.ones(len(truth)) if examples.weights is None else examples.weights
     predictor.notes["distribution"] = distribution(predictor, truth, weights)

@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
         With `times`, those rows are later than the ones that it saw.
         """
         task = training.Task(X, self._target(y), sample_weight, groups, times)
-        fitted, held_out = training.fit_and_assess(self._settings(), task, part_counts=True)
+        fitted, held_out = training.fit_and_assess(self._settings(), task)
         self._adopt(fitted)
         return held_out
 
@@ -160,9 +160,7 @@ class SingleModel(Estimator):
     def log_evidence_(self) -> float:
         """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
         if (value := self._fact("log_evidence")) is None:
-            raise AttributeError(
-                "there is no evidence without a weight_decay above 0, and a column that varies"
-            )
+            raise AttributeError("there is no evidence without a weight_decay above 0")
         return value
 
     @property

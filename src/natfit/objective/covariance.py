@@ -62,6 +62,10 @@ class ExactCovariance:
         left = prior[:, 0] * squared_lengths(free) - self.projected_length(self.root, rows, precise)
         return like(namespace(left).clip(left, min=0), errors[0])
 
+    def entries_per_row(self, dense: bool) -> int:
+        """About how many numbers `variance` holds for each row."""
+        return self.root.shape[1] if dense or self.prior_variances is not None else 0
+
     def _pairs_pay(self, inputs: Operator) -> bool:
         rows, width = inputs.shape
         if isinstance(inputs, Dense):
@@ -163,6 +167,10 @@ class FactoredCovariance:
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         return sum(map(LayerCovariance.variance, self.layers, inputs, errors))
+
+    def entries_per_row(self, dense: bool) -> int:
+        spread = (layer for layer in self.layers if dense or layer.input_basis is not None)
+        return sum(len(layer.variances) for layer in spread)
 
     def matrix(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         (layer,) = self.layers

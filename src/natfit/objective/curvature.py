@@ -153,7 +153,8 @@ class FullFisher(GramFisher):
         known = values > values[-1] * len(values) * 1e-15
         root = vectors[:, known] / xp.sqrt(values[known])
         unknown = None if xp.all(known) else vectors[:, ~known]
-        return ExactCovariance(root, model.network.outputs, math.nan, basis, None, unknown)
+        log_det = -copies * float(xp.sum(xp.log(values[known])))
+        return ExactCovariance(root, model.network.outputs, log_det, basis, None, unknown)
 
 
 class DualFisher(Curvature):

@@ -1,5 +1,6 @@
 """The sum of the losses plus the prior, as a function of the weights."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,9 +28,9 @@ class Objective:
         self.rounding = float(namespace(rows.template).finfo(rows.template.dtype).eps)
         self._most = model.batch_rows(rows)
         self._pass_cost = costs.pass_cost(model, rows)
-        self._dear = rows.blocks.dearness > 1
         choices = costs.preconditioners(model, rows, not prior.precisions[0].any())
-        self.upkeep = Upkeep(choices, self._pass_cost, extremes, 1.4 if self._dear else 1.8)
+        dear, quadratic = rows.blocks.dearness > 1, model.likelihood.has_noise
+        self.upkeep = Upkeep(choices, self._pass_cost, extremes, dear, quadratic)
         self._in_passing: tuple[Array, Curvature] | None = None
 
     @property
@@ -48,7 +49,7 @@ class Objective:
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         of_batch = partial(self.model.loss_and_gradient, weights)
         # Where a pass is dear, the curvature comes with it, unless the last one went unused.
-        riding = self._dear and self._in_passing is None
+        riding = self.upkeep.dear and self._in_passing is None
         if riding and (choice := self.upkeep.due(self.passes + 1)):
             form, model = choice.form, self.model
             measure = form.of_batch(model, weights, choice.share, self.upkeep.curvature)
@@ -81,6 +82,12 @@ class Objective:
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:
         self.passes += 1
         return form.measure(self.model, self.rows, weights, share, self.upkeep.curvature)
+
+    def curvature_near(self, value: float, tol: float) -> Curvature | None:
+        """The preconditioner's, if it is exact at a point within `tol` of the one with `value`."""
+        gap = abs(self.upkeep.exact_at - value)
+        near = gap <= (math.inf if self.upkeep.quadratic else tol**2 / 2)
+        return self.upkeep.curvature if near else None
 
     def preconditioner(self, weights: Array) -> Preconditioner:
         """An approximate (F + Λ)⁻¹."""

@@ -9,7 +9,6 @@ from natfit.model.prior import Prior
 from natfit.objective.costs import Choice
 from natfit.objective.curvature import Curvature, Preconditioner
 
-_FIRST_ALLOWANCE = 4  # Passes' worth of work that the first preconditioner may cost.
 _OVERDAMPED = 100
 
 
@@ -29,12 +28,15 @@ class Upkeep:
     choices: list[Choice]
     pass_cost: float
     extremes: Array
-    growth: float  # The curvature settles as the weights do, so it is measured ever less often.
+    dear: bool  # Whether a pass costs far more than its arithmetic.
+    quadratic: bool  # Whether the curvature never changes, so that a good form lasts.
     curvature: Curvature | None = None
+    exact_at: float = math.nan  # The objective's value there, if `curvature` is exact.
     _value: float = math.inf
     _unrest: float = 1.0  # The objective's last change, as a share of it.
     _overshoots: int = 0
     _next: float = 0.0
+    _insistent: bool = False
     _inverse: _Inverse | None = None
 
     def observe(self, value: float) -> None:
@@ -47,28 +49,32 @@ class Upkeep:
         """The form to measure now, if it is time."""
         if passes < self._next:
             return None
-        allowance = (passes + _FIRST_ALLOWANCE) * self.pass_cost
+        allowance = (passes + (4 if self.dear or self.quadratic else 1)) * self.pass_cost
         while any(choice.cost <= allowance for choice in self.choices[1:]):
             del self.choices[0]
         return self.choices[0]
 
     def renew(self, curvature: Curvature, passes: int) -> None:
         self.curvature, self._inverse = curvature, None
+        whole = curvature.exact and self.choices[0].share == 1
+        self.exact_at = self._value if whole else math.nan
         repaid = passes + self.choices[0].cost / self.pass_cost / 2
-        self._next = max(self.growth * passes + 1, repaid)
+        # The curvature settles as the weights do, so it is measured ever less often.
+        later = (1.4 if self.dear else 1.8) * passes + 1
+        self._next = 0 if self._insistent else max(later, repaid)
 
     def adopt(
         self, curvature: Curvature, prior: Prior, inverse: Preconditioner, passes: int
     ) -> None:
         """Precondition with a curvature that was measured for another purpose."""
         self.curvature, self._inverse = curvature, _Inverse(inverse, prior, 0.0)
-        self.choices = self.choices[-1:]
+        self.choices, self.exact_at = self.choices[-1:], math.nan
         self._next = passes + max(8, self.choices[0].cost / self.pass_cost)
 
     def insist_on(self, form: type[Curvature]) -> None:
         """Newton's method: `form` on every row at every step, undamped, whatever it costs."""
         self.choices, self.extremes = [Choice(form, 1.0, 0)], 0.0
-        self._next = self.growth = 0
+        self._next, self._insistent = 0, True
 
     def inverse(self, prior: Prior) -> Preconditioner:
         """(F + Λ + damping)⁻¹.

@@ -19,6 +19,7 @@ from natfit.tables.encoding import Encoding, explain
 from natfit.tables.table import InfiniteValue, Table
 
 _CHUNK_ENTRIES = 1 << 19
+_FEW_ROWS = 32  # Too few to wake BLAS's threads.
 _MANY_ROWS = 200_000
 _WIDEST_LOG_SPREAD = 3.0  # Beyond this, a log-normal's moments say nothing useful.
 
@@ -114,39 +115,35 @@ class Predictor:
         def entries(member: Member) -> int:
             features, network = member.features, member.network
             held = features.width if features.dense else features.numeric_width + 32
-            posterior = min(network.size, 3000) if member.moderation else 0
-            return held + 3 * (sum(network.hidden) + network.outputs) + posterior
+            if member.moderation and member.covariance is not None:
+                held += member.covariance.entries_per_row(features.dense)
+            return held + 3 * (sum(network.hidden) + network.outputs)
 
         return max(map(entries, self.members))
 
     def _map(self, table: Table, device: str, compute: Callable[[Chunk], np.ndarray]) -> np.ndarray:
-        count = len(table)
-        stored = (
-            np.float32
-            if table.numbers.dtype == np.float32 and self.task == "classify"
-            else np.float64
-        )
+        count, single = len(table), table.numbers.dtype == np.float32 and self.task == "classify"
+        stored = np.float32 if single else np.float64
         # Networks were trained in single precision, which is twice as fast where that shows.
         dtype = np.float32 if count >= _MANY_ROWS and self.members[-1].network.hidden else stored
         template, step = empty_on(device, dtype), _CHUNK_ENTRIES // self._entries_per_row + 256
         step *= 1 if device == "cpu" else 64
 
-        def run(start: int) -> np.ndarray:
-            return compute(
-                Chunk(table, np.arange(start, min(start + step, count)), template, dtype)
-            )
+        def run(start: int, size: int) -> np.ndarray:
+            rows = np.arange(start, min(start + size, count))
+            return compute(Chunk(table, rows, template, dtype))
 
         def fill(start: int) -> None:
-            results[start : start + step] = run(start)
+            results[start : start + step] = run(start, step)
 
         try:
-            if count <= step:
-                return run(0)
+            if count <= _FEW_ROWS:
+                return run(0, count)
             with serial_blas():
-                first = run(0)
-                results = np.empty((count, first.shape[1]), stored)
-                results[:step] = first
-                map_threads(fill, range(step, count, step))
+                if count <= step:
+                    return run(0, count)
+                results = np.empty((count, run(0, 1).shape[1]), stored)
+                map_threads(fill, range(0, count, step))
         except InfiniteValue as error:
             raise explain(error, self.encoding) from None
         return results

@@ -117,13 +117,7 @@ class Dataset:
         return len(self.target.base)
 
     def territory(self) -> Territory:
-        moments = self.statistics.numbers
-        scales = np.divide(1, moments.std, out=np.zeros(len(moments.std)), where=moments.varies)
-        return Territory(
-            np.where(moments.varies, moments.low, 0),
-            np.where(moments.varies, moments.high, 0),
-            scales,
-        )
+        return Territory(*self.statistics.numbers.box)
 
     def column(self, function: Callable[[Part], Any]) -> np.ndarray:
         """One value for every row, brought here."""

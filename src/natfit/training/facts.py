@@ -39,7 +39,8 @@ def fit_facts(
         fit = evidence.log_likelihood(model, laplace.losses, total, laplace.noise)
         # A flat prior has density 1 in the target's own units, not in the standardised ones.
         fit -= (total - flat) * log_scale
-    if prior.precisions[0].any():
+    only_intercept = model.network.inputs == 1 and not dataset.statistics.numbers.varies.any()
+    if prior.precisions[0].any() or only_intercept:
         occam = evidence.log_occam_factor(model, prior, weights, laplace.covariance, laplace.noise)
         facts["log_evidence"] = fit + occam
     else:

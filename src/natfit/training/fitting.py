@@ -63,17 +63,12 @@ def fit(settings: Settings, task: Task, start: Predictor | None = None) -> Predi
         return _labelled(with_unseen_levels(network, dataset), settings)
 
 
-def fit_and_assess(
-    settings: Settings, task: Task, *, part_counts: bool = False
-) -> tuple[Predictor, HeldOut]:
-    """The model of all the rows, and honest predictions for held-out ones.
-
-    With `part_counts`, the observations behind a frequency weight may fall in different folds.
-    """
+def fit_and_assess(settings: Settings, task: Task) -> tuple[Predictor, HeldOut]:
+    """The model of all the rows, and honest predictions for held-out ones."""
     with _working(settings) as progress:
         dataset = _dataset(_examples(settings, task), settings, task, None)
         splitter = whole = Splitter(dataset, settings.cv, task.groups, task.times)
-        if part_counts and settings.weight_kind == "frequency":
+        if settings.weight_kind == "frequency":
             splitter = with_counts_shared(whole)
         if settings.family == "auto":
             final, held_out = _assessed_blend(splitter, settings, progress)

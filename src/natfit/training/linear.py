@@ -12,6 +12,7 @@ from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch
 from natfit.model.network import Network
 from natfit.objective import costs
+from natfit.objective.curvature import Curvature
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Result, Step, Stop, Stopping
@@ -95,7 +96,8 @@ def fit_linear(
     elif flat and settings.max_iter is None and tol < 1e-4:
         fit = _Fit(decay, _maximum_likelihood(solver, weights, tol))
     else:
-        fit = _Fit(decay, solver(weights, tol))
+        result = solver(weights, tol)
+        fit = _Fit(decay, result, curvature=objective.curvature_near(result.fun, tol))
     if flat and isinstance(dataset.target, Classes) and fit.result.fun < _least_miss(dataset):
         raise _separable()
     return _predictor(dataset, settings, features, solver, fit)
@@ -105,6 +107,7 @@ class _Fit(NamedTuple):
     decay: mackay.Decay
     result: Result
     laplace: Laplace | None = None
+    curvature: Curvature | None = None  # Where there is no `laplace` yet.
     moderated: bool = False
 
 
@@ -138,14 +141,14 @@ def _searched(
 def _predictor(
     dataset: Dataset, settings: Settings, features: FeatureMap, solver: _Solver, fit: _Fit
 ) -> Predictor:
-    objective, (decay, result, laplace, moderated) = solver.objective, fit
+    objective, (decay, result, laplace, curvature, moderated) = solver.objective, fit
     network, has_noise = objective.model.network, objective.model.likelihood.has_noise
     most = costs.LARGEST_EXACT if settings.weight_decay == 0 else MOST_WEIGHTS_WITH_POSTERIOR
     keep = settings.uncertainty
     if keep == "auto":
         keep = isinstance(settings.weight_decay, str) or network.size <= most
     if keep and laplace is None:
-        laplace = Laplace.at(objective, result.x)
+        laplace = Laplace.at(objective, result.x, curvature)
     facts = fit_facts(dataset, objective, result.x, laplace, result.fun)
     facts["weight_decay"] = float(decay.values[0])
     if settings.weight_decay == "relevance":
