@@ -25,6 +25,7 @@ CASES = ("agreement", "sorted", "memory", "passes", "speed", "traffic")
 PASS_SETTINGS = (
     {"weight_decay": 1, "standardize": False, "tol": 2},
     {"weight_decay": 1, "standardize": False},
+    {"weight_decay": 1, "standardize": True},
     {"weight_decay": "evidence", "standardize": False},
     {"weight_decay": "evidence", "standardize": True},
 )

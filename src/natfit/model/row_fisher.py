@@ -91,6 +91,5 @@ def assemble(blocks: Array, basis: Array) -> Array:
 def row_sums(matrix: Array) -> Array:
     """Each row's sum, as a column."""
     # On short rows a matrix product is several times faster than a reduction.
-    return matrix @ namespace(matrix).ones(
-        (matrix.shape[1], 1), dtype=matrix.dtype, device=matrix.device
-    )
+    ones = namespace(matrix).ones((matrix.shape[1], 1), dtype=matrix.dtype, device=matrix.device)
+    return matrix @ ones

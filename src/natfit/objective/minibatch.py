@@ -63,13 +63,11 @@ class Minibatch:
             moments = layer_moments(self.model, self.trace, self.batch, self.rng)
             factors = Kronecker.from_moments(self.model, moments, self.scale)
             if running.factors is not None:
-                factors = running.factors.toward(
-                    factors, min(len(self.batch) / _STEADY_ROWS, 1) / 2
-                )
+                share = min(len(self.batch) / _STEADY_ROWS, 1) / 2
+                factors = running.factors.toward(factors, share)
             running.factors = factors
-            running.inverse = factors.preconditioner(
-                self.prior, damping_for(self.total, self.model.network.size)
-            )
+            damping = damping_for(self.total, self.model.network.size)
+            running.inverse = factors.preconditioner(self.prior, damping)
             # The curvature changes fastest at first.
             running.due = running.steps + min(running.steps, _STEPS_PER_REFRESH)
         return running.inverse(vector)

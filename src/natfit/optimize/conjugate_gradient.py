@@ -47,10 +47,8 @@ def solve(
             return Solution(x, gain, math.sqrt(length), False, step)
         product = multiply(direction)
         curvature = float(direction @ product)
-        room = (
-            math.sqrt(overlap * overlap + direction_length * max(radius * radius - length, 0))
-            - overlap
-        )
+        spare = max(radius * radius - length, 0)
+        room = math.sqrt(overlap * overlap + direction_length * spare) - overlap
         bounded = not curvature > 0 or left / curvature >= room / direction_length
         size = room / direction_length if bounded else left / curvature
         if size == math.inf:

@@ -72,11 +72,8 @@ class _Function:
     def hessian_product(self, x: Array, direction: Array) -> Array:
         if self._hessp is not None:
             return _flat(self._hessp(self._shaped(x), self._shaped(direction)), x, "hessp's result")
-        size = (
-            self.rounding ** (1 / 3)
-            * (self._reach + float(abs(x).max()))
-            / float(abs(direction).max())
-        )
+        reach = self._reach + float(abs(x).max())
+        size = self.rounding ** (1 / 3) * reach / float(abs(direction).max())
         ahead, behind = (self.evaluate(x + sign * size * direction)[1] for sign in (1, -1))
         return (ahead - behind) / (2 * size)
 

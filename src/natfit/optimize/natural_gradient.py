@@ -75,9 +75,8 @@ def _corrected(gradient: Array, natural: Array, memory: "deque[_Secant]") -> Arr
         gradient = gradient - shares[-1] * past.change
         natural = natural - shares[-1] * past.natural_change
     last = memory[-1]
-    natural *= last.curvature / max(
-        float(last.change @ last.natural_change), 1e-30 * last.curvature
-    )
+    expected = float(last.change @ last.natural_change)
+    natural *= last.curvature / max(expected, 1e-30 * last.curvature)
     for past, share in zip(memory, reversed(shares), strict=True):
         natural += (share - float(past.change @ natural) / past.curvature) * past.step
     return natural

@@ -73,9 +73,8 @@ def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
 def noise_variances(losses: np.ndarray, weight: float, fitted: float) -> np.ndarray:
     """1/β for each output, from half its squared residuals. `fitted` is over all the outputs."""
     if (freedom := weight - fitted / len(losses)) < 1e-6:
-        return np.ones(
-            len(losses)
-        )  # Nothing is left to measure it by. The target's own variance is 1.
+        # Nothing is left to measure it by. The target's own variance is 1.
+        return np.ones(len(losses))
     return np.maximum(2 * losses / freedom, 1e-30)
 
 
@@ -93,11 +92,9 @@ def log_occam_factor(
     unpenalised weights, whose flat prior has density 1.
     """
     pulls = to_numpy(prior.diagonal * weights * weights).astype(np.float64)
-    per_output = (
-        pulls.reshape(-1, len(noise)).sum(axis=0)
-        if not model.network.hidden
-        else pulls.sum() / len(noise)
-    )
+    per_output = pulls.sum() / len(noise)
+    if not model.network.hidden:
+        per_output = pulls.reshape(-1, len(noise)).sum(axis=0)
     log_precision = 0.0
     for outputs, precisions in zip(free_outputs(model), prior.precisions, strict=True):
         values = to_numpy(precisions).astype(np.float64)

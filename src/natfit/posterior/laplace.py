@@ -7,7 +7,7 @@ import numpy as np
 
 from natfit.arrays import Array
 from natfit.objective import costs
-from natfit.objective.covariance import Covariance
+from natfit.objective.covariance import Covariance, ExactCovariance
 from natfit.objective.curvature import Curvature
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence
@@ -56,7 +56,6 @@ class Laplace:
 
 
 def _unidentified(covariance: Covariance, joint: bool) -> int:
-    basis = getattr(covariance, "unidentified", None)
-    return (
-        0 if basis is None else basis.shape[1] * (1 if joint else getattr(covariance, "outputs", 1))
-    )
+    if not isinstance(covariance, ExactCovariance) or covariance.unidentified is None:
+        return 0
+    return covariance.unidentified.shape[1] * (1 if joint else covariance.outputs)

@@ -43,15 +43,13 @@ class Shrinkage:
         groups = np.append(columns, columns.max() + layer[sizes[0] :]) * self.grouped
 
         def update(labels: np.ndarray) -> np.ndarray:
-            return ((np.bincount(labels, counts) + 1e-30) / (np.bincount(labels, squares) + 1e-30))[
-                labels
-            ]
+            count, square = (np.bincount(labels, own) + 1e-30 for own in (counts, squares))
+            return (count / square)[labels]
 
         new = self.strength * update(layer) * (update(groups) / update(layer)) ** self.contrast
         new = np.clip(np.clip(new, old / self.reach, old * self.reach), *_RANGE) * penalised
-        return Prior(
-            model.network, [like(own, weights) for own in np.split(new, np.cumsum(sizes)[:-1])]
-        )
+        by_layer = np.split(new, np.cumsum(sizes)[:-1])
+        return Prior(model.network, [like(own, weights) for own in by_layer])
 
 
 SHRINKAGES = {

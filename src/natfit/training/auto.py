@@ -41,9 +41,8 @@ class Blend:
         dataset, rng = splitter.dataset, settings.rng()
         if isinstance(dataset.target, Quantity) and dataset.outputs > 1:
             raise ValueError("AutoRegressor takes one target. NetRegressor takes several")
-        crossfit = CrossFit(
-            dataset, splitter.folds(5, rng), settings, rng, time.perf_counter() + budget
-        )
+        deadline = time.perf_counter() + budget
+        crossfit = CrossFit(dataset, splitter.folds(5, rng), settings, rng, deadline)
         if not crossfit.folds:
             return cls(crossfit, [])
         if settings.task == "regress" and settings.target_transform == "auto":
@@ -54,9 +53,8 @@ class Blend:
         for index, recipe in enumerate(recipes):
             if crossfit.time_left() > 0:
                 share = progress.part(3 * index + 1, parts, 3)
-                candidates.append(
-                    crossfit.networks(recipe, share, 1 / (len(recipes) - index + 0.2))
-                )
+                time_share = 1 / (len(recipes) - index + 0.2)
+                candidates.append(crossfit.networks(recipe, share, time_share))
         blend = cls(crossfit, candidates)
         if settings.task == "regress":
             blend.noise = fit_noise(crossfit, blend.pooled, progress.part(parts - 1, parts))
@@ -77,9 +75,9 @@ class Blend:
     @property
     def pooled(self) -> np.ndarray:
         """The blend's outputs for the held-out rows."""
-        return self._pool(
-            self.shares, np.array([candidate.outputs for candidate in self.candidates])
-        )
+        base = self.crossfit.dataset.target.base
+        moves = [candidate.outputs - base for candidate in self.candidates]
+        return base + np.tensordot(self.shares, moves, 1)
 
     def predictor(self, fold: int | None = None) -> Predictor:
         """The whole blend, or only its members that never saw the test rows of `fold`."""
@@ -91,8 +89,7 @@ class Blend:
         pairs = zip(self.candidates, self.shares.tolist(), strict=True)
         members = [member for own, share in pairs if share for member in own.sharing(share, fold)]
         lead = max(self.candidates[1:] or self.candidates, key=lambda own: -own.loss)
-        notes = {"history": lead.history, "stop": lead.stop, "steps": lead.steps}
-        predictor = Predictor(dataset.encoding, dataset.target, members, notes=notes)
+        predictor = Predictor(dataset.encoding, dataset.target, members, notes=dict(lead.notes))
         if self.noise is not None:
             predictor.noise, predictor.territory = self.noise.model, dataset.territory()
             if fold is None and len(self.folds) > 1:
@@ -110,9 +107,8 @@ class Blend:
             pooled[which == fold] = base + np.tensordot(shares, outputs[:, which == fold] - base, 1)
         target, last = self.crossfit.dataset.target, self.predictor(len(self.folds) - 1)
         if isinstance(target, Quantity) and self.noise is not None:
-            pooled = np.hstack(
-                [pooled * target.scale + target.shift, self.noise.spreads * target.scale]
-            )
+            spreads = self.noise.spreads * target.scale
+            pooled = np.hstack([pooled * target.scale + target.shift, spreads])
         return assessment.assemble(
             self.crossfit.dataset, self.folds, last.distribution(pooled), last
         )
@@ -122,10 +118,6 @@ class Blend:
         return blend_shares(
             likelihood_for(target), target.base, outputs[:, rows], targets[rows], weights[rows]
         )
-
-    def _pool(self, shares: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        base = self.crossfit.dataset.target.base
-        return base + np.tensordot(shares, outputs - base, 1)
 
 
 def _with_better_transform(plain: CrossFit) -> CrossFit:

@@ -26,20 +26,17 @@ def blend_shares(
     targets, weights = np.ascontiguousarray(targets[rows]), np.ascontiguousarray(weights[rows])
     targets = targets if targets.ndim == 1 else targets.astype(np.float64)
     if likelihood.has_noise:
-        weights = weights / (
-            np.average((moves.mean(axis=0) - targets) ** 2, 0, weights).mean() + 1e-12
-        )
+        noise = np.average((moves.mean(axis=0) - targets) ** 2, 0, weights).mean()
+        weights = weights / (noise + 1e-12)
     moves = moves.reshape(count, -1)
 
     def objective(roots: np.ndarray) -> tuple[float, np.ndarray]:
         shares = roots**2
-        losses, errors = likelihood.loss(
-            base + (shares @ moves).reshape(len(targets), -1), targets, weights
-        )
+        pooled = base + (shares @ moves).reshape(len(targets), -1)
+        losses, errors = likelihood.loss(pooled, targets, weights)
         excess = shares - 1 / count
-        return losses.sum() + _PULL / 2 * excess @ excess, 2 * roots * (
-            moves @ errors.ravel() + _PULL * excess
-        )
+        slopes = moves @ errors.ravel() + _PULL * excess
+        return losses.sum() + _PULL / 2 * excess @ excess, 2 * roots * slopes
 
     return minimize(objective, np.full(count, count**-0.5), max_iter=60, tol=1e-2).x ** 2
 
@@ -63,6 +60,5 @@ def noise_shape(
         counts = imagined + shares * ((weights / (densities @ shares)) @ densities)
         shares = counts / counts.sum()
     variance = float(shares @ variances)
-    return NoiseShape(
-        tuple(shares.tolist()), tuple(np.sqrt(variances / variance).tolist())
-    ), variance
+    spreads = np.sqrt(variances / variance)
+    return NoiseShape(tuple(shares.tolist()), tuple(spreads.tolist())), variance

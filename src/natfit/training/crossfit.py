@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from natfit.training import lockstep
 from natfit.training.dataset import Dataset
 from natfit.training.design import Design, Recipe
 from natfit.training.linear import fit_linear
-from natfit.training.lockstep import Trainee
+from natfit.training.lockstep import Checkpoint, Trainee
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.splits import Fold, Splitter
@@ -34,9 +35,7 @@ class Candidate:
     outputs: np.ndarray
     impartial: np.ndarray
     loss: float
-    history: list[dict[str, Any]]
-    stop: str
-    steps: int
+    notes: dict[str, Any]  # The "history", "stop" and "steps" of its training.
 
     def sharing(self, share: float, fold: int | None = None) -> list[Member]:
         """The members that split `share` between them."""
@@ -61,6 +60,10 @@ class CrossFit:
         return np.concatenate(targets), np.concatenate(weights)
 
     @cached_property
+    def test_rows(self) -> np.ndarray:
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @cached_property
     def which_fold(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
@@ -79,16 +82,8 @@ class CrossFit:
             fit = fit_linear(own, fixed, Progress(), members[-1] if members else None)
             members += fit.members
             outputs.append(self.dataset.predict(fold.test, fit.outputs))
-        pooled, notes = np.concatenate(outputs), final.notes
-        return Candidate(
-            [*members, *final.members],
-            pooled,
-            pooled,
-            math.inf,
-            notes["history"],
-            notes["stop"],
-            notes["steps"],
-        )
+        pooled = np.concatenate(outputs)
+        return Candidate([*members, *final.members], pooled, pooled, math.inf, final.notes)
 
     def networks(
         self,
@@ -108,13 +103,10 @@ class CrossFit:
         result = lockstep.train(design, trainees, progress, stop_early=True, deadline=deadline)
         network = design.model.network
         members = [Member(design.features, network, to_numpy(point.weights)) for point in result.x]
-        chosen, impartial = (
-            np.concatenate(
-                [point.outputs for point in points if point and point.outputs is not None]
-            )
-            for points in (result.x, [trainee.impartial for trainee in trainees])
-        )
+        chosen, impartial = _outputs(result.x), _outputs(own.impartial for own in trainees)
         loss = min(record["validation"] for record in result.history)
-        return Candidate(
-            members, chosen, impartial, loss, result.history, result.message, result.nit
-        )
+        return Candidate(members, chosen, impartial, loss, lockstep.notes_on(result))
+
+
+def _outputs(checkpoints: Iterable[Checkpoint | None]) -> np.ndarray:
+    return np.concatenate([own.outputs for own in checkpoints if own and own.outputs is not None])

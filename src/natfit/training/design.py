@@ -68,9 +68,8 @@ class Plan:
         epochs = max(round(usual), 3) if epochs == "auto" else epochs
         rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
         radius = recipe.boldness * radius_for(optimizer, epochs * per_epoch, size, rows)
-        return cls(
-            rows, epochs, rounds, max(round(usual / _ROUNDS * rounds / epochs), 1), size, radius
-        )
+        settling = max(round(usual / _ROUNDS * rounds / epochs), 1)
+        return cls(rows, epochs, rounds, settling, size, radius)
 
     def epochs_through(self, index: int) -> int:
         return (index + 1) * self.epochs // self.rounds
@@ -106,14 +105,12 @@ class Design:
         cls, dataset: Dataset, recipe: Recipe, likelihood: Likelihood, start: Member | None = None
     ) -> "Design":
         """`start` is a network to go on from, whose features and shape stay."""
-        statistics, features = (
-            dataset.statistics,
-            _features(dataset, recipe) if start is None else start.features,
-        )
+        features = _features(dataset, recipe) if start is None else start.features
         network = Network(features.width, dataset.outputs, recipe.hidden, recipe.activation)
         if start is not None and start.network != network:
             raise ValueError("hidden and activation cannot change when training goes on")
-        optimizer, entries = choose(recipe.optimizer), statistics.filled.sum() / dataset.weight
+        optimizer = choose(recipe.optimizer)
+        entries = dataset.statistics.filled.sum() / dataset.weight
         return cls(
             features=features,
             model=Model(network, likelihood),
@@ -142,11 +139,8 @@ class Design:
         if isinstance(decay, Shrinkage):
             # λ is relative to the noise variance, which is well below the target's.
             decay = decay.first * (0.3 if self.model.likelihood.has_noise else 1)
-            decay = (
-                decay
-                if self.start is None
-                else float(np.min(self.start.facts["weight_decay"])) or decay
-            )
+            if self.start is not None:
+                decay = float(np.min(self.start.facts["weight_decay"])) or decay
         if self.start is None:
             weights = network.initial_weights(own, self.input_energy * smallness)
             network.split(weights)[-1][-1] = self.base

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -129,6 +130,10 @@ def train(
     return replace(result, nit=design.plan.epochs_through(result.nit))
 
 
+def notes_on(result: Result) -> dict[str, Any]:
+    return {"history": result.history, "stop": result.message, "steps": result.nit}
+
+
 def _rounds(design: Design, trainees: list[Trainee]) -> Iterator[Step]:
     held_out = sum(trainee.held_out.weight for trainee in trainees if trainee.held_out)
     for index in range(design.plan.rounds):
@@ -139,6 +144,5 @@ def _rounds(design: Design, trainees: list[Trainee]) -> Iterator[Step]:
             if trainee.impartial is None or others <= trainee.others_loss:
                 trainee.impartial, trainee.others_loss = checkpoint, others
         value = trainees[-1].learner.objective(trainees[-1].rows.weight)
-        yield Step(
-            checkpoints, value, validation=float(losses.min() / held_out) if held_out else None
-        )
+        validation = float(losses.min() / held_out) if held_out else None
+        yield Step(checkpoints, value, validation=validation)

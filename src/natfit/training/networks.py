@@ -1,7 +1,7 @@
 """Fitting one network: held-out rows stop and calibrate it, and a twin trains on every row."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,12 +26,18 @@ from natfit.training.settings import Settings
 from natfit.training.splits import MOST_HELD_OUT, Splitter
 from natfit.training.targets import likelihood_for
 
-MOST_WEIGHTS_WITH_POSTERIOR = (
-    100_000  # At a numeric weight decay, unless `uncertainty` says otherwise.
-)
+# At a numeric weight decay, unless `uncertainty` says otherwise.
+MOST_WEIGHTS_WITH_POSTERIOR = 100_000
 _FEW_ROWS = 2000  # Below this, one held-out fold is too small to stop by, and all are used.
 _MODERATIONS = (0.0, 0.03, 0.1, 0.3, 1.0)
 _LOSS_ROWS = 5000
+
+
+class _Judge(NamedTuple):
+    """The rows that one network is held to."""
+
+    dataset: Dataset
+    rows: np.ndarray
 
 
 def recipe_of(settings: Settings) -> Recipe:
@@ -65,23 +71,21 @@ def fit_network(
     if stop_early == "auto":
         stop_early = settings.epochs == "auto" or validation is not None
     trainees = [Trainee(design.learner(template, rng), rows.subset(dataset.used))]
-    judges: list[tuple[Dataset, np.ndarray]] = []
+    judges: list[_Judge] = []
     if validation is not None:
-        judges = [(validation, sample(validation.used, MOST_HELD_OUT, rng))]
-        trainees[0].held_out = validation.all_rows(design.features, template).subset(judges[0][1])
+        judges = [_Judge(validation, sample(validation.used, MOST_HELD_OUT, rng))]
+        trainees[0].held_out = validation.all_rows(design.features, template).subset(judges[0].rows)
     elif stop_early and start is None:  # A warm start has seen every row that could be held out.
         few = len(dataset.used) < _FEW_ROWS
         folds = splitter.folds(5 if few else 6, rng, one=not few)
-        judges = [(dataset, fold.test) for fold in folds]
+        judges = [_Judge(dataset, fold.test) for fold in folds]
         trainees[:0] = lockstep.for_folds(design, rows, folds, rng)
     result = lockstep.train(design, trainees, progress, stop_early=bool(stop_early and judges))
     predictor = finished(dataset, design, settings, trainees[-1].rows, result.x[-1])
     if judges and stop_early:
         twins = zip(trainees, result.x, judges, strict=False)
         predictor = _calibrated(predictor, design, settings, list(twins))
-    predictor.notes.update(
-        history=result.history, stop=result.message, steps=result.nit, rows=float(dataset.weight)
-    )
+    predictor.notes.update(lockstep.notes_on(result), rows=float(dataset.weight))
     return predictor
 
 
@@ -105,12 +109,9 @@ def finished(
     prior = network_prior.proper(prior)
     objective = Objective(model, rows, prior)
     some = rows.subset(sample(np.arange(rows.count), _LOSS_ROWS, np.random.default_rng(0)))
-    losses = (
-        evidence.output_losses(Objective(model, some, prior), weights) * rows.weight / some.weight
-    )
-    laplace = Laplace.at(
-        objective, weights, design.curvature(checkpoint.factors, rows, weights), losses=losses
-    )
+    losses = evidence.output_losses(objective.on(some), weights) * rows.weight / some.weight
+    curvature = design.curvature(checkpoint.factors, rows, weights)
+    laplace = Laplace.at(objective, weights, curvature, losses=losses)
     value = float(losses.sum()) + float(prior.penalty(weights)[0])
     facts.update(fit_facts(dataset, objective, weights, laplace, value))
     regress = model.likelihood.has_noise
@@ -131,9 +132,7 @@ def _calibrated(
     (member,), likelihood = predictor.members, likelihood_for(predictor.target)
     if not isinstance(settings.weight_decay, str) and not likelihood.has_noise:
         return predictor
-    pieces = [
-        (*_held_out(predictor, design, *twin), *twin[2][0].truth(twin[2][1])) for twin in twins
-    ]
+    pieces = [_held_out(predictor, design, *twin) for twin in twins]
     outputs, doubts, targets, weights = map(np.concatenate, zip(*pieces, strict=True))
     targets = targets if targets.ndim == 1 else targets.astype(np.float64)
     trials = []
@@ -149,9 +148,8 @@ def _calibrated(
         else:
             logits = moderate(outputs, moderation * doubts)
             (share,) = blend_shares(likelihood, design.base, logits[None], targets, weights)
-            losses = likelihood.loss(
-                design.base + share * (logits - design.base), targets, weights
-            )[0]
+            tempered = design.base + share * (logits - design.base)
+            losses = likelihood.loss(tempered, targets, weights)[0]
             trials.append((float(losses.sum()), moderation, float(share), None))
     _, moderation, share, noise = min(trials, key=lambda trial: trial[0])
     return replace(
@@ -160,16 +158,15 @@ def _calibrated(
 
 
 def _held_out(
-    predictor: Predictor, design: Design, trainee: Trainee, checkpoint: Checkpoint, judge: Any
+    predictor: Predictor, design: Design, trainee: Trainee, checkpoint: Checkpoint, judge: _Judge
 ) -> list[np.ndarray]:
-    """A twin's outputs on its held-out rows, and their posterior variances."""
+    """A twin's held-out rows: its outputs, their posterior variances, the targets and weights."""
     assert checkpoint.outputs is not None
-    if predictor.members[0].covariance is None:
-        return [checkpoint.outputs.astype(np.float64), np.zeros(checkpoint.outputs.shape)]
+    (member,), truth = predictor.members, judge.dataset.truth(judge.rows)
+    if member.covariance is None:
+        return [checkpoint.outputs.astype(np.float64), np.zeros(checkpoint.outputs.shape), *truth]
     curvature = design.curvature(checkpoint.factors, trainee.rows, checkpoint.weights)
     covariance = on_host(curvature.covariance(network_prior.proper(checkpoint.prior)))
-    twin = replace(
-        predictor.members[0], weights=to_numpy(checkpoint.weights), covariance=covariance
-    )
-    both = judge[0].predict(judge[1], replace(predictor, members=[twin]).outputs_and_doubts)
-    return np.hsplit(both.astype(np.float64), 2)
+    twin = replace(member, weights=to_numpy(checkpoint.weights), covariance=covariance)
+    both = judge.dataset.predict(judge.rows, replace(predictor, members=[twin]).outputs_and_doubts)
+    return [*np.hsplit(both.astype(np.float64), 2), *truth]

@@ -67,7 +67,7 @@ def for_whole_blend(noise: FittedNoise, crossfit: CrossFit, blend: Predictor) ->
     it that training on a row removes can go on falling.
     """
     dataset, (targets, weights) = crossfit.dataset, crossfit.truth
-    rows = np.concatenate([fold.test for fold in crossfit.folds])
+    rows = crossfit.test_rows
     some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
     spreads, weights = noise.spreads[some], weights[some]
     seen = np.abs(targets[some] - dataset.predict(rows[some], blend.outputs)) / spreads
@@ -94,9 +94,7 @@ def _by_mean(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> N
 
 def _on_held_out(crossfit: CrossFit, targets: np.ndarray) -> CrossFit:
     """The same test folds, with `targets` for their rows, each trained on the other folds' rows."""
-    rows, first = np.unique(
-        np.concatenate([fold.test for fold in crossfit.folds]), return_index=True
-    )
+    rows, first = np.unique(crossfit.test_rows, return_index=True)
     dataset = crossfit.dataset.only(rows).retargeted(rows, targets[first])
     others = [np.setdiff1d(rows, fold.test) for fold in crossfit.folds]
     folds = [
@@ -114,11 +112,8 @@ def _trend(means: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.nd
     smoothing = _SMOOTHING * steps.T @ steps + 0.01 * np.eye(len(knots))
 
     def objective(heights: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, errors = LogVariance().loss(
-            (basis @ heights)[:, None], squares[:, None] + 1e-6, weights
-        )
-        return losses.sum() + heights @ smoothing @ heights / 2, errors[
-            :, 0
-        ] @ basis + smoothing @ heights
+        logs, pull = basis @ heights, smoothing @ heights
+        losses, errors = LogVariance().loss(logs[:, None], squares[:, None] + 1e-6, weights)
+        return losses.sum() + heights @ pull / 2, errors[:, 0] @ basis + pull
 
     return np.stack([knots, minimize(objective, np.zeros(len(knots)), max_iter=100, tol=1e-2).x])

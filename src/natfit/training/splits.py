@@ -84,12 +84,9 @@ class Splitter:
 
         groups = self._codes(self.groups, "groups")
         size = groups.max() + 1
-        links = coo_array(
-            (np.ones(len(used)), (groups[used], groups[used[copies]])), shape=(size, size)
-        )
-        return np.unique(
-            connected_components(links, directed=False)[1][groups[used]], return_inverse=True
-        )[1]
+        links = (np.ones(len(used)), (groups[used], groups[used[copies]]))
+        _, components = connected_components(coo_array(links, (size, size)), directed=False)
+        return np.unique(components[groups[used]], return_inverse=True)[1]
 
     def _codes(self, values: Any, name: str) -> np.ndarray:
         values = values.compute() if hasattr(values, "compute") else values
@@ -154,8 +151,6 @@ def _indices(rows: Any) -> np.ndarray:
 def _likeliest(part: Part) -> np.ndarray:
     if part.targets.ndim == 1:
         return part.targets
-    return (
-        (part.targets[:, 0] > 0.5).astype(np.intp)
-        if part.targets.shape[1] == 1
-        else part.targets.argmax(axis=1)
-    )
+    if part.targets.shape[1] == 1:
+        return (part.targets[:, 0] > 0.5).astype(np.intp)
+    return part.targets.argmax(axis=1)
