@@ -3,6 +3,7 @@
 Each cell has natfit's time and its speed-up. The models are on their defaults.
 """
 
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -35,6 +36,7 @@ SIZES = (200, 20_000, 200_000)
 COLUMNS, WORDS, WORDS_IN_A_ROW, LEVELS = 20, 20_000, 30, (3, 12, 50, 300)
 BLEND_ROWS = 2000  # The quality suite times a blend's fit. Here it only predicts.
 BUDGET = 0.04
+SETTLING = 0.2  # After the last peer's call, BLAS's idle threads spin on the cores for a while.
 
 Call = Callable[[], object]
 Contest = tuple[str, Call, Call]  # The method, natfit's call and the peer's.
@@ -57,6 +59,7 @@ def main(argv: list[str]) -> None:
 
 def _cell(ours: Call, peer: Call | None) -> str:
     """natfit's time, and its speed-up over the peer at the peer's best thread count."""
+    time.sleep(SETTLING)
     ours()
     seconds = median_seconds(ours, BUDGET)
     if peer is None:

@@ -19,7 +19,7 @@ from natfit.tables.encoding import Encoding, explain
 from natfit.tables.table import InfiniteValue, Table
 
 _CHUNK_ENTRIES = 1 << 19
-_FEW_ROWS = 32  # Too few to wake BLAS's threads.
+_SMALL_PRODUCT = 1 << 20  # Too little work to wake BLAS's threads.
 _MANY_ROWS = 200_000
 _WIDEST_LOG_SPREAD = 3.0  # Beyond this, a log-normal's moments say nothing useful.
 
@@ -137,7 +137,7 @@ class Predictor:
             results[start : start + step] = run(start, step)
 
         try:
-            if count <= _FEW_ROWS:
+            if count * self._entries_per_row**2 <= _SMALL_PRODUCT or count == 1:
                 return run(0, count)
             with serial_blas():
                 if count <= step:
