@@ -18,7 +18,7 @@ def messy(rows=160):
     size, count = rng.normal(size=rows), rng.integers(5, size=rows)
     site, flag = rng.choice(["north", "south", "é"], rows), rng.random(rows) < 0.5
     day = pd.Timestamp("2021-03-01") + pd.to_timedelta(rng.integers(700, size=rows), "D")
-    y = size + 2 * (site == "south") + flag + 2 * (day.weekday >= 5) + rng.normal(size=rows) / 4
+    y = size + 2 * (site == "south") + flag + 2 * (day.day_of_week >= 5) + rng.normal(size=rows) / 4
     frame = pd.DataFrame({"size": size, "count": count, "site": site, "flag": flag, "day": day})
     frame = frame.astype({"count": "Int64", "flag": "boolean"})
     frame = frame.mask(rng.random(frame.shape) < 0.03)

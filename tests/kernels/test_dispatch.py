@@ -1,6 +1,7 @@
 """The call path counts references by hand."""
 
 import gc
+import subprocess
 import sys
 import tracemalloc
 from contextlib import suppress
@@ -11,6 +12,12 @@ import natfit
 
 
 def test_calls_neither_leak_nor_drop_a_reference():
+    # In a process of its own, since other tests leave threads that allocate meanwhile.
+    result = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def check_references():
     row = np.array([0.25, 0.75])
     rows, large = row[None], np.tile(row, (20_000, 1))
     watched = (row, rows, None, NotImplemented, False, -1)
@@ -31,3 +38,7 @@ def test_calls_neither_leak_nor_drop_a_reference():
     tracemalloc.stop()
     np.testing.assert_allclose(later_counts, counts, rtol=0, atol=100)
     assert later_memory - memory < 400 * 20
+
+
+if __name__ == "__main__":
+    check_references()
