@@ -34,6 +34,12 @@ def test_a_decay_that_held_out_rows_chose_gives_the_same_fit_again():
     assert_allclose(model.predict_proba(X), again.predict_proba(X), atol=2e-3)
 
 
+def test_torch_chooses_the_same_decay():
+    X, y = word_counts(150, words=600)
+    host, device = (LinearClassifier(device=name).fit(X, y) for name in ("cpu", "torch"))
+    assert device.weight_decay_ == pytest.approx(host.weight_decay_, rel=0.1)
+
+
 def test_moderation_does_no_harm_to_many_classes_on_few_rows():
     rng = np.random.default_rng(0)
     y = rng.integers(6, size=5000)

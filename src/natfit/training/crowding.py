@@ -19,6 +19,7 @@ from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import descend
 from natfit.posterior.laplace import Laplace
 from natfit.posterior.mackay import Decay
+from natfit.tables.features import FeatureMap
 from natfit.training.dataset import Dataset
 from natfit.training.splits import Fold
 
@@ -29,10 +30,10 @@ _MOST_STRIDES = 20
 _MOST_STEPS = 500
 
 
-def is_plainly_crowded(objective: Objective) -> bool:
-    rows, model = objective.rows, objective.model
-    wide = rows.sparse and rows.width * model.free_outputs > rows.weight
-    return wide and not model.likelihood.has_noise
+def is_plainly_crowded(objective: Objective, features: FeatureMap) -> bool:
+    """Sparse features with more weights than rows, even if a GPU holds them as dense ones."""
+    wide = features.width * objective.model.free_outputs > objective.rows.weight
+    return wide and not features.dense and not objective.model.likelihood.has_noise
 
 
 def is_crowded(objective: Objective, laplace: Laplace) -> bool:

@@ -122,7 +122,8 @@ def _searched(
 ) -> _Fit:
     objective, dataset = solver.objective, splitter.dataset
     draw_folds = partial(splitter.folds, 5, settings.rng())
-    if len(decay.values) == 1 and is_plainly_crowded(objective) and (folds := draw_folds()):
+    plainly = len(decay.values) == 1 and is_plainly_crowded(objective, features)
+    if plainly and (folds := draw_folds()):
         decay = replace(decay, values=np.array([decay.halving(dataset.weight)]))
     else:
         decay, result, laplace = mackay.search(objective, decay, weights, solver, tol)
