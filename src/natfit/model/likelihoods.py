@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from natfit import kernels
 from natfit.arrays import Array, namespace
-from natfit.model.row_fisher import IndependentFisher, RowFisher, SoftmaxFisher, row_sums
+from natfit.model.row_fisher import IndependentFisher, RowFisher, SoftmaxFisher, row_sums, weigh
 
 
 class Likelihood(ABC):
@@ -50,11 +50,11 @@ class Gaussian(Likelihood):
 
     def loss(self, outputs: Array, targets: Array, weights: Array | None) -> tuple[Array, Array]:
         residuals = outputs - targets
-        gradient = _weigh(residuals, weights)
+        gradient = weigh(residuals, weights)
         return 0.5 * residuals * gradient, gradient
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
-        return IndependentFisher(_weigh(namespace(outputs).ones_like(outputs), weights))
+        return IndependentFisher(weigh(namespace(outputs).ones_like(outputs), weights))
 
 
 class LogVariance(Likelihood):
@@ -67,15 +67,15 @@ class LogVariance(Likelihood):
 
     def loss(self, outputs: Array, targets: Array, weights: Array | None) -> tuple[Array, Array]:
         ratios = targets * namespace(outputs).exp(-outputs)
-        return _weigh(0.5 * (outputs + ratios), weights), _weigh(0.5 * (1 - ratios), weights)
+        return weigh(0.5 * (outputs + ratios), weights), weigh(0.5 * (1 - ratios), weights)
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
-        return IndependentFisher(_weigh(namespace(outputs).full_like(outputs, 0.5), weights))
+        return IndependentFisher(weigh(namespace(outputs).full_like(outputs, 0.5), weights))
 
     def hessian_product(
         self, outputs: Array, targets: Array, weights: Array | None, vectors: Array
     ) -> Array:
-        return _weigh(0.5 * targets * namespace(outputs).exp(-outputs) * vectors, weights)
+        return weigh(0.5 * targets * namespace(outputs).exp(-outputs) * vectors, weights)
 
 
 class Bernoulli(Likelihood):
@@ -86,7 +86,7 @@ class Bernoulli(Likelihood):
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
         rarer = kernels.sigmoid(-namespace(outputs).abs(outputs))
-        return IndependentFisher(_weigh(rarer * (1 - rarer), weights))
+        return IndependentFisher(weigh(rarer * (1 - rarer), weights))
 
     def fisher_tangent(self, outputs: Array, direction: Array, vectors: Array) -> Array:
         """How the Fisher product with `vectors` moves as the outputs move along `direction`."""
@@ -123,7 +123,7 @@ class SquaredProbabilities(Likelihood):
 
     def loss(self, outputs: Array, targets: Array, weights: Array | None) -> tuple[Array, Array]:
         _, misses = self.base.loss(outputs, targets, None)
-        return _weigh(0.5 * misses * misses, weights), self.fisher(outputs, weights).product(misses)
+        return weigh(0.5 * misses * misses, weights), self.fisher(outputs, weights).product(misses)
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
         return self.base.fisher(outputs, weights)
@@ -134,7 +134,7 @@ class SquaredProbabilities(Likelihood):
         _, misses = self.base.loss(outputs, targets, None)
         jacobian = self.base.fisher(outputs, None)
         straight = jacobian.product(jacobian.product(vectors))
-        return _weigh(straight + self.base.fisher_tangent(outputs, vectors, misses), weights)
+        return weigh(straight + self.base.fisher_tangent(outputs, vectors, misses), weights)
 
 
 def _squared_error(usual: Likelihood) -> Likelihood:
@@ -152,7 +152,3 @@ LOSSES: dict[str, Callable[[Likelihood], Likelihood]] = {
     "cross_entropy": _cross_entropy,
     "squared_error": _squared_error,
 }
-
-
-def _weigh(values: Array, weights: Array | None) -> Array:
-    return values if weights is None else values * weights[:, None]

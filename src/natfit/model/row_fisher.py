@@ -44,7 +44,7 @@ class SoftmaxFisher:
     def of(cls, probabilities: Array, weights: Array | None) -> "SoftmaxFisher":
         # The floor keeps products of two probabilities clear of slow subnormal numbers.
         floored = probabilities + namespace(probabilities).finfo(probabilities.dtype).eps ** 2
-        return cls(floored, floored if weights is None else floored * weights[:, None])
+        return cls(floored, weigh(floored, weights))
 
     @property
     def diagonal(self) -> Array:
@@ -86,6 +86,10 @@ def assemble(blocks: Array, basis: Array) -> Array:
     full[np.arange(classes), np.arange(classes)] = -xp.sum(full, axis=1)
     reduced = (basis.T @ (basis.T @ full).reshape(classes, -1)).reshape(free, free, width, width)
     return xp.permute_dims(reduced, (0, 2, 1, 3)).reshape(free * width, -1)
+
+
+def weigh(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values * weights[:, None]
 
 
 def row_sums(matrix: Array) -> Array:

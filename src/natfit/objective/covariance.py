@@ -51,7 +51,7 @@ class ExactCovariance:
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
-        if self.prior_variances is None and self._pairs_pay(inputs[0]):
+        if self._pairs_pay(inputs[0]):
             return self._variance_by_pairs(inputs[0], errors[0])
         if self.prior_variances is None:
             return self.projected_length(self.root, inputs[0], errors[0])
@@ -68,10 +68,10 @@ class ExactCovariance:
 
     def _pairs_pay(self, inputs: Operator) -> bool:
         rows, width = inputs.shape
-        if isinstance(inputs, Dense):
-            narrow = self.contrasts is not None and width <= 3 * (self.outputs - 1) ** 2
-            return narrow and rows >= _ROWS_FOR_PAIRS
-        return rows >= _ROWS_FOR_PAIRS
+        if self.prior_variances is not None or rows < _ROWS_FOR_PAIRS:
+            return False
+        narrow = self.contrasts is not None and width <= 3 * (self.outputs - 1) ** 2
+        return narrow or not isinstance(inputs, Dense)
 
     @cached_property
     def _by_pairs(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from natfit.posterior.predictive import ClassPredictive, RealPredictive
 from natfit.predictor import Predictor
 from natfit.predictor.targets import Classes, Quantity
 from natfit.training.dataset import Dataset, sample
-from natfit.training.splits import MOST_HELD_OUT, Fold
+from natfit.training.splits import MOST_HELD_OUT, Fold, tested_rows, tested_truth
 from natfit.training.targets import likelihood_for
 
 
@@ -46,7 +46,7 @@ def of_fits(dataset: Dataset, folds: list[Fold], fits: list[Predictor]) -> HeldO
 
 def assemble(dataset: Dataset, folds: list[Fold], predictive: Any, last: Predictor) -> HeldOut:
     """`predictive` is for the folds' test rows, end to end. `last` is the last fold's model."""
-    rows = np.concatenate([fold.test for fold in folds])
+    rows = tested_rows(folds)
     sizes = [len(fold.test) for fold in folds]
     guesses = np.repeat([_guess(dataset, fold) for fold in folds], sizes, axis=0)
     if isinstance(dataset.target, Classes):
@@ -54,8 +54,7 @@ def assemble(dataset: Dataset, folds: list[Fold], predictive: Any, last: Predict
     else:
         mean, std = guesses.T if dataset.target.flat else np.hsplit(guesses, 2)
         baseline = RealPredictive(mean, std)
-    truths = (dataset.truth(fold.test) for fold in folds)
-    targets, weights = map(np.concatenate, zip(*truths, strict=True))
+    targets, weights = tested_truth(dataset, folds)
     loss, baseline_loss = (_loss(dataset, own, targets, weights) for own in (predictive, baseline))
     return HeldOut(loss, baseline_loss, rows, weights, predictive, baseline, last, folds[-1].test)
 

@@ -19,7 +19,7 @@ from natfit.training.linear import fit_linear
 from natfit.training.lockstep import Checkpoint, Trainee
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
-from natfit.training.splits import Fold, Splitter
+from natfit.training.splits import Fold, Splitter, tested_truth
 from natfit.training.targets import likelihood_for
 
 
@@ -55,13 +55,7 @@ class CrossFit:
 
     @cached_property
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
-        """The targets and weights of the folds' test rows, end to end."""
-        targets, weights = zip(*(self.dataset.truth(fold.test) for fold in self.folds), strict=True)
-        return np.concatenate(targets), np.concatenate(weights)
-
-    @cached_property
-    def test_rows(self) -> np.ndarray:
-        return np.concatenate([fold.test for fold in self.folds])
+        return tested_truth(self.dataset, self.folds)
 
     @cached_property
     def which_fold(self) -> np.ndarray:

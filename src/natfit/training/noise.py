@@ -13,7 +13,7 @@ from natfit.training.calibration import blend_shares, noise_shape
 from natfit.training.crossfit import CrossFit
 from natfit.training.progress import Progress
 from natfit.training.recipes import NOISE
-from natfit.training.splits import Fold
+from natfit.training.splits import Fold, tested_rows
 
 _SMOOTHING = 10  # The prior precision of a step in the log variance from one knot to the next.
 _WILDEST = 5  # Standard deviations.
@@ -67,7 +67,7 @@ def for_whole_blend(noise: FittedNoise, crossfit: CrossFit, blend: Predictor) ->
     it that training on a row removes can go on falling.
     """
     dataset, (targets, weights) = crossfit.dataset, crossfit.truth
-    rows = crossfit.test_rows
+    rows = tested_rows(crossfit.folds)
     some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
     spreads, weights = noise.spreads[some], weights[some]
     seen = np.abs(targets[some] - dataset.predict(rows[some], blend.outputs)) / spreads
@@ -94,7 +94,7 @@ def _by_mean(means: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> N
 
 def _on_held_out(crossfit: CrossFit, targets: np.ndarray) -> CrossFit:
     """The same test folds, with `targets` for their rows, each trained on the other folds' rows."""
-    rows, first = np.unique(crossfit.test_rows, return_index=True)
+    rows, first = np.unique(tested_rows(crossfit.folds), return_index=True)
     dataset = crossfit.dataset.only(rows).retargeted(rows, targets[first])
     others = [np.setdiff1d(rows, fold.test) for fold in crossfit.folds]
     folds = [

@@ -26,6 +26,17 @@ class Fold:
     test: np.ndarray
 
 
+def tested_rows(folds: list[Fold]) -> np.ndarray:
+    """The folds' test rows, end to end."""
+    return np.concatenate([fold.test for fold in folds])
+
+
+def tested_truth(dataset: Dataset, folds: list[Fold]) -> tuple[np.ndarray, np.ndarray]:
+    """The targets and weights of `tested_rows`."""
+    targets, weights = zip(*(dataset.truth(fold.test) for fold in folds), strict=True)
+    return np.concatenate(targets), np.concatenate(weights)
+
+
 @dataclass(frozen=True)
 class Splitter:
     """`groups` and `times` are the user's own, one for each row."""
