@@ -176,3 +176,4 @@ def test_a_model_of_the_intercept_alone_has_an_evidence():
     y, ones = np.arange(200) % 4 == 0, np.ones((200, 1))
     # Under a flat prior on the log odds, the evidence is the beta function of the two counts.
     assert LinearClassifier().fit(ones, y).log_evidence_ == pytest.approx(betaln(50, 150), abs=0.01)
+    assert not hasattr(LinearClassifier(0).fit(ones, y), "log_evidence_")

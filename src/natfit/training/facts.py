@@ -15,7 +15,12 @@ from natfit.training.dataset import Dataset
 
 
 def fit_facts(
-    dataset: Dataset, objective: Objective, weights: Array, laplace: Laplace | None, value: float
+    dataset: Dataset,
+    objective: Objective,
+    weights: Array,
+    laplace: Laplace | None,
+    value: float,
+    weight_decay: Any,
 ) -> dict[str, Any]:
     """The log-likelihood, and what the posterior adds. `value` is the objective's at `weights`."""
     model, prior, total = objective.model, objective.prior, objective.rows.weight
@@ -39,8 +44,7 @@ def fit_facts(
         fit = evidence.log_likelihood(model, laplace.losses, total, laplace.noise)
         # A flat prior has density 1 in the target's own units, not in the standardised ones.
         fit -= (total - flat) * log_scale
-    only_intercept = model.network.inputs == 1 and not dataset.statistics.numbers.varies.any()
-    if prior.precisions[0].any() or only_intercept:
+    if weight_decay != 0:
         occam = evidence.log_occam_factor(model, prior, weights, laplace.covariance, laplace.noise)
         facts["log_evidence"] = fit + occam
     else:

@@ -150,7 +150,7 @@ def _predictor(
         keep = isinstance(settings.weight_decay, str) or network.size <= most
     if keep and laplace is None:
         laplace = Laplace.at(objective, result.x, curvature)
-    facts = fit_facts(dataset, objective, result.x, laplace, result.fun)
+    facts = fit_facts(dataset, objective, result.x, laplace, result.fun, settings.weight_decay)
     facts["weight_decay"] = float(decay.values[0])
     if settings.weight_decay == "relevance":
         facts["weight_decay"] = per_column(dataset, features, decay.values[decay.groups])

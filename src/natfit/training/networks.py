@@ -113,7 +113,7 @@ def finished(
     curvature = design.curvature(checkpoint.factors, rows, weights)
     laplace = Laplace.at(objective, weights, curvature, losses=losses)
     value = float(losses.sum()) + float(prior.penalty(weights)[0])
-    facts.update(fit_facts(dataset, objective, weights, laplace, value))
+    facts.update(fit_facts(dataset, objective, weights, laplace, value, settings.weight_decay))
     regress = model.likelihood.has_noise
     moderation = float(regress or settings.weight_decay == "evidence")
     member = replace(member, covariance=on_host(laplace.covariance), moderation=moderation)
