@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import statsmodels.api as sm
-from scipy import sparse, stats
+from scipy import optimize, sparse, stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -111,6 +111,21 @@ def _regression(rows: int) -> Iterator[Contest]:
     yield "log_density", partial(ours.log_density, X, y), lambda: density(*moments())
 
 
+def _minimize(size: int) -> Iterator[Contest]:
+    """A convex chain of so many variables, beside SciPy's L-BFGS-B, to the same gradient."""
+    targets, start = np.random.default_rng(0).normal(size=size), np.zeros(size)
+
+    def chain(x: np.ndarray) -> tuple[float, np.ndarray]:
+        misses, steps = x - targets, np.diff(x)
+        lengths = np.sqrt(1 + misses * misses)
+        pulls = np.diff(steps, prepend=0, append=0)
+        return lengths.sum() + steps @ steps, misses / lengths - 2 * pulls
+
+    options = {"gtol": 1e-4, "ftol": 0}
+    peer = partial(optimize.minimize, chain, start, jac=True, method="L-BFGS-B", options=options)
+    yield "minimize", partial(natfit.minimize, chain, start, tol=1e-4), peer
+
+
 def _sparse(rows: int) -> Iterator[Contest]:
     """Word counts by Zipf's law, beside `LogisticRegression` and joblib."""
     rng = np.random.default_rng(0)
@@ -187,4 +202,5 @@ CASES: dict[str, Callable[[int], Iterator[Contest]]] = {
     "polars": partial(_frame, pl),
     "network": _network,
     "blend": _blend,
+    "function": _minimize,
 }
