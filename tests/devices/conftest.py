@@ -2,9 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-
-from natfit.optimize import replay
 
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -22,31 +19,6 @@ def one_torch_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
-
-
-@pytest.fixture
-def recordings(monkeypatch):
-    """The steps that were recorded.
-
-    On the CPU a trace stands in for a CUDA graph. It too fixes every Python number and branch,
-    reads the same buffers each time, and fails if a value is looked at.
-    """
-    made = []
-
-    def traced(function, buffers):
-        graph = make_fx(function)(*buffers)
-        return lambda: tuple(graph(*buffers))
-
-    def counted(record):
-        def recorder(function, buffers):
-            made.append(record(function, buffers))
-            return made[-1]
-
-        return recorder
-
-    monkeypatch.setitem(replay.RECORDERS, "cpu", counted(traced))
-    monkeypatch.setitem(replay.RECORDERS, "cuda", counted(replay.RECORDERS["cuda"]))
-    return made
 
 
 @pytest.fixture(scope="session")

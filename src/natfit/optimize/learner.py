@@ -8,13 +8,11 @@ import numpy as np
 
 from natfit.arrays import Array, namespace
 from natfit.data.rows import Batch, Block, Rows
-from natfit.model.operators import Dense
 from natfit.model.prior import Prior
 from natfit.objective.minibatch import Minibatch, RunningCurvature
 from natfit.objective.model import Model
 from natfit.optimize.momentum import diverged
 from natfit.optimize.optimizer import Optimizer
-from natfit.optimize.replay import Replay, can_replay
 
 _SAMPLE_ROWS = 512
 
@@ -47,7 +45,6 @@ class Learner:
     loss: float = math.inf  # Per unit of weight, over the last call of `train`.
     _losses: list[tuple[Array, Array]] = field(default_factory=list)
     _rows_seen: int = 0
-    _replay: Replay = field(default_factory=Replay)
 
     def objective(self, total: float) -> float:
         return total * self.loss + float(self.prior.penalty(self.weights)[0])
@@ -101,40 +98,23 @@ class Learner:
 
 
 def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block) -> Learner:
-    step = _replayed_step if learner.optimizer.replayable and can_replay(learner.weights) else _step
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for batch in block.minibatches(schedule.batch_size, learner.rng):
             done = learner._rows_seen / rows_in_all
             pace = learner.caution * (schedule.start + done * (schedule.end - schedule.start))
-            sizes = (float(schedule.total), float(schedule.radius), float(pace))
-            loss, learner.weights, learner.velocity = step(learner, batch, *sizes)
+            loss, learner.weights, learner.velocity = _step(learner, batch, schedule, float(pace))
             learner.average += learner.weights
             learner._losses.append((loss, batch.weight()))
             learner._rows_seen += len(batch)
     return learner
 
 
-def _step(
-    learner: Learner, batch: Batch, total: float, radius: float, pace: float
-) -> tuple[Array, ...]:
+def _step(learner: Learner, batch: Batch, schedule: Schedule, pace: float) -> tuple[Array, ...]:
     """The batch's loss, and the next weights and velocity."""
     model, prior, weights = learner.model, learner.prior, learner.weights
+    total, radius = float(schedule.total), float(schedule.radius)
     minibatch = Minibatch(
         model, prior, weights, batch, total, radius, learner.curvature, learner.rng
     )
     step, velocity = learner.optimizer.move(minibatch, learner.velocity, pace)
     return minibatch.loss, weights - step, velocity
-
-
-def _replayed_step(learner: Learner, batch: Batch, *sizes: float) -> tuple[Array, ...]:
-    """Until the curvature is next measured, every step launches the same kernels."""
-    running = learner.curvature
-    if running.steps + 1 >= running.due or not isinstance(batch.inputs, Dense):
-        return _step(learner, batch, *sizes)
-    running.steps += 1
-    # Without the counters, which would make every step look new.
-    settled = replace(running, factors=None, steps=0, due=2)
-    bare = replace(
-        learner, curvature=settled, average=None, caution=1.0, loss=0.0, _losses=[], _rows_seen=0
-    )
-    return learner._replay(_step, bare, replace(batch, position=0), *sizes)

@@ -35,7 +35,6 @@ class Momentum(Optimizer, name="momentum"):
     batch_scale = 0.25
     boldness = 10  # A plain gradient lies along a few stiff directions, where steps cancel.
     slowness = 12
-    replayable = True
 
     def __post_init__(self) -> None:
         rate, momentum = self.learning_rate, self.momentum

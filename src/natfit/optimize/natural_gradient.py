@@ -28,8 +28,6 @@ class NaturalGradient(Optimizer, name="natural_gradient"):
     1
     """
 
-    replayable = True
-
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
         point, before, solve, before_natural = start, start, None, None
         memory: deque[_Secant] = deque(maxlen=problem.memory)

@@ -23,8 +23,6 @@ class Optimizer(ABC):
     batch_scale: ClassVar[float] = 1.0
     boldness: ClassVar[float] = 1.0
     slowness: ClassVar[int] = 1
-    # Whether `move` never looks at a tensor's value, so that a GPU can replay it.
-    replayable: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
