@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from torch.overrides import TorchFunctionMode
 
 from natfit import NetClassifier

@@ -89,6 +89,10 @@ class Objective:
         near = gap <= (math.inf if self.upkeep.quadratic else tol**2 / 2)
         return self.upkeep.curvature if near else None
 
+    def use_newton(self, form: type[Curvature]) -> None:
+        """From now on, measure `form` on every row at every step, and leave it undamped."""
+        self.upkeep.insist_on(form)
+
     def preconditioner(self, weights: Array) -> Preconditioner:
         """An approximate (F + Λ)⁻¹."""
         (measured_at, curvature), self._in_passing = self._in_passing or (None, None), None

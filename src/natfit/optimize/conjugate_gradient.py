@@ -80,7 +80,7 @@ class ConjugateGradient(Optimizer, name="conjugate_gradient"):
     """
 
     # Its directions avoid the stiff ones, so they move predictions less than their length suggests.
-    boldness = 2
+    step_scale = 2
 
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
         point, radius, first = start, math.inf, None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 
 class Stop(Enum):
@@ -29,6 +29,16 @@ class Step:
     stop: Stop | None = None
 
 
+class HistoryRecord(TypedDict):
+    """Where a fit stood after one step, or after one round of epochs."""
+
+    step: int
+    seconds: float
+    objective: float
+    validation: NotRequired[float]  # The held-out loss, where rows are held out.
+    rows: NotRequired[float]  # The weight of the rows so far, where they come as a stream.
+
+
 @dataclass(frozen=True)
 class Result:
     """The outcome of a minimisation. `history` has a record for the start and for each step."""
@@ -37,7 +47,7 @@ class Result:
     fun: float
     nit: int
     stop: Stop
-    history: list[dict[str, Any]]
+    history: list[HistoryRecord]
 
     @property
     def success(self) -> bool:
@@ -66,7 +76,7 @@ def drive(
     steps: Iterable[Step], stopping: Stopping, watch: Callable[[int, Step], None] | None = None
 ) -> Result:
     """Follow `steps` to a stop. With held-out losses, the result is the step that had the best."""
-    history: list[dict[str, Any]] = []
+    history: list[HistoryRecord] = []
     began, stop = time.perf_counter(), Stop.STUCK
     kept_at, kept = 0, None
     for index, step in enumerate(steps):

@@ -68,7 +68,7 @@ class Learner:
             after.loss = spread = math.nan
         with np.errstate(over="ignore", invalid="ignore"):
             before, now = self.objective(schedule.total), after.objective(schedule.total)
-        if self.optimizer.literal:
+        if self.optimizer.has_fixed_rate:
             if not now < 1e3 * before:
                 raise diverged(self.optimizer)
             return after

@@ -33,8 +33,8 @@ class Momentum(Optimizer, name="momentum"):
     momentum: float | None = None
 
     batch_scale = 0.25
-    boldness = 10  # A plain gradient lies along a few stiff directions, where steps cancel.
-    slowness = 12
+    step_scale = 10  # A plain gradient lies along a few stiff directions, where steps cancel.
+    epoch_scale = 12
 
     def __post_init__(self) -> None:
         rate, momentum = self.learning_rate, self.momentum
@@ -44,7 +44,7 @@ class Momentum(Optimizer, name="momentum"):
             raise ValueError(f"momentum must be at least 0 and less than 1, not {momentum!r}")
 
     @property
-    def literal(self) -> bool:
+    def has_fixed_rate(self) -> bool:
         return self.learning_rate is not None
 
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:

@@ -21,15 +21,15 @@ class Optimizer(ABC):
 
     # Its minibatches' size, and its steps' size and number, as multiples of natural gradient's.
     batch_scale: ClassVar[float] = 1.0
-    boldness: ClassVar[float] = 1.0
-    slowness: ClassVar[int] = 1
+    step_scale: ClassVar[float] = 1.0
+    epoch_scale: ClassVar[int] = 1
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
             OPTIMIZERS[name] = cls
 
     @property
-    def literal(self) -> bool:
+    def has_fixed_rate(self) -> bool:
         """Whether the user has fixed the step, so that nothing may shrink or undo it."""
         return False
 
@@ -84,7 +84,7 @@ def _steps(problem: Problem, start: Point, optimizer: Optimizer) -> Iterator[Ste
         recent = sum(falls[len(falls) - len(falls) // 8 :])
         distance = problem.distance(point.value, point.gradient, max(gap, recent))
         progress = distance < nearest or mark.value - point.value > noise(problem, mark)
-        idle, mark = (0, point) if progress or optimizer.literal else (idle + 1, mark)
+        idle, mark = (0, point) if progress or optimizer.has_fixed_rate else (idle + 1, mark)
         previous, nearest = point, min(nearest, distance)
         first = distance if point is start else first
         # To have moved, and got no nearer, is a sign of a wrong gradient or of no minimum.

@@ -35,7 +35,7 @@ class Decay:
     def prior(self, model: Model, template: Array) -> Prior:
         return Prior(model.network, [like(self.values[self.groups] * self.units, template)])
 
-    def halving(self, rows: float) -> float:
+    def equivalent_to(self, rows: float) -> float:
         """The λ that pulls on a typical weight about as hard as so many rows do."""
         return rows / float(np.median(self.units[self.units > 0]))
 
@@ -55,7 +55,7 @@ def search(
     Where the curvature is approximate, so is λ, and the weights and posterior are drafts.
     """
     model, rows = objective.model, objective.rows
-    least, most = (math.log(decay.halving(rows.weight) * multiple) for multiple in _RANGE)
+    least, most = (math.log(decay.equivalent_to(rows.weight) * multiple) for multiple in _RANGE)
     form = costs.posterior_form(model, rows, False)
     rough = not form.exact
     # With many weights, a distance of several standard errors in all is little for each.

@@ -64,7 +64,7 @@ class Plan:
             size = round(optimizer.batch_scale * min(4 * root, max(512, root / 2)))
             size = min(size, max(math.ceil(rows / 2), 32))
         per_epoch = math.ceil(rows / size)
-        usual = recipe.effort * _STEPS_PER_ROOT_ROW * root * optimizer.slowness / per_epoch
+        usual = recipe.effort * _STEPS_PER_ROOT_ROW * root * optimizer.epoch_scale / per_epoch
         epochs = max(round(usual), 3) if epochs == "auto" else epochs
         rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
         radius = recipe.boldness * radius_for(optimizer, epochs * per_epoch, size, rows)
@@ -83,7 +83,7 @@ class Plan:
 def radius_for(optimizer: Optimizer, steps: int, batch_size: int, rows: float) -> float:
     """As in any stochastic descent, a longer run and a noisier gradient want a smaller step."""
     steadiness = min(batch_size / min(rows / 2, 64), 1)
-    return min(1.6 * optimizer.boldness / math.sqrt(steps), 0.16) * math.sqrt(steadiness)
+    return min(1.6 * optimizer.step_scale / math.sqrt(steps), 0.16) * math.sqrt(steadiness)
 
 
 @dataclass(frozen=True)

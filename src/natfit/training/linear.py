@@ -15,7 +15,7 @@ from natfit.objective import costs
 from natfit.objective.curvature import Curvature
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
-from natfit.optimize.driver import Result, Step, Stop, Stopping
+from natfit.optimize.driver import HistoryRecord, Result, Step, Stop, Stopping
 from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import Optimizer, choose, descend
 from natfit.posterior import mackay
@@ -48,7 +48,7 @@ class _Solver:
     optimizer: Optimizer
     steps_left: int
     progress: Progress
-    history: list[dict[str, Any]] = field(default_factory=list)
+    history: list[HistoryRecord] = field(default_factory=list)
     steps: int = 0
 
     def __call__(self, weights: Array, tol: float) -> Result:
@@ -124,7 +124,7 @@ def _searched(
     draw_folds = partial(splitter.folds, 5, settings.rng())
     plainly = len(decay.values) == 1 and is_plainly_crowded(objective, features)
     if plainly and (folds := draw_folds()):
-        decay = replace(decay, values=np.array([decay.halving(dataset.weight)]))
+        decay = replace(decay, values=np.array([decay.equivalent_to(dataset.weight)]))
     else:
         decay, result, laplace = mackay.search(objective, decay, weights, solver, tol)
         if laplace.curvature.exact:
@@ -230,7 +230,7 @@ def _maximum_likelihood(solver: _Solver, weights: Array, tol: float) -> Result:
     path = []
     for aim in (1e-4, max(tol, 1e-7), tol):
         if form.exact:
-            objective.upkeep.insist_on(form)
+            objective.use_newton(form)
             solver.optimizer = NaturalGradient()
         solver.steps_left = solver.steps + (100 if form.exact else 1000)
         result = solver(result.x, aim)

@@ -66,7 +66,7 @@ class Trainee:
         if index < plan.rounds - 1 and (index + 1) % design.revision_interval == 0:
             learner.prior = design.revised_prior(learner, self.rows)
         self.learner = learner
-        if learner.optimizer.literal or not self.averaging:
+        if learner.optimizer.has_fixed_rate or not self.averaging:
             self.average = learner.weights
         elif self.average is None:
             self.average = learner.average
