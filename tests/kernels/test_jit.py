@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import mpmath
+import numba
 import numpy as np
 import pytest
 from numba.core import caching
@@ -71,3 +72,38 @@ def test_a_read_only_install_caches_elsewhere_and_notices_edits(tmp_path):
     formula = package / "kernels" / "formulas" / "softmax.py"
     formula.write_text(formula.read_text().replace("1 / self._xp.sum", "4 / self._xp.sum"))
     assert first_result() == ["2.0", "0"]
+
+
+def triple(x):
+    return 3 * x
+
+
+def with_a_wrong_byte(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 0xFF]) + content[middle + 1 :]
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "garbage": lambda content: np.random.default_rng(0).bytes(len(content)),
+    "one wrong byte": with_a_wrong_byte,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"], ids=["index", "data"])
+def test_a_damaged_cache_file_is_compiled_again_and_replaced(
+    pattern, damage, tmp_path, monkeypatch
+):
+    def result_and_hits():
+        fresh = kernel(triple)
+        return fresh(5), len(fresh.stats.cache_hits)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert result_and_hits() == (15, 0)
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert result_and_hits() == (15, 0)
+    assert result_and_hits() == (15, 1)

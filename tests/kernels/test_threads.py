@@ -5,14 +5,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import natfit
-from natfit.kernels import limits
-from natfit.kernels.compiler.team import team
+from natfit.kernels import limits, threads
 from natfit.kernels.threads import at_most, map_threads, thread_count
 
 LOGITS = np.random.default_rng(0).normal(size=(3000, 100))
@@ -20,12 +20,19 @@ LOGITS = np.random.default_rng(0).normal(size=(3000, 100))
 
 @pytest.fixture(autouse=True)
 def four_threads(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(4)), raising=False)
-    monkeypatch.setattr(limits, "_quota", lambda: None)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 4)
+    monkeypatch.setattr(limits, "_blas_at_import", None)
+    forget_the_cores()
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
     with threadpool_limits(4, "natfit"):
         yield
+    forget_the_cores()
+
+
+def forget_the_cores():
+    limits.core_count.cache_clear()
+    threads._pool.cache_clear()
 
 
 def together():
@@ -110,7 +117,7 @@ def in_a_fork():
     with threadpool_limits(1):
         work()
         assert threading.active_count() == 1
-    return len(together()), work(), team._size
+    return len(together()), work()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -123,20 +130,30 @@ def test_a_forked_worker_starts_its_own_threads():
     worker = context.Process(target=lambda: sender.send(in_a_fork()), daemon=True)
     worker.start()
     assert receiver.poll(60)
-    threads, results, workers = receiver.recv()
+    taking_part, results = receiver.recv()
     worker.join()
-    assert (threads, workers) == (4, 3)
+    assert taking_part == 4
     assert_same(results, wanted)
 
 
-@pytest.mark.skipif(limits.allowed_threads() < 2, reason="needs two threads to tell")
-def test_a_limit_holds_although_the_import_comes_inside_it():
+def test_a_busy_pool_keeps_no_caller_waiting():
+    release = threading.Event()
+    blockers = [threads._pool().submit(release.wait, 20) for _ in range(4)]
+    assert map_threads(abs, [-1, -2, -3]) == [1, 2, 3]
+    assert not any(blocker.done() for blocker in blockers)
+    release.set()
+
+
+def test_a_thread_that_outlives_the_main_one_still_gets_results():
     code = """
-import numpy, threadpoolctl
-with threadpoolctl.threadpool_limits(1):
-    from natfit.kernels.threads import thread_count
-    assert thread_count() == 1
-assert thread_count() > 1
+import threading
+from natfit.kernels.threads import map_threads
+
+def late():
+    threading.main_thread().join()
+    print(map_threads(abs, [-1, -2, -3]))
+
+map_threads(abs, [-1, -2])
+threading.Thread(target=late).start()
 """
-    plain = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
-    subprocess.run([sys.executable, "-c", code], env=plain, check=True)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[1, 2, 3]"

@@ -1,6 +1,8 @@
 """The one decorator for compiled kernels, and their cache."""
 
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import serialize
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
@@ -28,43 +31,55 @@ def kernel(function: Callable[..., Any], *, exact: bool = False, nogil: bool = T
     )(function)
     # With nowhere to write, Numba refuses to make a cache. Each process then compiles afresh.
     with suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _KernelCache(function)
     return dispatcher
 
 
-class _Cache(FunctionCache):
-    """Numba's cache, made to notice edits to inlined code, to load quickly and to be shared."""
+class _KernelCache(FunctionCache):
+    """Numba's cache, made to notice edits to inlined code, and to load quickly.
+
+    Numba has no public way to do either, so pyproject.toml bounds its version.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = (self._impl.locator.get_source_stamp(), _source_digest())
-        self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base, stamp)
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first load its whole compiler and SciPy's BLAS, which takes half a second.
-        # Machine code needs only the allocator.
+        # Numba would first load its whole compiler and SciPy's BLAS. Machine code needs only the
+        # allocator.
         rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next process time, not this one its result.
             super().save_overload(signature, compiled)
 
 
-class _FilePerSignature:
-    """Numba numbers the files of one index, and two processes at once can take the same number."""
+class _CheckedFiles:
+    """An index and a data file for each signature. If either is damaged, it counts as missing.
+
+    Numba numbers the data files of a shared index, and two processes can take the same number.
+    """
 
     def __init__(self, folder: str, name: str, stamp: Any) -> None:
         self._folder, self._name, self._stamp = folder, name, stamp
 
     def load(self, key: Any) -> Any:
-        return self._index(key).load(key)
+        with suppress(Exception):  # Unpickling garbage can raise anything.
+            checksum, content = self._files(key).load(key)
+            # A wrong byte in the machine code would unpickle, and then crash or give wrong results.
+            if checksum == zlib.crc32(content):
+                return pickle.loads(content)
+        return None
 
     def save(self, key: Any, data: Any) -> None:
-        self._index(key).save(key, data)
+        files, content = self._files(key), serialize.dumps(data)
+        files.flush()  # Saving reads the index, which may be the damaged file.
+        files.save(key, (zlib.crc32(content), content))
 
-    def _index(self, key: Any) -> Any:
+    def _files(self, key: Any) -> Any:
         # The stamp is in the name too: Numba writes a fresh index before the code it points to.
         digest = hashlib.sha256(repr((key, self._stamp, numba.__version__)).encode()).hexdigest()
         return IndexDataCacheFile(self._folder, f"{self._name}-{digest[:20]}", self._stamp)

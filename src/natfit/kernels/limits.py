@@ -1,54 +1,60 @@
-"""How many threads the user and the operating system allow."""
+"""How many threads, and how much memory, the user and the operating system allow."""
 
-import math
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import threadpoolctl
 
 # joblib and Dask set the first of these in their worker processes.
-_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
+# psutil sees the whole machine. Linux's two versions of cgroups give a container's share.
+_CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def allowed_threads(*, fresh: bool = True) -> int:
-    """The tightest of the affinity mask, the CPU quota, the environment and threadpoolctl.
+def memory_limit() -> int:
+    """The bytes that the machine has, or a container's share of them."""
+    import psutil
 
-    Asking the system takes microseconds. Unless `fresh`, its last answer stands.
-    """
-    if fresh:
-        _default_threads.cache_clear()
+    limit: int = psutil.virtual_memory().total
+    for path in _CONTAINER_MEMORY:
+        with suppress(OSError, ValueError):
+            limit = min(limit, int(Path(path).read_text()))
+    return limit
+
+
+@cache
+def core_count() -> int:
+    """The cores that the affinity mask and a container's quota allow."""
+    import joblib  # Slow to import, and a small call needs no threads.
+
+    return joblib.cpu_count()
+
+
+def allowed_threads() -> int:
+    """The tightest of the cores, the environment and threadpoolctl."""
     default = _default_threads()
-    limit = _Controller.limit or (_inherited_limit(default) if _earlier_pools else None)
-    return default if limit is None or default < limit else limit
+    return min(default, _Controller.limit or inherited_limit() or default)
 
 
-@cache
+def inherited_limit() -> int | None:
+    """A threadpoolctl limit from before this import. BLAS got it, and shows when it is lifted."""
+    global _blas_at_import
+    if _blas_at_import is not None and _blas_threads() > _blas_at_import:
+        _blas_at_import = None
+    return _blas_at_import
+
+
 def _default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # OpenMP takes a list, one number for each level of nesting.
-    settings = (os.environ.get(name, "").partition(",")[0].strip() for name in _VARIABLES)
-    limits = [cores, _quota(), *(int(text) for text in settings if text.isdecimal())]
-    return min((limit for limit in limits if limit), default=1)
+    settings = (os.environ.get(name, "").partition(",")[0].strip() for name in _THREAD_VARIABLES)
+    return min(filter(None, [core_count(), *(int(it) for it in settings if it.isdecimal())]))
 
 
-def _inherited_limit(default: int) -> int | None:
-    """A limit set before this import did not reach us. Follow the other pools until it ends."""
-    limit: int = max((pool.num_threads or default for pool in _earlier_pools), default=default)
-    if limit < default:
-        return limit
-    _earlier_pools.clear()
-    return None
-
-
-@cache
-def _quota() -> int | None:
-    """A container's share of the processors, rounded up."""
-    try:
-        allowed, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(allowed) / int(period))
-    except (OSError, ValueError):
-        return None
+def _blas_threads() -> int:
+    return max((library.num_threads or 0 for library in _blas.lib_controllers), default=0)
 
 
 class _Controller(threadpoolctl.LibController):
@@ -62,14 +68,18 @@ class _Controller(threadpoolctl.LibController):
         return allowed_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        _Controller.limit = num_threads if num_threads < _default_threads() else None
+        if num_threads != allowed_threads():  # threadpoolctl also restores what it never changed.
+            _Controller.limit = num_threads if num_threads < _default_threads() else None
 
     def get_version(self) -> None:
         return None
 
 
+_blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+_blas_at_import: int | None = None
 # A variable that limits BLAS alone is no limit on us.
-_BLAS_IS_SET = any(f"{it}_NUM_THREADS" in os.environ for it in ("OPENBLAS", "MKL", "BLIS"))
-_earlier_pools = [] if _BLAS_IS_SET else threadpoolctl.ThreadpoolController().lib_controllers
-allowed_threads()
+if 0 < _blas_threads() < (os.cpu_count() or 1) and not any(map(os.getenv, _BLAS_VARIABLES)):
+    _blas_at_import = _blas_threads()
 threadpoolctl.register(_Controller)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=core_count.cache_clear)  # A worker may be pinned to a core.

@@ -51,7 +51,7 @@ class Team:
         """`leader(*arguments, board, seats)`, a kernel that calls `share` with those two."""
         seats = 0
         if large or perf_counter() - self._last_call < QUICK_SUCCESSION:
-            threads = thread_count(fresh=large)
+            threads = thread_count()
             seats = (jobs if jobs < threads else threads) - 1
         if seats > self._size:
             self._grow(seats := min(seats, thread_count() - 1, MOST_WORKERS))
