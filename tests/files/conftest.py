@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from natfit.files import Batch, Hints, Reader, Recipe, Roles, open_table, read_examples
+from natfit.files import CellBatch, FileRecipe, Hints, Reader, Roles, open_table, read_examples
 
 
 @pytest.fixture
@@ -34,12 +34,12 @@ def reread(saved):
     """A file read for a model that was trained on `examples`."""
 
     def reread(examples, content, hints=None):
-        recipe = Recipe.from_json(json.loads(json.dumps(examples.recipe.to_json())))
+        recipe = FileRecipe.from_json(json.loads(json.dumps(examples.recipe.to_json())))
         text = examples.features.select(pl.col(pl.String))
         levels = {name: set(values) - {None} for name, values in text.to_dict().items()}
         with open_table(saved(content), examples.features.columns, hints or Hints()) as table:
             reader = Reader(table, recipe.features, levels, recipe.separator)
-            batch = Batch.join([columns for _, columns in reader.batches()])
+            batch = CellBatch.join([columns for _, columns in reader.batches()])
         return {name: values.to_list() for name, values in batch.columns.items()}
 
     return reread

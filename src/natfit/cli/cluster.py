@@ -11,7 +11,7 @@ from pathlib import Path
 from natfit.cli import terminal
 from natfit.cli.failures import reading
 from natfit.cli.spread import Spread
-from natfit.files import Examples, Hints, Reader, Roles, Table, open_table, read_examples
+from natfit.files import FileExamples, Hints, Reader, Roles, Table, open_table, read_examples
 from natfit.files.examples import data_rows
 from natfit.files.limits import CELLS_IN_MEMORY, MEMORY_PER_CELL
 from natfit.files.parts import Parts, is_parquet, is_pattern
@@ -62,7 +62,7 @@ def _connected(address: str) -> Iterator[None]:
 @contextmanager
 def open_examples(
     data: str, hints: Hints, roles: Roles, scheduler: str | None, memory: float | None
-) -> Iterator[tuple[Examples, Spread | None]]:
+) -> Iterator[tuple[FileExamples, Spread | None]]:
     """A training file's examples, and where their features lie if they are not in memory."""
     with ExitStack() as stack:
         if scheduler is not None:  # An address that is wrong should be heard of first.
@@ -96,7 +96,7 @@ def _machine_memory() -> float:
     return min(limits)
 
 
-def _from_copy(table: Table, roles: Roles, folder: Path) -> tuple[Examples, Spread]:
+def _from_copy(table: Table, roles: Roles, folder: Path) -> tuple[FileExamples, Spread]:
     """A table that can be gone through only once is first copied to Parquet files."""
     parts = Parts.copied(data_rows(table, roles, table.batches()), table.separator, folder)
     spread = Spread.of(parts, table.hints)

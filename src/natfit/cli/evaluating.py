@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of, reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
-from natfit.files import Batch, Column, Hints, Table, open_table
-from natfit.files.cells import counted, quoted
-from natfit.files.targets import checked_weights, labelled
+from natfit.files import CellBatch, Hints, Spelling, Table, open_table
+from natfit.files.outcome import checked_weights, labelled
 from natfit.report import Assessment, assess, write_report
 from natfit.report.assessment import as_truth
 
@@ -45,7 +45,7 @@ def evaluate(
     )
 
 
-def _target_column(saved: Saved, name: str | None) -> Column:
+def _target_column(saved: Saved, name: str | None) -> Spelling:
     if name in saved.names():
         raise ValueError(f"--target {quoted(name)} is one of the model's features")
     if recorded := saved.recipe.target:
@@ -54,14 +54,14 @@ def _target_column(saved: Saved, name: str | None) -> Column:
         raise ValueError("this model was fitted in Python; name its target with --target")
     classes = saved.predictor.classes
     is_text = classes is not None and isinstance(classes.tolist()[0], str)
-    return Column(name, "text" if is_text else "number")
+    return Spelling(name, "text" if is_text else "number")
 
 
-def _assess(saved: Saved, table: Table, target: Column) -> tuple[Assessment, list[str]]:
+def _assess(saved: Saved, table: Table, target: Spelling) -> tuple[Assessment, list[str]]:
     weight = saved.recipe.weight
     weighted = [weight] if weight and table.has(weight.name) else []
     reader = saved.reader(table, target, weighted)
-    batch = Batch.join([columns for _, columns in reader.batches()])
+    batch = CellBatch.join([columns for _, columns in reader.batches()])
     notes = reader.notes() + [f"Rows are weighted by {quoted(c.name)}." for c in weighted]
     batch = batch.without(~labelled(batch[target.name], notes))
     truth = batch[target.name]

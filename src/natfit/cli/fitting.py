@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of
 from natfit.cli.outputs import check_outputs, new_model_path
 from natfit.cli.spread import Spread
-from natfit.files import Examples
-from natfit.files.cells import counted, quoted
+from natfit.files import FileExamples
 from natfit.files.suspects import is_whole
 from natfit.predictor import save
 from natfit.report import write_report
@@ -27,7 +27,7 @@ _MOST_LIKELY_CLASSES = 100
 
 def fit(
     data: str,
-    source: AbstractContextManager[tuple[Examples, Spread | None]],
+    source: AbstractContextManager[tuple[FileExamples, Spread | None]],
     settings: Settings,
     out: Path | None,
     report: Path | None,
@@ -56,7 +56,7 @@ def fit(
     )
 
 
-def _describe(examples: Examples, data: str) -> None:
+def _describe(examples: FileExamples, data: str) -> None:
     target, name = examples.target, quoted(examples.target_name)
     if examples.task == "classify":
         task, other = f"classify ({name} has {target.n_unique():,} classes)", "regress"
@@ -76,7 +76,7 @@ def _describe(examples: Examples, data: str) -> None:
 
 
 def _train(
-    settings: Settings, examples: Examples, spread: Spread | None, progress: terminal.Progress
+    settings: Settings, examples: FileExamples, spread: Spread | None, progress: terminal.Progress
 ) -> Assessment:
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
     settings = replace(settings, task=examples.task, verbose=progress)
@@ -106,7 +106,7 @@ def _train(
     )
 
 
-def _record(assessment: Assessment, examples: Examples) -> dict[str, Any]:
+def _record(assessment: Assessment, examples: FileExamples) -> dict[str, Any]:
     """Note in the model how it was made, and return the part of that which is worth printing."""
     notes = assessment.predictor.notes
     facts = {

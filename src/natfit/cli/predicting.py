@@ -8,16 +8,16 @@ from pathlib import Path
 
 import polars as pl
 
+from natfit.cells.names import quoted
 from natfit.cli import terminal
 from natfit.cli.cluster import running
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
 from natfit.cli.spread import Spread
-from natfit.files import Batch, Hints, Reader, Table, open_table
-from natfit.files.cells import quoted
+from natfit.files import CellBatch, Hints, Reader, Table, open_table
 from natfit.files.predictions import as_csv, check_format, write_predictions
-from natfit.files.recipe import Unseen
+from natfit.files.recipe import UnseenCounts
 from natfit.files.table import read_ahead
 from natfit.predictor import Predictor
 from natfit.report.text import printable
@@ -68,7 +68,7 @@ def _frames(
     predictor: Predictor,
     request: Request,
     table: Table,
-    batches: Iterable[tuple[Batch, Batch]],
+    batches: Iterable[tuple[CellBatch, CellBatch]],
     progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
     kept = list(dict.fromkeys(name for names in request.keep for name in table.find_each(names)))
@@ -83,7 +83,7 @@ def _cluster_frames(
 ) -> Iterator[pl.DataFrame]:
     """Workers read and predict. Their predictions pass through here, to be written in order."""
 
-    def work(table: Table) -> tuple[list[pl.DataFrame], Unseen]:
+    def work(table: Table) -> tuple[list[pl.DataFrame], UnseenCounts]:
         own = saved.reader(table)
         frames = _frames(saved.predictor, request, table, own.batches(), lambda *_: None)
         return list(frames), own.unseen

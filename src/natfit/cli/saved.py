@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from natfit.files import Column, Reader, Recipe, Table
+from natfit.files import FileRecipe, Reader, Spelling, Table
 from natfit.predictor import Predictor, load
 from natfit.predictor.targets import Classes
 
@@ -12,7 +12,7 @@ from natfit.predictor.targets import Classes
 @dataclass(frozen=True)
 class Saved:
     predictor: Predictor
-    recipe: Recipe
+    recipe: FileRecipe
 
     @classmethod
     def load(cls, path: Path) -> "Saved":
@@ -21,16 +21,16 @@ class Saved:
         if target.multilabel if isinstance(target, Classes) else not target.flat:
             raise ValueError(f"{path} predicts several targets at once; use it from Python")
         if "recipe" in predictor.notes:
-            return cls(predictor, Recipe.from_json(predictor.notes["recipe"]))
+            return cls(predictor, FileRecipe.from_json(predictor.notes["recipe"]))
         # A model that was fitted in Python knows the kinds of its columns, but no spellings.
-        columns = (Column(c.name, c.kind) for c in predictor.encoding.columns)
-        return cls(predictor, Recipe(tuple(columns)))
+        columns = (Spelling(c.name, c.kind) for c in predictor.encoding.columns)
+        return cls(predictor, FileRecipe(tuple(columns)))
 
     def names(self) -> list[str]:
         return [column.name for column in self.recipe.features]
 
     def reader(
-        self, table: Table, target: Column | None = None, others: Sequence[Column] = ()
+        self, table: Table, target: Spelling | None = None, others: Sequence[Spelling] = ()
     ) -> Reader:
         encoded, classes = self.predictor.encoding.columns, self.predictor.classes
         levels = {c.name: [*filter(None, c.levels)] for c in encoded if c.kind == "text"}

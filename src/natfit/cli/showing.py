@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from natfit.cells.names import counted, listed, quoted
 from natfit.cli import terminal
-from natfit.files.cells import counted, listed, quoted
 from natfit.predictor import Predictor, load, summary
 from natfit.report.page import column_records
 from natfit.report.text import figure

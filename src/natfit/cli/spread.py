@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from natfit.cells.batch import thinned
 from natfit.data.shards import Shards
-from natfit.files import Batch, Examples, Hints, Reader, Recipe, Roles, Table
-from natfit.files.cells import thinned
+from natfit.files import CellBatch, FileExamples, FileRecipe, Hints, Reader, Roles, Table
 from natfit.files.examples import read_sampled_examples, resolve
 from natfit.files.parts import Parts, matches
 from natfit.training import examples as training
@@ -55,7 +55,7 @@ class Spread:
             opened = partial(_on_table, function, self.hints)
             yield from self._shards(start, start + step).gather(opened)
 
-    def examples(self, roles: Roles, notes: list[str]) -> Examples:
+    def examples(self, roles: Roles, notes: list[str]) -> FileExamples:
         """The target and the like are read whole. The features are judged on a sample."""
         table = Table(replace(self.parts[0].grid(), notes=notes), self.hints)
         roles, count = resolve(table, roles), len(self.parts)
@@ -66,10 +66,10 @@ class Spread:
         surveys = self._shards().map(partial(_survey, self.hints, whole), shares)
         pairs = surveys.gather(lambda pair: pair)
         samples = [sample for _, sample in pairs if sample is not None]
-        batches = Batch.join([columns for columns, _ in pairs]), Batch.join(samples)
+        batches = CellBatch.join([columns for columns, _ in pairs]), CellBatch.join(samples)
         return read_sampled_examples(table, roles, *batches)
 
-    def training_rows(self, examples: Examples) -> Shards[training.Examples]:
+    def training_rows(self, examples: FileExamples) -> Shards[training.Examples]:
         from natfit.training.partitions import RAW_SHARE
 
         spans, weights = self._spans(examples.rows), examples.weights
@@ -83,13 +83,13 @@ class Spread:
             .keep(RAW_SHARE)
         )
 
-    def features_at(self, recipe: Recipe, rows: np.ndarray) -> pl.DataFrame:
+    def features_at(self, recipe: FileRecipe, rows: np.ndarray) -> pl.DataFrame:
         """The features of the rows that have the numbers `rows`, brought here."""
         rows, order = np.unique(rows, return_inverse=True)
         wanted = [index for index, span in enumerate(self._spans(rows)) if len(rows[span])]
         return pl.concat(self._features(recipe, rows).select(wanted).gather(pl.DataFrame))[order]
 
-    def _features(self, recipe: Recipe, rows: np.ndarray) -> Shards[pl.DataFrame]:
+    def _features(self, recipe: FileRecipe, rows: np.ndarray) -> Shards[pl.DataFrame]:
         # Most often a part gives every row, and a range says so in a few bytes.
         picks = [_as_range(rows[span]) for span in self._spans(rows)]
         return self._shards().map(partial(_read_features, recipe, self.hints), picks)
@@ -104,17 +104,19 @@ def _on_table(function: Callable[[Table], Result], hints: Hints, part: Parts) ->
     return function(Table(part.grid(), hints))
 
 
-def _survey(hints: Hints, whole: set[Any], part: Parts, rows: int) -> tuple[Batch, Batch | None]:
+def _survey(
+    hints: Hints, whole: set[Any], part: Parts, rows: int
+) -> tuple[CellBatch, CellBatch | None]:
     """The `whole` columns, and about so many `rows` of all the columns."""
     (batch,) = Table(part.grid(None if rows else whole), hints).batches()
     columns = replace(batch, columns={name: batch[name].values for name in whole})
     if not rows:
         return columns, None
     sample = {name: thinned(values, rows) for name, values in batch.columns.items()}
-    return columns, Batch(sample, thinned(batch.rows, rows))
+    return columns, CellBatch(sample, thinned(batch.rows, rows))
 
 
-def _read_features(recipe: Recipe, hints: Hints, part: Parts, rows: Any) -> pl.DataFrame:
+def _read_features(recipe: FileRecipe, hints: Hints, part: Parts, rows: Any) -> pl.DataFrame:
     names = [column.name for column in recipe.features]
     reader = Reader(Table(part.grid(names), hints), recipe.features, {}, recipe.separator)
     ((_, batch),) = reader.batches()

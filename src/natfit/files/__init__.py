@@ -1,20 +1,20 @@
 """From the files that people save to typed frames, and from predictions back to files."""
 
-from natfit.files.cells import Batch
-from natfit.files.column import Column
-from natfit.files.examples import Examples, Roles, read_examples
-from natfit.files.hints import Hints
-from natfit.files.recipe import Reader, Recipe
+from natfit.cells.batch import CellBatch
+from natfit.cells.hints import Hints
+from natfit.cells.spelling import Spelling
+from natfit.files.examples import FileExamples, Roles, read_examples
+from natfit.files.recipe import FileRecipe, Reader
 from natfit.files.table import Table, open_table
 
 __all__ = [
-    "Batch",
-    "Column",
-    "Examples",
+    "CellBatch",
+    "FileExamples",
+    "FileRecipe",
     "Hints",
     "Reader",
-    "Recipe",
     "Roles",
+    "Spelling",
     "Table",
     "open_table",
     "read_examples",

@@ -15,10 +15,11 @@ from typing import TextIO
 import numpy as np
 import polars as pl
 
+from natfit.cells.batch import CellBatch, row_numbers
+from natfit.cells.hints import Hints
+from natfit.cells.names import counted
 from natfit.files import limits
-from natfit.files.cells import Batch, counted, row_numbers
 from natfit.files.header import ROWS_SEARCHED, Grid, Header, count_wanted, find_header
-from natfit.files.hints import Hints
 from natfit.files.source import read_line, read_lines
 
 # Rarest inside cells first, which settles ties.
@@ -73,7 +74,7 @@ class _Body:
         self.least_cells = max(named, default=len(self.names))
         self.row = 0
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[CellBatch]:
         for _ in range(self.header.row):
             list(self._records(read_line(self.text) or "\n"))
         size = max(BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * len(self.names))
@@ -83,16 +84,16 @@ class _Body:
             if frame is None:
                 yield self._split_by_rows(block[1:].decode())
             else:
-                yield Batch.of(self.names, frame, row_numbers(self.row + 1, frame.height))
+                yield CellBatch.of(self.names, frame, row_numbers(self.row + 1, frame.height))
                 self.row += frame.height
 
-    def _split_by_rows(self, block: str) -> Batch:
+    def _split_by_rows(self, block: str) -> CellBatch:
         rows = {}
         for cells in self._records(block):
             if "".join(cells).strip() and not self.hints.skips(self.row):
                 rows[self.row] = self._fitted(cells)
         frame = pl.DataFrame(list(rows.values()), self.schema, orient="row")
-        return Batch.of(self.names, frame, pl.Series(list(rows), dtype=pl.Int64))
+        return CellBatch.of(self.names, frame, pl.Series(list(rows), dtype=pl.Int64))
 
     def _split_tidy(self, block: bytes) -> pl.DataFrame | None:
         """The block's cells, if its quotes are in order and every row has the header's length."""

@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from natfit.files import summaries, suspects, targets, words
-from natfit.files.cells import Batch, Cells, counted, listed, quoted, row_numbers
-from natfit.files.column import Column
-from natfit.files.inference import as_feature, infer
-from natfit.files.recipe import Recipe
+from natfit.cells import words
+from natfit.cells.batch import CellBatch, Cells, row_numbers
+from natfit.cells.inference import as_feature, infer
+from natfit.cells.names import counted, listed, quoted
+from natfit.cells.spelling import Spelling
+from natfit.files import outcome, summaries, suspects
+from natfit.files.recipe import FileRecipe
 from natfit.files.table import Table
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
@@ -33,12 +35,12 @@ class Roles:
 
 
 @dataclass(frozen=True)
-class Examples:
+class FileExamples:
     features: pl.DataFrame  # of a sample only, if the table is not held in memory
     target: pl.Series
     target_name: str
     task: str
-    recipe: Recipe
+    recipe: FileRecipe
     weights: np.ndarray | None
     groups: np.ndarray | None
     times: np.ndarray | None
@@ -48,7 +50,7 @@ class Examples:
     notes: list[str]
 
 
-def read_examples(table: Table, roles: Roles) -> Examples:
+def read_examples(table: Table, roles: Roles) -> FileExamples:
     if table.names_are_final:
         resolve(table, roles)  # A mistyped name should not wait for a large file to be read.
     whole = table.whole()
@@ -56,7 +58,7 @@ def read_examples(table: Table, roles: Roles) -> Examples:
     return _Reading(table, whole, whole, resolve(table, roles)).examples()
 
 
-def data_rows(table: Table, roles: Roles, batches: Iterator[Batch]) -> Iterator[Batch]:
+def data_rows(table: Table, roles: Roles, batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
     """The table's `batches`, unless a row of units or totals is among them."""
     if not table.typed_by_hand:
         return batches
@@ -64,7 +66,9 @@ def data_rows(table: Table, roles: Roles, batches: Iterator[Batch]) -> Iterator[
     return summaries.checked(batches, [n for n in table.names if n not in dropped], table.hints)
 
 
-def read_sampled_examples(table: Table, roles: Roles, whole: Batch, sample: Batch) -> Examples:
+def read_sampled_examples(
+    table: Table, roles: Roles, whole: CellBatch, sample: CellBatch
+) -> FileExamples:
     """From every row of the columns that have resolved `roles`, and a `sample` of all columns."""
     examples = _Reading(table, whole, sample, roles).examples()
     if len(sample) < len(whole):
@@ -95,7 +99,7 @@ def resolve(table: Table, roles: Roles) -> Roles:
 class _Reading:
     """Columns with a role come from `whole`, and features from `sample`, which may be the same."""
 
-    def __init__(self, table: Table, whole: Batch, sample: Batch, roles: Roles) -> None:
+    def __init__(self, table: Table, whole: CellBatch, sample: CellBatch, roles: Roles) -> None:
         self.table, self.whole, self.sample, self.roles = table, whole, sample, roles
         self.style = table.style(v for name, v in sample.columns.items() if name not in roles.drop)
         self.kinds = dict.fromkeys(roles.categorical, "text")
@@ -105,21 +109,21 @@ class _Reading:
         self.uses.pop(roles.target, None)
         self.sums = summaries.Sums()
 
-    def examples(self) -> Examples:
+    def examples(self) -> FileExamples:
         roles = self.roles
         target, target_column = self._infer(self.whole, roles.target)
         self._record("target", target, target_column)
-        kept, sampled = targets.labelled(target, self.notes), self._sampled()
+        kept, sampled = outcome.labelled(target, self.notes), self._sampled()
         features, records = self._features(kept.filter(sampled))
         self.sums.refuse_total(self.table.hints)
-        task, values = targets.settle_task(target.filter(kept), roles.task)
+        task, values = outcome.settle_task(target.filter(kept), roles.task)
         weights, weight_column = self._weights(kept)
-        return Examples(
+        return FileExamples(
             features=pl.DataFrame(features),
             target=values,
             target_name=roles.target,
             task=task,
-            recipe=Recipe(records, target_column, weight_column, self.table.separator),
+            recipe=FileRecipe(records, target_column, weight_column, self.table.separator),
             weights=weights,
             groups=self._groups(kept),
             times=self._times(kept),
@@ -139,19 +143,23 @@ class _Reading:
             return pl.repeat(True, len(self.whole), eager=True)
         return self.whole.rows.is_in(self.sample.rows.implode())
 
-    def _infer(self, batch: Batch, name: str, kind: str | None = None) -> tuple[Cells, Column]:
+    def _infer(
+        self, batch: CellBatch, name: str, kind: str | None = None
+    ) -> tuple[Cells, Spelling]:
         cells = batch[self.table.find(name)]
         values, column = infer(cells, self.style, self.kinds.get(name, kind))
         if column.kind == "number" and self.table.typed_by_hand:
             self.sums.add(cells, values)
         return replace(cells, values=values), column
 
-    def _read(self, name: str, use: str, kept: pl.Series, kind: str | None) -> tuple[Cells, Column]:
+    def _read(
+        self, name: str, use: str, kept: pl.Series, kind: str | None
+    ) -> tuple[Cells, Spelling]:
         cells, column = self._infer(self.whole, name, kind)
         self._record(use, cells.filter(kept), column)
         return cells.filter(kept), column
 
-    def _record(self, use: str, cells: Cells, column: Column) -> None:
+    def _record(self, use: str, cells: Cells, column: Spelling) -> None:
         facts = [column.describe()]
         if column.kind == "text" and not column.flag:
             levels = cells.values.unique().drop_nulls()
@@ -170,7 +178,7 @@ class _Reading:
             facts.append(counted(gaps, "gap"))
         self.uses.setdefault(cells.name, (use, ", ".join(facts)))
 
-    def _features(self, kept: pl.Series) -> tuple[dict[str, pl.Series], tuple[Column, ...]]:
+    def _features(self, kept: pl.Series) -> tuple[dict[str, pl.Series], tuple[Spelling, ...]]:
         roles = self.roles
         others = {roles.target, roles.weight, roles.group, *roles.drop}
         features, records = {}, []
@@ -241,11 +249,11 @@ class _Reading:
         ]
         return names
 
-    def _weights(self, kept: pl.Series) -> tuple[np.ndarray | None, Column | None]:
+    def _weights(self, kept: pl.Series) -> tuple[np.ndarray | None, Spelling | None]:
         if self.roles.weight is None:
             return None, None
         cells, column = self._read(self.roles.weight, "weight", kept, "number")
-        return targets.checked_weights(cells), column
+        return outcome.checked_weights(cells), column
 
     def _groups(self, kept: pl.Series) -> np.ndarray | None:
         if self.roles.group is None:

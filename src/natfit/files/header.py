@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from natfit.cells.batch import CellBatch
+from natfit.cells.hints import Hints
+from natfit.cells.names import name_key, tidy_name
 from natfit.files import limits
-from natfit.files.cells import Batch, name_key, tidy_name
-from natfit.files.hints import Hints
 
 Row = Sequence[str | None]
 ROWS_SEARCHED = 200
@@ -35,7 +36,7 @@ class Header:
         counts = Counter(tidy_name(cell or "") for cell in self.cells)
         return {name for name, count in counts.items() if name and count > 1}
 
-    def is_restated(self, batch: Batch) -> pl.Series:
+    def is_restated(self, batch: CellBatch) -> pl.Series:
         """The rows that repeat the header, as they do where files were joined end to end."""
         same = pl.repeat(self.row > 0, len(batch), eager=True)
         for cell, values in zip(self.cells, batch.columns.values(), strict=False):
@@ -49,7 +50,7 @@ class Grid:
     """What the reader of one format hands over."""
 
     header: Header
-    batches: Iterator[Batch]
+    batches: Iterator[CellBatch]
     typed_by_hand: bool = False  # so that it may hold empty rows and totals
     separator: str | None = None
     height: int | None = None  # where the format states it

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
+from natfit.cells.batch import CellBatch, row_numbers
+from natfit.cells.names import natural_order, quoted
 from natfit.files import source
-from natfit.files.cells import Batch, natural_order, quoted, row_numbers
 from natfit.files.header import Grid, Header
 from natfit.files.records import parquet_failures
 
@@ -59,7 +60,7 @@ class Parts:
             return cls(dict(pl.concat(empties, how="diagonal_relaxed").schema), items)
 
     @classmethod
-    def copied(cls, batches: Iterable[Batch], separator: str | None, folder: Path) -> "Parts":
+    def copied(cls, batches: Iterable[CellBatch], separator: str | None, folder: Path) -> "Parts":
         """Cells that can be gone through only once, copied as they stand into `folder`."""
         schema, items = {}, []
         for index, batch in enumerate(_joined(batches)):
@@ -82,7 +83,7 @@ class Parts:
         height = sum(part.length for part in self.items)
         return Grid(header, batches, separator=self.separator, height=height)
 
-    def _read(self, part: Part, names: dict[str, str]) -> Batch:
+    def _read(self, part: Part, names: dict[str, str]) -> CellBatch:
         """`names` go from the file's to the table's."""
         with parquet_failures(f"{part.path} is damaged or cut short"):
             scan = pl.scan_parquet(part.path, glob=False, hive_partitioning=False)
@@ -95,7 +96,7 @@ class Parts:
                 names[own]: found[own].cast(self.schema[own]) for own in names if own in found
             }
         rows = found[_ROW_NUMBERS] if part.numbered else row_numbers(part.first, part.length)
-        return Batch(columns, rows)
+        return CellBatch(columns, rows)
 
 
 def is_pattern(data: str) -> bool:
@@ -129,12 +130,12 @@ def _outline(path: str) -> tuple[pl.DataFrame, int]:
         return pl.DataFrame(schema=scan.collect_schema()), scan.select(pl.len()).collect().item()
 
 
-def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
-    waiting: list[Batch] = []
+def _joined(batches: Iterable[CellBatch]) -> Iterator[CellBatch]:
+    waiting: list[CellBatch] = []
     for batch in batches:
         waiting.append(batch)
         if sum(len(own) * len(own.columns) for own in waiting) >= PART_CELLS // 2:
-            yield Batch.join(waiting)
+            yield CellBatch.join(waiting)
             waiting = []
     if waiting:
-        yield Batch.join(waiting)
+        yield CellBatch.join(waiting)

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import polars as pl
 
 from natfit.atomic import replacing
-from natfit.files import numbers
-from natfit.files.cells import by_distinct
+from natfit.cells import numbers
+from natfit.cells.batch import by_distinct
 
 _FORMATS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".parquet": None, ".pq": None}
 # A spreadsheet runs what starts with one of these, unless only more such signs follow.

@@ -7,32 +7,33 @@ from typing import Any
 
 import polars as pl
 
+from natfit.cells.batch import CellBatch, Cells
+from natfit.cells.hints import Hints, Style
+from natfit.cells.names import counted, quoted
+from natfit.cells.spelling import Spelling
+from natfit.cells.values import plain_numbers, read_dates, read_levels, read_numbers, read_text
+from natfit.cells.words import Levels
 from natfit.files import summaries
-from natfit.files.cells import Batch, Cells, counted, quoted
-from natfit.files.column import Column
-from natfit.files.hints import Hints, Style
 from natfit.files.table import Table
-from natfit.files.values import plain_numbers, read_dates, read_levels, read_numbers, read_text
-from natfit.files.words import Levels
 
 # For each text column: how many values match no level, and the row and content of the first.
-Unseen = dict[str, tuple[int, int, str]]
+UnseenCounts = dict[str, tuple[int, int, str]]
 
 
 @dataclass(frozen=True)
-class Recipe:
-    features: tuple[Column, ...]
-    target: Column | None = None
-    weight: Column | None = None
+class FileRecipe:
+    features: tuple[Spelling, ...]
+    target: Spelling | None = None
+    weight: Spelling | None = None
     separator: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Recipe":
-        def column(fields: Mapping[str, Any]) -> Column:
-            column = Column(**fields)
+    def from_json(cls, saved: Mapping[str, Any]) -> "FileRecipe":
+        def column(fields: Mapping[str, Any]) -> Spelling:
+            column = Spelling(**fields)
             return replace(column, missing=tuple(column.missing), real=tuple(column.real))
 
         target, weight = (saved[role] and column(saved[role]) for role in ("target", "weight"))
@@ -45,7 +46,7 @@ class Reader:
     def __init__(
         self,
         table: Table,
-        columns: Sequence[Column],
+        columns: Sequence[Spelling],
         levels: Mapping[str, Collection[str]],
         separator: str | None,
     ) -> None:
@@ -64,9 +65,9 @@ class Reader:
             for column in columns
         }
         self._sums = summaries.Sums()
-        self.unseen: Unseen = {}
+        self.unseen: UnseenCounts = {}
 
-    def batches(self) -> Iterator[tuple[Batch, Batch]]:
+    def batches(self) -> Iterator[tuple[CellBatch, CellBatch]]:
         """Each batch as it stands in the file, and as the model's columns."""
         table, batches, style = self._table, self._table.batches(), None
         if table.typed_by_hand:
@@ -83,14 +84,14 @@ class Reader:
                     _refuse_respelling(cells, before, self._columns[name], table.hints)
             if following is None:
                 self._sums.refuse_total(table.hints)
-            yield batch, Batch(columns, batch.rows)
+            yield batch, CellBatch(columns, batch.rows)
 
-    def _style(self, batch: Batch) -> Style:
+    def _style(self, batch: CellBatch) -> Style:
         """Only the model's own numbers may overrule its record, and no extra column."""
         names = (name for name, column in self._columns.items() if column.kind == "number")
         return self._table.style(batch[self._sources[name]].values for name in names)
 
-    def _read(self, cells: Cells, column: Column, style: Style) -> tuple[pl.Series, Column]:
+    def _read(self, cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
         if column.kind == "empty":
             return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells.values)), column
         if column.kind == "date":
@@ -108,7 +109,7 @@ class Reader:
             self.count_unseen({column.name: (int(unseen.sum()), *cells.first(unseen))})
         return values, column
 
-    def count_unseen(self, later: Unseen) -> None:
+    def count_unseen(self, later: UnseenCounts) -> None:
         for name, (count, row, value) in later.items():
             earlier, row, value = self.unseen.get(name, (0, row, value))
             self.unseen[name] = earlier + count, row, value
@@ -121,7 +122,7 @@ class Reader:
         ]
 
 
-def _refuse_respelling(cells: Cells, before: Column, after: Column, hints: Hints) -> None:
+def _refuse_respelling(cells: Cells, before: Spelling, after: Spelling, hints: Hints) -> None:
     """The earlier batches have been read one way already, and may have been misread."""
     for option, said, old, new in (
         ("--dates", hints.dates, before.order, after.order),

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, TextIO
 
 import polars as pl
 
+from natfit.cells.batch import CellBatch, row_numbers
+from natfit.cells.hints import Hints
 from natfit.files import limits
-from natfit.files.cells import Batch, row_numbers
 from natfit.files.header import Grid, Header
-from natfit.files.hints import Hints
 from natfit.files.source import read_lines
 
 _POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -27,11 +27,11 @@ def read_parquet(stream: BinaryIO) -> Grid:
     return Grid(header, _parquet_batches(scan, header.names()), height=height)
 
 
-def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[Batch]:
+def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[CellBatch]:
     first = 1
     with parquet_failures():
         for frame in scan.collect_batches(chunk_size=max(1000, _BATCH_CELLS // (len(names) or 1))):
-            yield Batch.of(names, frame, row_numbers(first, frame.height))
+            yield CellBatch.of(names, frame, row_numbers(first, frame.height))
             first += frame.height
 
 
@@ -50,7 +50,7 @@ def read_json_lines(text: TextIO, hints: Hints) -> Grid:
     return Grid(Header(0, list(first.columns)), chain([first], batches))
 
 
-def _json_batches(text: TextIO, hints: Hints) -> Iterator[Batch]:
+def _json_batches(text: TextIO, hints: Hints) -> Iterator[CellBatch]:
     # Numbers stay as written, so that a key may hold a number in one record and text in the next.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     first = 1
@@ -69,7 +69,7 @@ def _json_batches(text: TextIO, hints: Hints) -> Iterator[Batch]:
             pl.Series([_as_text(record.get(key)) for record in records.values()], dtype=pl.String)
             for key in keys
         )
-        yield Batch.of(
+        yield CellBatch.of(
             Header(0, list(keys)).names(), columns, pl.Series(list(records), dtype=pl.Int64)
         )
 

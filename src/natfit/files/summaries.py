@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from natfit.files import numbers, words
-from natfit.files.cells import Batch, Cells, quoted, tidy
-from natfit.files.hints import Hints
+from natfit.cells import numbers, words
+from natfit.cells.batch import CellBatch, Cells, tidy
+from natfit.cells.hints import Hints
+from natfit.cells.names import quoted
 
 _TOTAL = re.compile(
     r"(?:(?:grand |sub[- ]?)?totals?|sum|summe|somme|gesamt|totaa?le?|average|avg|mean|median)"
@@ -21,8 +22,8 @@ _FEWEST_TERMS = 8
 
 
 def checked(
-    batches: Iterator[Batch], names: Collection[str], hints: Hints, levels: Collection[str] = ()
-) -> Iterator[Batch]:
+    batches: Iterator[CellBatch], names: Collection[str], hints: Hints, levels: Collection[str] = ()
+) -> Iterator[CellBatch]:
     """The batches, unless a row of units over the columns `names`, or of totals, stops them.
 
     A model's own `levels` are never taken for the label of a total.
@@ -35,19 +36,19 @@ def checked(
         yield batch
 
 
-def _long_enough(batches: Iterator[Batch]) -> Iterator[tuple[Batch, bool]]:
+def _long_enough(batches: Iterator[CellBatch]) -> Iterator[tuple[CellBatch, bool]]:
     """Batches with enough rows to be judged on their own, and whether each is the last."""
     held = next(batches)
     for batch in batches:
         if min(len(held), len(batch)) < _FEWEST_ROWS:
-            held = Batch.join([held, batch])
+            held = CellBatch.join([held, batch])
         else:
             yield held, False
             held = batch
     yield held, True
 
 
-def _refuse_units(batch: Batch, names: Iterable[str], hints: Hints) -> None:
+def _refuse_units(batch: CellBatch, names: Iterable[str], hints: Hints) -> None:
     """Stop at a first row that has words, and no number, where the rows below have numbers."""
     row = batch.rows[0]
     top = pl.Series([values[0] for values in batch.columns.values()], dtype=pl.String)
@@ -66,7 +67,9 @@ def _refuse_units(batch: Batch, names: Iterable[str], hints: Hints) -> None:
             )
 
 
-def _refuse_totals(batch: Batch, ends: list[int], hints: Hints, levels: Collection[str]) -> None:
+def _refuse_totals(
+    batch: CellBatch, ends: list[int], hints: Hints, levels: Collection[str]
+) -> None:
     """Stop at a subtotal anywhere, or at a total or a remark in the rows at the table's `ends`."""
     leftmost = batch[next(iter(batch.columns))]
     for index in leftmost.values.str.contains(_SUBTOTAL).fill_null(False).arg_true():
@@ -86,7 +89,7 @@ def _refuse_totals(batch: Batch, ends: list[int], hints: Hints, levels: Collecti
             _refuse(cells, index, hints, what)
 
 
-def _is_remark(batch: Batch, index: int, label: str) -> bool:
+def _is_remark(batch: CellBatch, index: int, label: str) -> bool:
     """A lone cell is a remark if it stands apart from the table, or reads as a phrase."""
     apart = batch.rows[index] > batch.rows[index - 1] + 1
     return apart or (len(batch.columns) > 2 and (len(label.split()) > 2 or ":" in label))

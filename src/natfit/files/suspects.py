@@ -5,7 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from natfit.files.cells import by_turns, words_of
+from natfit.cells.batch import by_turns
+from natfit.cells.names import words_of
 
 _THINGS = (
     "row|line|record|obs|observation|case|entry|serial|order|invoice|account|ticket|customer|"

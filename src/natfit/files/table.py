@@ -10,11 +10,13 @@ from typing import BinaryIO, TypeVar
 
 import polars as pl
 
-from natfit.files import limits, numbers, source
-from natfit.files.cells import Batch, listed, name_key, quoted, tidy_name
+from natfit.cells import numbers
+from natfit.cells.batch import CellBatch
+from natfit.cells.hints import Hints, Style
+from natfit.cells.names import listed, name_key, quoted, tidy_name
+from natfit.files import limits, source
 from natfit.files.delimited import read_delimited
 from natfit.files.header import Grid
-from natfit.files.hints import Hints, Style
 from natfit.files.parts import Parts, is_pattern, matches
 from natfit.files.records import read_json_lines, read_parquet
 
@@ -96,7 +98,7 @@ class Table:
             return self._size * limits.MEMORY_PER_CHARACTER
         return self._grid.height * len(self.names) * limits.MEMORY_PER_CELL
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[CellBatch]:
         """The data rows: none that is empty, repeats the header or was to be skipped."""
         is_bare = True
         for batch in self._grid.batches:
@@ -112,14 +114,14 @@ class Table:
         if is_bare:
             raise ValueError("the file has no rows of data")
 
-    def whole(self) -> Batch:
+    def whole(self) -> CellBatch:
         what = "cells to hold in memory"
         limits.check((self._grid.height or 0) * len(self.names), limits.CELLS_IN_MEMORY, what)
         batches = []
         for batch in self.batches():
             limits.check(self._rows_read * len(batch.columns), limits.CELLS_IN_MEMORY, what)
             batches.append(batch)
-        whole = Batch.join(batches)
+        whole = CellBatch.join(batches)
         self._take_names(list(whole.columns))
         return whole
 
@@ -172,7 +174,7 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
         yield each()
 
 
-def _is_empty(batch: Batch) -> pl.Series:
+def _is_empty(batch: CellBatch) -> pl.Series:
     empty = pl.repeat(True, len(batch), eager=True)
     for values in batch.columns.values():
         # Few rows are still in question after the first column.
@@ -186,7 +188,7 @@ def _is_blank(text: pl.Series) -> pl.Series:
     return ~text.str.contains(r"\S").fill_null(False)
 
 
-def _check_cell_lengths(batch: Batch) -> None:
+def _check_cell_lengths(batch: CellBatch) -> None:
     for name, values in batch.columns.items():
         if values.dtype != pl.String or values.estimated_size() <= limits.CELL_CHARACTERS:
             continue

@@ -10,10 +10,11 @@ from typing import BinaryIO
 import fastexcel
 import polars as pl
 
+from natfit.cells.batch import CellBatch, row_numbers
+from natfit.cells.hints import Hints
+from natfit.cells.names import listed, name_key, quoted
 from natfit.files import limits
-from natfit.files.cells import Batch, listed, name_key, quoted, row_numbers
 from natfit.files.header import ROWS_SEARCHED, Grid, count_wanted, find_header
-from natfit.files.hints import Hints
 
 _STATED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
@@ -31,7 +32,7 @@ def read_workbook(stream: BinaryIO, wanted: Collection[str], hints: Hints) -> Gr
     header = find_header(cells.head(max(ROWS_SEARCHED, hints.header or 0)).rows(), wanted, hints)
     columns = map(_with_all_digits, cells[header.row :], numbers[header.row :])
     rows = row_numbers(header.row + 1, cells.height - header.row)
-    batch = Batch.of(header.names(), columns, rows)
+    batch = CellBatch.of(header.names(), columns, rows)
     notes = [f"Read the sheet {quoted(name)}."] if len(book.sheet_names) > 1 else []
     return Grid(header, iter([batch]), typed_by_hand=True, height=len(batch), notes=notes)
 

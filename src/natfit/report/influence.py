@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from natfit.files.cells import by_turns, natural_order
+from natfit.cells.batch import by_turns
+from natfit.cells.names import natural_order
 from natfit.predictor import Predictor
 from natfit.tables import inputs
 

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from natfit.files.cells import by_distinct
+from natfit.cells.batch import by_distinct
 
 ORDERS = ("dmy", "mdy", "ymd")
 DTYPE = pl.Datetime("us")

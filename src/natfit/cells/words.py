@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from natfit.files.cells import tidy
+from natfit.cells.batch import tidy
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # Among text, "None", "-", "Na" and "Nan" are an answer, a grade, an element and a province.

@@ -1,14 +1,12 @@
 """Cells as they stand in a file, each knowing its row and column, so that messages can too."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-_INVISIBLE = "\ufeff\u200b\x00"
+from natfit.cells.names import INVISIBLE, quoted
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     """Consecutive rows of a table.
 
     The series carry no names, since Polars reads a name such as `^a$` as a pattern.
@@ -45,11 +43,11 @@ class Batch:
     rows: pl.Series
 
     @classmethod
-    def of(cls, names: Iterable[str], columns: Iterable[pl.Series], rows: pl.Series) -> "Batch":
+    def of(cls, names: Iterable[str], columns: Iterable[pl.Series], rows: pl.Series) -> "CellBatch":
         return cls({n: c.alias("") for n, c in zip(names, columns, strict=False)}, rows)
 
     @classmethod
-    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+    def join(cls, batches: Sequence["CellBatch"]) -> "CellBatch":
         if len(batches) == 1:
             return batches[0]
         names = dict.fromkeys(name for batch in batches for name in batch.columns)
@@ -65,12 +63,12 @@ class Batch:
             values = pl.Series(dtype=pl.String).extend_constant(None, len(self))
         return Cells(name, values, self.rows)
 
-    def without(self, rows: pl.Series) -> "Batch":
+    def without(self, rows: pl.Series) -> "CellBatch":
         if not rows.any():
             return self
         kept = ~rows
         columns = {name: values.filter(kept) for name, values in self.columns.items()}
-        return Batch(columns, self.rows.filter(kept))
+        return CellBatch(columns, self.rows.filter(kept))
 
 
 def row_numbers(first: int, count: int) -> pl.Series:
@@ -81,30 +79,10 @@ def tidy(text: pl.Series) -> pl.Series:
     """Text without the differences that nobody can see."""
     return (
         text.str.normalize("NFC")
-        .str.replace_all(f"[{_INVISIBLE}]", "")
+        .str.replace_all(f"[{INVISIBLE}]", "")
         .str.replace_all(r"\p{Zs}", " ")
         .str.strip_chars()
     )
-
-
-def tidy_name(name: str) -> str:
-    """A column's name on one line, although a spreadsheet may have wrapped it."""
-    return " ".join(unicodedata.normalize("NFC", name).strip(_INVISIBLE).split())
-
-
-def name_key(name: str) -> str:
-    return tidy_name(name).casefold()
-
-
-def words_of(name: str) -> str:
-    """A name as plain words: "order no" for `Order#` or `order_no`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no ")
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower())) or name
-
-
-def natural_order(name: object) -> str:
-    """A sort key that puts part 9 before part 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
 
 
 def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -127,18 +105,3 @@ def by_turns(classes: pl.Series) -> np.ndarray:
     """Positions that take each class in turn, so that a rare one is among the first."""
     turns = classes.to_frame("class").select(pl.int_range(pl.len()).over("class")).to_series()
     return turns.to_numpy().argsort(kind="stable")
-
-
-def quoted(text: object) -> str:
-    text = str(text)
-    return repr(text if len(text) <= 60 else f"{text[:59]}…")
-
-
-def listed(names: Iterable[object], most: int = 8) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,17 +9,20 @@ from math import isfinite
 
 import polars as pl
 
-from natfit.files import dates, numbers, units, words
-from natfit.files.cells import Cells, by_distinct, quoted
-from natfit.files.column import Column
-from natfit.files.hints import Style
+from natfit.cells import dates, numbers, units, words
+from natfit.cells.batch import Cells, by_distinct
+from natfit.cells.hints import Style
+from natfit.cells.names import quoted
+from natfit.cells.spelling import Spelling
 
 
-def read_text(cells: Cells, column: Column) -> pl.Series:
+def read_text(cells: Cells, column: Spelling) -> pl.Series:
     return by_distinct(as_text(cells), lambda t: words.as_levels(t, column.missing, column.real))
 
 
-def read_levels(cells: Cells, column: Column, levels: words.Levels) -> tuple[pl.Series, pl.Series]:
+def read_levels(
+    cells: Cells, column: Spelling, levels: words.Levels
+) -> tuple[pl.Series, pl.Series]:
     """Text in the spelling of the known `levels`, and where it matches none of them."""
     text = as_text(cells)
     odd = levels.lacks(text)
@@ -60,8 +63,8 @@ def plain_numbers(cells: Cells, missing: tuple[str, ...]) -> pl.Series | None:
 
 
 def read_numbers(
-    cells: Cells, column: Column, style: Style, plain: pl.Series | None
-) -> tuple[pl.Series, Column]:
+    cells: Cells, column: Spelling, style: Style, plain: pl.Series | None
+) -> tuple[pl.Series, Spelling]:
     """`plain` is the result of `plain_numbers`, which spares most columns the rest."""
     if style.decimal != "point" and _has_points(cells):
         plain = None
@@ -85,8 +88,8 @@ def _has_points(cells: Cells) -> bool:
 
 
 def _read_spelled(
-    cells: Cells, column: Column, style: Style
-) -> tuple[pl.Series, pl.Series, Column]:
+    cells: Cells, column: Spelling, style: Style
+) -> tuple[pl.Series, pl.Series, Spelling]:
     text = as_text(cells)
     digits = by_distinct(text, lambda t: numbers.bare(words.without_gaps(t, column.missing)))
     if column.trained:
@@ -102,7 +105,7 @@ def _read_spelled(
     return values, signed, replace(column, decimal=decimal)
 
 
-def _decimal(cells: Cells, digits: pl.Series, column: Column, style: Style) -> str | None:
+def _decimal(cells: Cells, digits: pl.Series, column: Spelling, style: Style) -> str | None:
     """By the column's own evidence, the file's, the model's record, or the separator's custom."""
     decimal = numbers.evident_decimal(digits.unique()) or style.decimal or column.decimal
     two_way = numbers.is_two_way(digits)
@@ -117,7 +120,7 @@ def _decimal(cells: Cells, digits: pl.Series, column: Column, style: Style) -> s
     )
 
 
-def read_dates(cells: Cells, column: Column, style: Style) -> tuple[pl.Series, Column]:
+def read_dates(cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
     values = cells.values
     if values.dtype in (pl.Date, pl.Datetime):
         local = values if values.dtype == pl.Date else values.dt.replace_time_zone(None)

@@ -5,13 +5,13 @@ from typing import cast
 
 import polars as pl
 
-from natfit.files import numbers
-from natfit.files.cells import Cells
-from natfit.files.column import Column
-from natfit.files.hints import Hints
+from natfit.cells import numbers
+from natfit.cells.batch import Cells
+from natfit.cells.hints import Hints
+from natfit.cells.spelling import Spelling
 
 
-def with_currency(cells: Cells, column: Column) -> Column:
+def with_currency(cells: Cells, column: Spelling) -> Spelling:
     """The record, with the one currency that these numbers and any earlier ones are marked with."""
     marks = numbers.currency(cells.values.cast(pl.String))
     if not marks.count():
@@ -26,8 +26,8 @@ def with_currency(cells: Cells, column: Column) -> Column:
 
 
 def in_model_units(
-    cells: Cells, values: pl.Series, signed: pl.Series, column: Column, hints: Hints
-) -> tuple[pl.Series, Column]:
+    cells: Cells, values: pl.Series, signed: pl.Series, column: Spelling, hints: Hints
+) -> tuple[pl.Series, Spelling]:
     """A percentage counts as shown, but a spreadsheet stores 50% as 0.5 and may export either."""
     percent = bool(signed.any())
     if percent:

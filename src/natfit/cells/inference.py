@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from natfit.files import dates, numbers, words
-from natfit.files.cells import Cells, by_distinct, quoted, thinned, words_of
-from natfit.files.column import Column
-from natfit.files.hints import Style
-from natfit.files.values import (
+from natfit.cells import dates, numbers, words
+from natfit.cells.batch import Cells, by_distinct, thinned
+from natfit.cells.hints import Style
+from natfit.cells.names import quoted, words_of
+from natfit.cells.spelling import Spelling
+from natfit.cells.values import (
     as_text,
     plain_numbers,
     read_dates,
@@ -25,9 +26,9 @@ _FEW_NUMBERS = 12
 _LIKELY_DAYS = (25_569, 62_093)  # 1970 to 2069
 
 
-def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Column]:
+def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Spelling]:
     """A column's values and its record. `kind` is "number" or "text" where the user has said."""
-    column = Column(cells.name, "number", missing=style.hints.missing)
+    column = Spelling(cells.name, "number", missing=style.hints.missing)
     if kind == "text" or (kind is None and cells.values.dtype == pl.Boolean):
         return _infer_text(cells, column)
     if cells.values.dtype in (pl.Date, pl.Datetime):
@@ -49,7 +50,7 @@ def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Serie
     return _infer_text(cells, column)
 
 
-def as_feature(values: pl.Series, column: Column) -> tuple[pl.Series, Column]:
+def as_feature(values: pl.Series, column: Spelling) -> tuple[pl.Series, Spelling]:
     """True and false become 1 and 0, as they do when a frame in Python holds them."""
     if not column.flag:
         return values, column
@@ -57,8 +58,8 @@ def as_feature(values: pl.Series, column: Column) -> tuple[pl.Series, Column]:
 
 
 def _forced_numbers(
-    cells: Cells, column: Column, style: Style, plain: pl.Series | None
-) -> tuple[pl.Series, Column]:
+    cells: Cells, column: Spelling, style: Style, plain: pl.Series | None
+) -> tuple[pl.Series, Spelling]:
     filled = 0 if plain is not None else words.without_gaps(as_text(cells), column.missing).count()
     values, column = read_numbers(cells, replace(column, forgiving=True), style, plain)
     if filled and not values.count():
@@ -116,7 +117,7 @@ def _are_slips(values: pl.Series, strays: pl.Series) -> bool:
     return len(values) > len(strays) and len(strays) <= max(2, 0.05 * total)
 
 
-def _infer_text(cells: Cells, column: Column) -> tuple[pl.Series, Column]:
+def _infer_text(cells: Cells, column: Spelling) -> tuple[pl.Series, Spelling]:
     column = replace(column, kind="text")
     values = read_text(cells, column)
     levels = values.unique().drop_nulls()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from natfit.files.cells import by_distinct
+from natfit.cells.batch import by_distinct
 
 DECIMALS = ("point", "comma")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from natfit.cells.batch import Cells
+from natfit.cells.names import counted, quoted
 from natfit.files import limits
-from natfit.files.cells import Cells, counted, quoted
 from natfit.files.suspects import is_whole
 
 # Whole numbers with more values than this are taken for a quantity, not for classes.

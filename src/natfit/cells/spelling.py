@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from natfit.files.dates import FIRST_SHORT_YEAR
+from natfit.cells.dates import FIRST_SHORT_YEAR
 
 
 @dataclass(frozen=True)
-class Column:
+class Spelling:
     name: str
     kind: str  # "number", "text", "date", or "empty" for one that a model ignores
     missing: tuple[str, ...] = ()  # gaps beyond the usual words
