@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 
 from natfit.cli import cluster as placing
 from natfit.cli import main
-from natfit.cli.spread import Spread
 from natfit.files import delimited, parts
+from natfit.files.partitioned_table import PartitionedTable
 
 FIT = ("--target=label", "--drop=amount", "--model=linear", "--weight-decay=1", "--json")
 
@@ -74,8 +74,10 @@ def test_a_pattern_is_one_table():
     ],
 )
 def test_a_table_past_the_memory_is_streamed(data, options, monkeypatch):
-    streamed, rows = [], Spread.training_rows
-    monkeypatch.setattr(Spread, "training_rows", lambda *it: streamed.append(it) or rows(*it))
+    streamed, rows = [], PartitionedTable.training_rows
+    monkeypatch.setattr(
+        PartitionedTable, "training_rows", lambda *it: streamed.append(it) or rows(*it)
+    )
     assert_fits_as_whole(data, "--memory=0", options=options)
     assert len(streamed) == 1
 
@@ -100,13 +102,13 @@ def test_a_streamed_file_is_asked_about_as_a_whole_one_is(
 
 
 def test_a_value_that_the_sample_misses_still_counts(files, monkeypatch):
-    monkeypatch.setattr("natfit.cli.spread._SAMPLED_PARTS", 1)
+    monkeypatch.setattr("natfit.files.partitioned_table._SAMPLED_PARTS", 1)
     files.with_columns(late=pl.int_range(pl.len()) > 1400).write_parquet("whole.parquet")
     assert_fits_as_whole("whole.parquet", "--memory=0")
 
 
 def test_features_are_judged_on_a_sample_and_reported_on(monkeypatch, tmp_path):
-    monkeypatch.setattr("natfit.cli.spread._SAMPLED_PARTS", 2)
+    monkeypatch.setattr("natfit.files.partitioned_table._SAMPLED_PARTS", 2)
     options = ("--target=amount", "--model=linear", "--time=shop", "--report=report.html")
     status, _, err = natfit("fit", "parts/*.parquet", "--memory=0", *options)
     assert status == 0, err

@@ -1,20 +1,20 @@
 """Choosing where a table is worked on: in memory, streamed by Dask, or on a cluster."""
 
-import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from natfit.cli import terminal
 from natfit.cli.failures import reading
-from natfit.cli.spread import Spread
-from natfit.files import FileExamples, Hints, Reader, Roles, Table, open_table, read_examples
+from natfit.files import FileExamples, Hints, Reader, Roles, TableFile, open_table, read_examples
 from natfit.files.examples import data_rows
 from natfit.files.limits import CELLS_IN_MEMORY, MEMORY_PER_CELL
-from natfit.files.parts import Parts, is_parquet, is_pattern
+from natfit.files.partitioned_table import PartitionedTable
+from natfit.files.parts import ParquetParts, is_parquet, is_pattern
+from natfit.kernels.limits import memory_limit
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 10
@@ -62,7 +62,7 @@ def _connected(address: str) -> Iterator[None]:
 @contextmanager
 def open_examples(
     data: str, hints: Hints, roles: Roles, scheduler: str | None, memory: float | None
-) -> Iterator[tuple[FileExamples, Spread | None]]:
+) -> Iterator[tuple[FileExamples, PartitionedTable | None]]:
     """A training file's examples, and where their features lie if they are not in memory."""
     with ExitStack() as stack:
         if scheduler is not None:  # An address that is wrong should be heard of first.
@@ -72,38 +72,31 @@ def open_examples(
             reading(data),
             open_table(data, [roles.target], hints) as table,
         ):
-            is_large = table.bytes_to_fit() > (_machine_memory() if memory is None else memory)
+            room = min(memory_limit(), CELLS_IN_MEMORY * MEMORY_PER_CELL)
+            is_large = table.bytes_to_fit() > (room if memory is None else memory)
             if is_large and scheduler is None:
                 stack.enter_context(running(None, memory))
             if scheduler is not None or (is_large and (is_pattern(data) or is_parquet(data))):
-                spread = Spread.of_parquet(data, hints)
-                examples = spread.examples(roles, table.notes)
+                partitioned = PartitionedTable.of_parquet(data, hints)
+                examples = partitioned.examples(roles, table.notes)
             elif is_large:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="natfit-"))
-                examples, spread = _from_copy(table, roles, Path(folder))
+                examples, partitioned = _from_copy(table, roles, Path(folder))
             else:
-                examples, spread = read_examples(table, roles), None
-        yield examples, spread
+                examples, partitioned = read_examples(table, roles), None
+        yield examples, partitioned
 
 
-def _machine_memory() -> float:
-    """All that there is, or a container's share of it."""
-    limits = [float(CELLS_IN_MEMORY * MEMORY_PER_CELL)]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
-
-
-def _from_copy(table: Table, roles: Roles, folder: Path) -> tuple[FileExamples, Spread]:
+def _from_copy(
+    table: TableFile, roles: Roles, folder: Path
+) -> tuple[FileExamples, PartitionedTable]:
     """A table that can be gone through only once is first copied to Parquet files."""
-    parts = Parts.copied(data_rows(table, roles, table.batches()), table.separator, folder)
-    spread = Spread.of(parts, table.hints)
-    examples = spread.examples(roles, table.notes)
+    parts = ParquetParts.copied(data_rows(table, roles, table.batches()), table.separator, folder)
+    partitioned = PartitionedTable.of(parts, table.hints)
+    examples = partitioned.examples(roles, table.notes)
     # Only a pass in order can find a row of sums, or parts that are spelled unlike each other.
-    copy = Table(replace(parts.grid(), typed_by_hand=table.typed_by_hand), table.hints)
+    copy = TableFile(replace(parts.grid(), typed_by_hand=table.typed_by_hand), table.hints)
     columns = filter(None, [*examples.recipe.features, examples.recipe.target])
     for _ in Reader(copy, list(columns), {}, table.separator).batches():
         pass
-    return examples, spread
+    return examples, partitioned

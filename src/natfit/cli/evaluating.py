@@ -10,7 +10,7 @@ from natfit.cli import terminal
 from natfit.cli.failures import name_of, reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
-from natfit.files import CellBatch, Hints, Spelling, Table, open_table
+from natfit.files import CellBatch, Hints, Spelling, TableFile, open_table
 from natfit.files.outcome import checked_weights, labelled
 from natfit.report import Assessment, assess, write_report
 from natfit.report.assessment import as_truth
@@ -57,7 +57,7 @@ def _target_column(saved: Saved, name: str | None) -> Spelling:
     return Spelling(name, "text" if is_text else "number")
 
 
-def _assess(saved: Saved, table: Table, target: Spelling) -> tuple[Assessment, list[str]]:
+def _assess(saved: Saved, table: TableFile, target: Spelling) -> tuple[Assessment, list[str]]:
     weight = saved.recipe.weight
     weighted = [weight] if weight and table.has(weight.name) else []
     reader = saved.reader(table, target, weighted)

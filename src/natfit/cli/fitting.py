@@ -12,8 +12,8 @@ from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of
 from natfit.cli.outputs import check_outputs, new_model_path
-from natfit.cli.spread import Spread
 from natfit.files import FileExamples
+from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.suspects import is_whole
 from natfit.predictor import save
 from natfit.report import write_report
@@ -27,7 +27,7 @@ _MOST_LIKELY_CLASSES = 100
 
 def fit(
     data: str,
-    source: AbstractContextManager[tuple[FileExamples, Spread | None]],
+    source: AbstractContextManager[tuple[FileExamples, PartitionedTable | None]],
     settings: Settings,
     out: Path | None,
     report: Path | None,
@@ -76,7 +76,10 @@ def _describe(examples: FileExamples, data: str) -> None:
 
 
 def _train(
-    settings: Settings, examples: FileExamples, spread: Spread | None, progress: terminal.Progress
+    settings: Settings,
+    examples: FileExamples,
+    spread: PartitionedTable | None,
+    progress: terminal.Progress,
 ) -> Assessment:
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
     settings = replace(settings, task=examples.task, verbose=progress)

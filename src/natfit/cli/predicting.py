@@ -14,8 +14,8 @@ from natfit.cli.cluster import running
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
-from natfit.cli.spread import Spread
-from natfit.files import CellBatch, Hints, Reader, Table, open_table
+from natfit.files import CellBatch, Hints, Reader, TableFile, open_table
+from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.predictions import as_csv, check_format, write_predictions
 from natfit.files.recipe import UnseenCounts
 from natfit.files.table import read_ahead
@@ -55,7 +55,7 @@ def predict(
         if scheduler is None:
             frames = _frames(saved.predictor, request, table, batches, progress)
         else:
-            spread = Spread.of_parquet(data, hints)
+            spread = PartitionedTable.of_parquet(data, hints)
             frames = _cluster_frames(saved, request, spread, reader, progress)
         if out:
             write_predictions(frames, out)
@@ -67,7 +67,7 @@ def predict(
 def _frames(
     predictor: Predictor,
     request: Request,
-    table: Table,
+    table: TableFile,
     batches: Iterable[tuple[CellBatch, CellBatch]],
     progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
@@ -79,11 +79,15 @@ def _frames(
 
 
 def _cluster_frames(
-    saved: Saved, request: Request, spread: Spread, reader: Reader, progress: terminal.Progress
+    saved: Saved,
+    request: Request,
+    spread: PartitionedTable,
+    reader: Reader,
+    progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
     """Workers read and predict. Their predictions pass through here, to be written in order."""
 
-    def work(table: Table) -> tuple[list[pl.DataFrame], UnseenCounts]:
+    def work(table: TableFile) -> tuple[list[pl.DataFrame], UnseenCounts]:
         own = saved.reader(table)
         frames = _frames(saved.predictor, request, table, own.batches(), lambda *_: None)
         return list(frames), own.unseen

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from natfit.files import FileRecipe, Reader, Spelling, Table
+from natfit.files import FileRecipe, Reader, Spelling, TableFile
 from natfit.predictor import Predictor, load
 from natfit.predictor.targets import Classes
 
@@ -30,7 +30,7 @@ class Saved:
         return [column.name for column in self.recipe.features]
 
     def reader(
-        self, table: Table, target: Spelling | None = None, others: Sequence[Spelling] = ()
+        self, table: TableFile, target: Spelling | None = None, others: Sequence[Spelling] = ()
     ) -> Reader:
         encoded, classes = self.predictor.encoding.columns, self.predictor.classes
         levels = {c.name: [*filter(None, c.levels)] for c in encoded if c.kind == "text"}

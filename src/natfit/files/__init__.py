@@ -5,7 +5,7 @@ from natfit.cells.hints import Hints
 from natfit.cells.spelling import Spelling
 from natfit.files.examples import FileExamples, Roles, read_examples
 from natfit.files.recipe import FileRecipe, Reader
-from natfit.files.table import Table, open_table
+from natfit.files.table import TableFile, open_table
 
 __all__ = [
     "CellBatch",
@@ -15,7 +15,7 @@ __all__ = [
     "Reader",
     "Roles",
     "Spelling",
-    "Table",
+    "TableFile",
     "open_table",
     "read_examples",
 ]

@@ -15,7 +15,7 @@ from natfit.cells.names import counted, listed, quoted
 from natfit.cells.spelling import Spelling
 from natfit.files import outcome, summaries, suspects
 from natfit.files.recipe import FileRecipe
-from natfit.files.table import Table
+from natfit.files.table import TableFile
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
@@ -50,7 +50,7 @@ class FileExamples:
     notes: list[str]
 
 
-def read_examples(table: Table, roles: Roles) -> FileExamples:
+def read_examples(table: TableFile, roles: Roles) -> FileExamples:
     if table.names_are_final:
         resolve(table, roles)  # A mistyped name should not wait for a large file to be read.
     whole = table.whole()
@@ -58,7 +58,7 @@ def read_examples(table: Table, roles: Roles) -> FileExamples:
     return _Reading(table, whole, whole, resolve(table, roles)).examples()
 
 
-def data_rows(table: Table, roles: Roles, batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
+def data_rows(table: TableFile, roles: Roles, batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
     """The table's `batches`, unless a row of units or totals is among them."""
     if not table.typed_by_hand:
         return batches
@@ -67,7 +67,7 @@ def data_rows(table: Table, roles: Roles, batches: Iterator[CellBatch]) -> Itera
 
 
 def read_sampled_examples(
-    table: Table, roles: Roles, whole: CellBatch, sample: CellBatch
+    table: TableFile, roles: Roles, whole: CellBatch, sample: CellBatch
 ) -> FileExamples:
     """From every row of the columns that have resolved `roles`, and a `sample` of all columns."""
     examples = _Reading(table, whole, sample, roles).examples()
@@ -76,7 +76,7 @@ def read_sampled_examples(
     return examples
 
 
-def resolve(table: Table, roles: Roles) -> Roles:
+def resolve(table: TableFile, roles: Roles) -> Roles:
     """The roles, with each name as the file spells it."""
 
     def several(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -99,7 +99,7 @@ def resolve(table: Table, roles: Roles) -> Roles:
 class _Reading:
     """Columns with a role come from `whole`, and features from `sample`, which may be the same."""
 
-    def __init__(self, table: Table, whole: CellBatch, sample: CellBatch, roles: Roles) -> None:
+    def __init__(self, table: TableFile, whole: CellBatch, sample: CellBatch, roles: Roles) -> None:
         self.table, self.whole, self.sample, self.roles = table, whole, sample, roles
         self.style = table.style(v for name, v in sample.columns.items() if name not in roles.drop)
         self.kinds = dict.fromkeys(roles.categorical, "text")

@@ -20,7 +20,7 @@ _ROW_NUMBERS = ""  # No column of a table has this name.
 
 
 @dataclass(frozen=True)
-class Part:
+class ParquetSlice:
     """`length` rows of a file, from `offset`. They are the table's rows `first` to `last`."""
 
     path: str
@@ -32,15 +32,15 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Parts:
+class ParquetParts:
     """`separator` is that of the text file which the parts were copied from."""
 
     schema: dict[str, pl.DataType]
-    items: list[Part]
+    items: list[ParquetSlice]
     separator: str | None = None
 
     @classmethod
-    def of_parquet(cls, paths: list[str]) -> "Parts":
+    def of_parquet(cls, paths: list[str]) -> "ParquetParts":
         """The files end to end. Their columns may differ in order and in type."""
         empties, items, rows = [], [], 0
         for path in paths:
@@ -53,14 +53,16 @@ class Parts:
                 length = min(step, height - offset)
                 # Workers have a current folder of their own.
                 items.append(
-                    Part(str(Path(path).resolve()), offset, length, rows + 1, rows + length)
+                    ParquetSlice(str(Path(path).resolve()), offset, length, rows + 1, rows + length)
                 )
                 rows += length
         with parquet_failures("the files' columns differ in type"):
             return cls(dict(pl.concat(empties, how="diagonal_relaxed").schema), items)
 
     @classmethod
-    def copied(cls, batches: Iterable[CellBatch], separator: str | None, folder: Path) -> "Parts":
+    def copied(
+        cls, batches: Iterable[CellBatch], separator: str | None, folder: Path
+    ) -> "ParquetParts":
         """Cells that can be gone through only once, copied as they stand into `folder`."""
         schema, items = {}, []
         for index, batch in enumerate(_joined(batches)):
@@ -68,10 +70,12 @@ class Parts:
             with path.open("wb") as file:
                 pl.DataFrame({**batch.columns, _ROW_NUMBERS: batch.rows}).write_parquet(file)
             schema.update({name: values.dtype for name, values in batch.columns.items()})
-            items.append(Part(str(path), 0, len(batch), batch.rows[0], batch.rows[-1], True))
+            items.append(
+                ParquetSlice(str(path), 0, len(batch), batch.rows[0], batch.rows[-1], True)
+            )
         return cls(schema, items, separator)
 
-    def apart(self) -> list["Parts"]:
+    def apart(self) -> list["ParquetParts"]:
         return [replace(self, items=[part]) for part in self.items]
 
     def grid(self, only: Collection[str] | None = None) -> Grid:
@@ -83,7 +87,7 @@ class Parts:
         height = sum(part.length for part in self.items)
         return Grid(header, batches, separator=self.separator, height=height)
 
-    def _read(self, part: Part, names: dict[str, str]) -> CellBatch:
+    def _read(self, part: ParquetSlice, names: dict[str, str]) -> CellBatch:
         """`names` go from the file's to the table's."""
         with parquet_failures(f"{part.path} is damaged or cut short"):
             scan = pl.scan_parquet(part.path, glob=False, hive_partitioning=False)

@@ -14,7 +14,7 @@ from natfit.cells.spelling import Spelling
 from natfit.cells.values import plain_numbers, read_dates, read_levels, read_numbers, read_text
 from natfit.cells.words import Levels
 from natfit.files import summaries
-from natfit.files.table import Table
+from natfit.files.table import TableFile
 
 # For each text column: how many values match no level, and the row and content of the first.
 UnseenCounts = dict[str, tuple[int, int, str]]
@@ -45,7 +45,7 @@ class Reader:
 
     def __init__(
         self,
-        table: Table,
+        table: TableFile,
         columns: Sequence[Spelling],
         levels: Mapping[str, Collection[str]],
         separator: str | None,

@@ -17,14 +17,14 @@ from natfit.cells.names import listed, name_key, quoted, tidy_name
 from natfit.files import limits, source
 from natfit.files.delimited import read_delimited
 from natfit.files.header import Grid
-from natfit.files.parts import Parts, is_pattern, matches
+from natfit.files.parts import ParquetParts, is_pattern, matches
 from natfit.files.records import read_json_lines, read_parquet
 
 Item = TypeVar("Item")
 _JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
 
 
-class Table:
+class TableFile:
     """An open file. Its rows can be gone through once."""
 
     def __init__(
@@ -127,14 +127,14 @@ class Table:
 
 
 @contextmanager
-def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Table]:
+def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[TableFile]:
     """The table in a file, or on standard input if `path` is "-", or in several Parquet files.
 
     The content tells the format, whatever the name. The names of the `wanted` columns pick out
     the sheet, the separator and the header.
     """
     if is_pattern(path):
-        yield Table(Parts.of_parquet(matches(path)).grid(), hints)
+        yield TableFile(ParquetParts.of_parquet(matches(path)).grid(), hints)
         return
     with ExitStack() as files:
         stream = files.enter_context(source.open_bytes(path))
@@ -157,7 +157,7 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
             if not text.encoding.lower().startswith("utf") and not hints.encoding:
                 grid.notes.append(f"Read the text as {text.encoding}; --encoding names another.")
         grid.batches = files.enter_context(read_ahead(grid.batches))
-        yield Table(grid, hints, stream, size)
+        yield TableFile(grid, hints, stream, size)
 
 
 @contextmanager

@@ -10,9 +10,9 @@ import polars as pl
 
 from natfit.cells.batch import thinned
 from natfit.data.shards import Shards
-from natfit.files import CellBatch, FileExamples, FileRecipe, Hints, Reader, Roles, Table
+from natfit.files import CellBatch, FileExamples, FileRecipe, Hints, Reader, Roles, TableFile
 from natfit.files.examples import read_sampled_examples, resolve
-from natfit.files.parts import Parts, matches
+from natfit.files.parts import ParquetParts, matches
 from natfit.training import examples as training
 
 Result = TypeVar("Result")
@@ -22,15 +22,15 @@ _SAMPLED_CELLS = 2**22
 
 
 @dataclass(frozen=True)
-class Spread:
+class PartitionedTable:
     """A table's parts, each of which is read where its work is done."""
 
-    parts: list[Parts]
+    parts: list[ParquetParts]
     hints: Hints
 
     @classmethod
-    def of(cls, parts: Parts, hints: Hints) -> "Spread":
-        def is_skipped(own: Parts) -> bool:
+    def of(cls, parts: ParquetParts, hints: Hints) -> "PartitionedTable":
+        def is_skipped(own: ParquetParts) -> bool:
             return all(map(hints.skips, range(own.items[0].first, own.items[0].last + 1)))
 
         if wanted := [own for own in parts.apart() if not is_skipped(own)]:
@@ -38,15 +38,15 @@ class Spread:
         raise ValueError("the file has no rows of data")
 
     @classmethod
-    def of_parquet(cls, data: str, hints: Hints) -> "Spread":
-        return cls.of(Parts.of_parquet(matches(data)), hints)
+    def of_parquet(cls, data: str, hints: Hints) -> "PartitionedTable":
+        return cls.of(ParquetParts.of_parquet(matches(data)), hints)
 
-    def _shards(self, start: int = 0, stop: int | None = None) -> Shards[Parts]:
+    def _shards(self, start: int = 0, stop: int | None = None) -> Shards[ParquetParts]:
         from natfit.data.partitioned import Partitioned
 
         return Partitioned.of(self.parts[start:stop])
 
-    def each(self, function: Callable[[Table], Result]) -> Iterator[Result]:
+    def each(self, function: Callable[[TableFile], Result]) -> Iterator[Result]:
         """`function` of each part, in order. Few results are held at a time."""
         from natfit.data.schedulers import Scheduler
 
@@ -57,7 +57,7 @@ class Spread:
 
     def examples(self, roles: Roles, notes: list[str]) -> FileExamples:
         """The target and the like are read whole. The features are judged on a sample."""
-        table = Table(replace(self.parts[0].grid(), notes=notes), self.hints)
+        table = TableFile(replace(self.parts[0].grid(), notes=notes), self.hints)
         roles, count = resolve(table, roles), len(self.parts)
         sampled = set(np.linspace(0, count - 1, _SAMPLED_PARTS).round().tolist())
         rows = max(_SAMPLED_CELLS // len(table.names), 1000) // len(sampled) + 1
@@ -100,15 +100,15 @@ class Spread:
         return [slice(*pair) for pair in np.searchsorted(rows, ends).tolist()]
 
 
-def _on_table(function: Callable[[Table], Result], hints: Hints, part: Parts) -> Result:
-    return function(Table(part.grid(), hints))
+def _on_table(function: Callable[[TableFile], Result], hints: Hints, part: ParquetParts) -> Result:
+    return function(TableFile(part.grid(), hints))
 
 
 def _survey(
-    hints: Hints, whole: set[Any], part: Parts, rows: int
+    hints: Hints, whole: set[Any], part: ParquetParts, rows: int
 ) -> tuple[CellBatch, CellBatch | None]:
     """The `whole` columns, and about so many `rows` of all the columns."""
-    (batch,) = Table(part.grid(None if rows else whole), hints).batches()
+    (batch,) = TableFile(part.grid(None if rows else whole), hints).batches()
     columns = replace(batch, columns={name: batch[name].values for name in whole})
     if not rows:
         return columns, None
@@ -116,9 +116,9 @@ def _survey(
     return columns, CellBatch(sample, thinned(batch.rows, rows))
 
 
-def _read_features(recipe: FileRecipe, hints: Hints, part: Parts, rows: Any) -> pl.DataFrame:
+def _read_features(recipe: FileRecipe, hints: Hints, part: ParquetParts, rows: Any) -> pl.DataFrame:
     names = [column.name for column in recipe.features]
-    reader = Reader(Table(part.grid(names), hints), recipe.features, {}, recipe.separator)
+    reader = Reader(TableFile(part.grid(names), hints), recipe.features, {}, recipe.separator)
     ((_, batch),) = reader.batches()
     frame = pl.DataFrame(batch.columns)
     if isinstance(rows, range):
