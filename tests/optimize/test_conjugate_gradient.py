@@ -19,7 +19,7 @@ def test_a_quadratic_in_n_variables_takes_at_most_n_steps(device):
     found = solve(matrix.__matmul__, target, lambda v: v, steps=100, tol=1e-10)
     assert found.steps <= 8
     assert_allclose(to_numpy(found.x), np.linalg.solve(to_numpy(matrix), to_numpy(target)), 1e-8)
-    assert found.gain == pytest.approx(float(target @ found.x) / 2)
+    assert found.reduction == pytest.approx(float(target @ found.x) / 2)
 
 
 def test_an_exact_preconditioner_takes_one_step():
@@ -33,7 +33,7 @@ def test_an_exact_preconditioner_takes_one_step():
 def test_a_step_ends_on_the_edge_of_the_trust_region(least, radius):
     (matrix, target), metric = system(np.linspace(least, 10, 8)), np.linspace(1, 3, 8)
     found = solve(matrix.dot, target, lambda v: v / metric, steps=100, tol=1e-10, radius=radius)
-    assert found.bounded
+    assert found.on_boundary
     assert np.sqrt(metric @ found.x**2) == pytest.approx(radius)
-    assert found.gain == pytest.approx(target @ found.x - found.x @ matrix @ found.x / 2)
-    assert found.gain > 0
+    assert found.reduction == pytest.approx(target @ found.x - found.x @ matrix @ found.x / 2)
+    assert found.reduction > 0

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Larger rounds, from more partitions, mix the rows better, and take more memory and transfers. All
+# are round figures.
 ROUND_BYTES = 32 << 20
 FEWEST_ROUND_ROWS = 4096
 _PARTITIONS_PER_ROUND = 32
+_MOST_ROUNDS_PER_TRIP = 1024  # It matters only where memory sets no limit.
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Mixer:
-    """Memory sets how many rounds one trip to the partitions fetches, and never what they hold."""
+    """Plans the rounds. Memory sets how many are fetched in one trip, but never what they hold."""
 
     sizes: np.ndarray
     round_rows: int
@@ -36,7 +39,8 @@ class Mixer:
     def of(cls, sizes: np.ndarray, row_bytes: float, trip_bytes: float) -> "Mixer":
         row_bytes += 16  # A target and a weight.
         rows = max(int(ROUND_BYTES / row_bytes), FEWEST_ROUND_ROWS)
-        return cls(sizes, rows, int(np.clip(trip_bytes / (rows * row_bytes), 1, 1024)))
+        rounds = np.clip(trip_bytes / (rows * row_bytes), 1, _MOST_ROUNDS_PER_TRIP)
+        return cls(sizes, rows, int(rounds))
 
     def trips(self, rng: np.random.Generator, epochs: int) -> Iterator[list[Share | None]]:
         """For each trip, every partition's share, if it has one."""

@@ -1,4 +1,4 @@
-"""Shards that are Dask's partitions. An item is a recipe, followed anew unless it was kept."""
+"""Shards that are Dask's partitions. An item is computed at each visit, unless it was kept."""
 
 import dataclasses
 import re
@@ -14,19 +14,22 @@ from dask.task_spec import List, Task, TaskRef
 
 from natfit.data.blas import serial_blas
 from natfit.data.schedulers import Graph, Node, Scheduler, fresh_name
-from natfit.data.shards import Item, Result, Shards
+from natfit.data.shards import Item, Output, Shards
 from natfit.kernels.threads import at_most
 
-_FAN_IN = 8
+_FAN_IN = 8  # Results merged by one task: a round figure. More means fewer, but larger, tasks.
+_LONGEST_RECORD = 8  # A tuple this long is taken to be data, and left to Dask to size.
 
 
 class Partitioned(Shards[Item]):
     """`recipe(index)` makes an item within one task, from the keys of `graph`.
 
-    `numbers` name the items in error messages. None means that the message needs no help.
+    `numbers` name the items in error messages. An item whose number is None is not named.
     """
 
-    dearness = 10
+    # A round figure, since a pass travels and may read from disk. The higher it is, the sooner a
+    # fit pays for a better curvature to save passes.
+    overhead = 10
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class Partitioned(Shards[Item]):
     def pooled_bytes(self) -> float:
         return self._scheduler.pooled_bytes
 
-    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> Shards[Result]:
+    def map(self, function: Callable[..., Output], *each: Sequence[Any]) -> Shards[Output]:
         (shared,) = self._scheduler.share([function])
         columns = [self._scheduler.share(values) for values in each]
 
@@ -70,18 +73,18 @@ class Partitioned(Shards[Item]):
         self._share_to_keep = share
         return self
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Output]) -> list[Output]:
         return self._visit(function, lambda graph, keys: keys)
 
     def reduce(
-        self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, function: Callable[[Item], Output], merge: Callable[[Output, Output], Output]
+    ) -> Output:
         return reduce(merge, self._visit(function, partial(_merge_as_tree, merge)))
 
     def pool(
         self,
-        cut: Callable[[Item, Any], Result],
-        merge: Callable[[list[Result]], Any],
+        cut: Callable[[Item, Any], Output],
+        merge: Callable[[list[Output]], Any],
         picks: Sequence[Any],
     ) -> Shards[Any]:
         chosen = [index for index, pick in enumerate(picks) if pick is not None]
@@ -153,7 +156,7 @@ class _Sized:
 def _footprint(value: Any) -> int:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(value, list) or (isinstance(value, tuple) and len(value) < 8):
+    if isinstance(value, list) or (isinstance(value, tuple) and len(value) < _LONGEST_RECORD):
         return sum(map(_footprint, value))
     if hasattr(value, "estimated_size"):
         return value.estimated_size()

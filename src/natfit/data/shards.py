@@ -10,20 +10,20 @@ from typing import Any, Generic, TypeVar
 from natfit.arrays import Array, namespace
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 
 class Shards(ABC, Generic[Item]):
     """Items in a fixed order. Functions go to the items, and must not change them."""
 
-    # How many times its arithmetic a pass is reckoned to cost, with its travel and its reading.
-    dearness = 1
+    # The cost of a pass, with its transfers and reading, as a multiple of its arithmetic.
+    overhead = 1
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> "Shards[Result]":
+    def map(self, function: Callable[..., Output], *each: Sequence[Any]) -> "Shards[Output]":
         """Results that stay beside their items. `each` holds further arguments, one per item."""
 
     @abstractmethod
@@ -38,24 +38,24 @@ class Shards(ABC, Generic[Item]):
         """How large an item that `pool` makes may be."""
         return math.inf
 
-    def first(self, function: Callable[[Item], Result]) -> Result:
+    def first(self, function: Callable[[Item], Output]) -> Output:
         return self.select([0]).gather(function)[0]
 
     @abstractmethod
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Output]) -> list[Output]:
         """Results, brought here. They should be small."""
 
     def reduce(
-        self, function: Callable[[Item], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, function: Callable[[Item], Output], merge: Callable[[Output, Output], Output]
+    ) -> Output:
         """The results, merged in order."""
         return reduce(merge, self.gather(function))
 
     @abstractmethod
     def pool(
         self,
-        cut: Callable[[Item, Any], Result],
-        merge: Callable[[list[Result]], Any],
+        cut: Callable[[Item, Any], Output],
+        merge: Callable[[list[Output]], Any],
         picks: Sequence[Any],
     ) -> "Shards[Any]":
         """One item, merged from the pieces cut from each item whose pick is not None."""
@@ -68,19 +68,19 @@ class InMemory(Shards[Item]):
     def __len__(self) -> int:
         return len(self.items)
 
-    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> Shards[Result]:
+    def map(self, function: Callable[..., Output], *each: Sequence[Any]) -> Shards[Output]:
         return InMemory(function(*arguments) for arguments in zip(self.items, *each, strict=True))
 
     def select(self, indices: Sequence[int]) -> Shards[Item]:
         return InMemory(self.items[index] for index in indices)
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather(self, function: Callable[[Item], Output]) -> list[Output]:
         return [function(item) for item in self.items]
 
     def pool(
         self,
-        cut: Callable[[Item, Any], Result],
-        merge: Callable[[list[Result]], Any],
+        cut: Callable[[Item, Any], Output],
+        merge: Callable[[list[Output]], Any],
         picks: Sequence[Any],
     ) -> Shards[Any]:
         pairs = zip(self.items, picks, strict=True)

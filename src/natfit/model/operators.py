@@ -8,8 +8,12 @@ import numpy as np
 from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.kernels import engine_curvature, engine_sparse
 
+# Each chooses the faster of two ways to one result, so a rough figure is enough.
 _NARROW = 48  # Below this width, BLAS's symmetric product is slower than its general one.
+# Pairs of columns pay for at least so many Gram matrices, of at most so many columns for each.
+_FEWEST_GRAMS_BY_PAIRS, _COLUMNS_PER_GRAM = 6, 6
 _PAIRS_AT_ONCE = 1 << 17  # Products of two columns held at a time, so that they stay in cache.
+_FEWEST_ROWS_AT_ONCE = 256  # With fewer, Python's overhead outweighs the cache.
 
 
 @dataclass(slots=True)
@@ -56,11 +60,11 @@ class Dense:
         """One Gram matrix for each column of `weights`, stacked along the first axis."""
         xp = namespace(weights)
         (rows, width), count = self.shape, weights.shape[1]
-        if count < 6 or width > 6 * count:
+        if count < _FEWEST_GRAMS_BY_PAIRS or width > _COLUMNS_PER_GRAM * count:
             return xp.stack([self.gram(weights[:, column]) for column in range(count)])
         # Many small matrices come faster from one large product with the pairs of columns.
         left, right = np.triu_indices(width)
-        step, packed = max(_PAIRS_AT_ONCE // len(left), 256), 0
+        step, packed = max(_PAIRS_AT_ONCE // len(left), _FEWEST_ROWS_AT_ONCE), 0
         for start in range(0, max(rows, 1), step):
             values = self.values[start : start + step]
             packed += weights[start : start + step].T @ pair_products(values, values, 0)

@@ -12,25 +12,32 @@ from natfit.kernels import softmax
 from natfit.kernels.threads import map_threads
 from natfit.model.prior import Prior
 from natfit.model.row_fisher import SoftmaxFisher
-from natfit.objective.curvature import Curvature, GramFisher, OfBatch, Preconditioner, identified
+from natfit.objective.curvature import Curvature, GramFisher, OfBatch, Preconditioner, without_shift
+from natfit.objective.floors import TINY, TINY_DOUBLE
 from natfit.objective.linalg import inverse, plus_diagonal
 from natfit.objective.model import Model
 from natfit.objective.sampling import draw, leverages
 
-_LOOSE = 0.9  # A group is worth a block if moving it whole has less than this share of curvature.
+# All are round figures, which change how long a fit takes and not its optimum.
+# A group gets a block if moving its classes together has less than this share of their separate
+# curvatures. More blocks save passes, and each costs a Gram matrix.
+_GROUP_CURVATURE = 0.9
+# A confident mistake has no curvature where it is, but will have on its way to being right. So the
+# probabilities are moved this share of the way to the target. More would shorten every step.
 _TOWARD_TARGET = 0.35
-_THREADED_WIDTH = 100
+_DAMPING = 1e-6  # Times a block's mean eigenvalue. It keeps the block positive definite.
+_THREADED_WIDTH = 100  # Narrower blocks are inverted too quickly to repay threads.
 
 
 @dataclass(frozen=True)
-class Blocks:
+class ClassGrams:
     """For each column of `directions` in the logits, the Fisher matrix along it."""
 
     directions: Array
     grams: list[Array]
     confusion: Array
 
-    def __add__(self, other: "Blocks") -> "Blocks":
+    def __add__(self, other: "ClassGrams") -> "ClassGrams":
         confusion = self.confusion + other.confusion
         return replace(self, grams=add(self.grams, other.grams), confusion=confusion)
 
@@ -60,7 +67,7 @@ class ClassFisher(GramFisher):
         xp = namespace(directions)
 
         def invert(gram: Array) -> Array:
-            ridge = prior.precisions[0] + 1e-6 * gram.trace() / len(gram)
+            ridge = prior.precisions[0] + _DAMPING * gram.trace() / len(gram)
             return inverse(plus_diagonal(gram, ridge))
 
         threaded = xp is np and len(grams[0]) > _THREADED_WIDTH
@@ -69,32 +76,34 @@ class ClassFisher(GramFisher):
         def apply(vector: Array) -> Array:
             columns = directions.T @ vector.reshape(-1, len(directions)).T
             solved = [block @ column for block, column in zip(inverses, columns, strict=True)]
-            return identified(self.model, xp.stack(solved, axis=1) @ directions.T)
+            return without_shift(self.model, xp.stack(solved, axis=1) @ directions.T)
 
         return apply
 
 
-def _blocks(model: Model, weights: Array, share: float, directions: Array, batch: Batch) -> Blocks:
-    """Each block comes from the rows that are most in doubt along its direction."""
+def _blocks(
+    model: Model, weights: Array, share: float, directions: Array, batch: Batch
+) -> ClassGrams:
+    """Each block comes from the rows that have the most curvature along its direction."""
     outputs = model.outputs(weights, batch)
-    # A confident mistake has no curvature where it is, but will have on its way to being right.
-    misses = model.likelihood.loss(outputs, batch.targets, None)[1]
-    fisher = SoftmaxFisher.of(softmax(outputs) - _TOWARD_TARGET * misses, batch.weights)
-    doubts, grams = fisher.along(directions), []
-    importances = doubts if share >= 1 else leverages(batch.inputs, doubts)
-    for doubt, importance in zip(to_numpy(doubts).T, to_numpy(importances).T, strict=True):
-        rows, boost = draw(importance, share)
-        gram = batch.inputs.take(rows).gram(like(doubt[rows] * boost, doubts))
+    errors = model.likelihood.loss(outputs, batch.targets, None)[1]
+    fisher = SoftmaxFisher.of(softmax(outputs) - _TOWARD_TARGET * errors, batch.weights)
+    curvatures, grams = fisher.along(directions), []
+    importances = curvatures if share >= 1 else leverages(batch.inputs, curvatures)
+    for curvature, importance in zip(to_numpy(curvatures).T, to_numpy(importances).T, strict=True):
+        rows, factors = draw(importance, share)
+        gram = batch.inputs.take(rows).gram(like(curvature[rows] * factors, curvatures))
         grams.append(like(gram, weights))
-    return Blocks(directions, grams, fisher.total())
+    return ClassGrams(directions, grams, fisher.total())
 
 
 def _groups(confusion: np.ndarray) -> np.ndarray:
     """The unit directions in which the logits move most freely: a spectral clustering."""
-    scales = (np.diag(confusion).astype(np.float64) + 1e-30) ** -0.5
+    scales = (np.diag(confusion).astype(np.float64) + TINY) ** -0.5
     values, vectors = np.linalg.eigh(confusion * scales * scales[:, None])
-    # The first is the shift of all the logits.
-    loosest = slice(1, min(np.count_nonzero(values < _LOOSE), 2 + round(len(values) ** 0.5)))
-    groups = vectors[:, loosest] * scales[:, None]
+    # About √classes groups at most, so that they cost little beside the classes' own blocks.
+    count = min(np.count_nonzero(values < _GROUP_CURVATURE), 2 + round(len(values) ** 0.5))
+    # The first eigenvector shifts all the logits together, which changes nothing.
+    groups = vectors[:, 1:count] * scales[:, None]
     groups -= groups.mean(axis=0)
-    return groups / (np.linalg.norm(groups, axis=0) + 1e-300)
+    return groups / (np.linalg.norm(groups, axis=0) + TINY_DOUBLE)

@@ -18,61 +18,87 @@ from natfit.objective.curvature import (
 from natfit.objective.kronecker import WIDEST_FACTOR
 from natfit.objective.model import Model
 
+# Larger forms are more faithful, and take more memory and time. All are round figures.
 LARGEST_EXACT = 3000  # The side of the largest matrix that is factorised whole.
-_MOST_ENTRIES = 1 << 24  # Of the other structures that grow faster than the weights.
+_MOST_CLASS_ENTRIES = 1 << 26
+_MOST_DUAL_ENTRIES = (1 << 24) // 3
+_MOST_SPARSE_DUAL_ENTRIES = 1 << 20  # The dual form is dense, even where the rows are not.
+_LEAST_DUAL_SIDE = 256  # Below it the full matrix is cheap, and has an exactly flat intercept.
+_MOST_EIGENVECTOR_PASSES = 1000  # What a sparse fit's posterior may cost.
+
+# Rates of conversion.
 _INTERPRETER = 2e7  # Python's own time in one pass.
 _SPARSE = 11  # How much slower an operation on scattered entries is.
+_SPARSE_GRAM = 5 * _SPARSE  # Likewise for a product of two entries.
+_READ, _GRAM_READ = 12, 40  # Reading an input, as a number of further columns to multiply it by.
+_LOSS_PER_OUTPUT, _LOSS_PER_ROW = 100, 400  # The likelihood's exponentials and logarithms.
 _FACTORISE = 3  # Times the side cubed.
 _EIGENVECTORS = 30  # Likewise.
-_ROWS_PER_INPUT = 10  # A sample this large pins a Gram matrix well enough to precondition with.
+_ASSEMBLE = 1500  # Building the full matrix: times the side squared, in units of `_FACTORISE`.
+_DUAL_PRODUCTS, _DUAL_FACTORISE = 8, 6  # Times rank² × side, and times the rank cubed.
+
+# A larger sample of the rows gives a better curvature, and takes longer. All are round figures.
+_ROWS_PER_INPUT, _BASE_ROWS = 10, 500  # Enough for a Gram matrix to precondition with.
+_NETWORK_ROWS = 2000  # More, for the hidden layers.
+_SPARSE_SAMPLE_FACTOR = 8  # A sparse row tells of few columns.
+_CHEAP_SAMPLE_PASSES, _MOST_SAMPLE_FACTOR = 2, 20  # A sample grows while it costs this little.
+_POSTERIOR_ROWS_PER_INPUT, _POSTERIOR_BASE_ROWS = 20, 10_000
 
 
 @dataclass(frozen=True)
-class Choice:
+class FormChoice:
+    """A form of the curvature, and what it costs to measure and invert."""
+
     form: type[Curvature]
-    share: float  # Of the rows, to estimate it from.
+    share: float  # The share of the rows to estimate it from.
     cost: float
 
 
 def pass_cost(model: Model, rows: Rows) -> float:
     """The cost of one loss and gradient."""
     network = model.network
-    first = 4 * rows.entries_per_row * (network.shapes[0][1] + 12) * (_SPARSE if rows.sparse else 1)
+    # A weight takes a multiplication and an addition in each of two products, or of three in the
+    # later layers, which also pass the errors back.
+    slowdown = _SPARSE if rows.sparse else 1
+    first = 4 * rows.entries_per_row * (network.shapes[0][1] + _READ) * slowdown
     later = 6 * (network.size - network.inputs * network.shapes[0][1])
-    arithmetic = rows.count * (first + later + 100 * (network.outputs + 4)) + _INTERPRETER
-    return arithmetic * rows.blocks.dearness
+    loss = _LOSS_PER_OUTPUT * network.outputs + _LOSS_PER_ROW
+    arithmetic = rows.count * (first + later + loss) + _INTERPRETER
+    return arithmetic * rows.blocks.overhead
 
 
-def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[Choice]:
+def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[FormChoice]:
     """The forms that fit in memory, from the roughest to the best."""
     one_pass, width = pass_cost(model, rows), rows.width
-    wanted = _ROWS_PER_INPUT * width + 500
+    wanted = _ROWS_PER_INPUT * width + _BASE_ROWS
     if model.network.hidden:
-        return [Choice(KroneckerFisher, min(1, (wanted + 2000) / rows.count), one_pass)]
+        share = min(1, (wanted + _NETWORK_ROWS) / rows.count)
+        return [FormChoice(KroneckerFisher, share, one_pass)]
     classes = model.network.outputs if model.likelihood.shift_invariant else 1
     side = width * max(classes - 1, 1)
 
-    def sampled(form: type[Curvature], count: float, grams: float, factorise: float) -> Choice:
+    def sampled(form: type[Curvature], count: float, grams: float, factorise: float) -> FormChoice:
         per_row = grams * _gram_cost(rows)
-        # More rows help, up to a point, while they cost little.
-        count = max(count, min(2 * one_pass / per_row, 20 * wanted))
+        cheap = min(_CHEAP_SAMPLE_PASSES * one_pass / per_row, _MOST_SAMPLE_FACTOR * wanted)
+        count = max(count, cheap)
         count = rows.count if count > rows.count / 2 else count
         cost = count * per_row + _FACTORISE * factorise
-        return Choice(form, count / rows.count, cost + one_pass / 2 + 2 * _INTERPRETER)
+        return FormChoice(form, count / rows.count, cost + one_pass / 2 + 2 * _INTERPRETER)
 
-    choices = [Choice(DiagonalFisher, 1.0, one_pass)]
+    choices = [FormChoice(DiagonalFisher, 1.0, one_pass)]
     if classes > 1 and width <= WIDEST_FACTOR:
         choices.append(sampled(KroneckerFisher, wanted, 1, 1.5 * (width**3 + classes**3)))
-        if classes * width**2 <= _MOST_ENTRIES * 4:
+        if classes * width**2 <= _MOST_CLASS_ENTRIES:
             each = width**3 + _INTERPRETER / 4
             choices.append(sampled(ClassFisher, wanted / 2, classes, classes * each))
     if _dual_fits(model, rows) and not flat_prior:
         rank = rows.count * classes
-        choices.append(Choice(DualFisher, 1.0, 8 * rank**2 * side + 6 * rank**3 + one_pass))
+        cost = _DUAL_PRODUCTS * rank**2 * side + _DUAL_FACTORISE * rank**3 + one_pass
+        choices.append(FormChoice(DualFisher, 1.0, cost))
     elif side <= LARGEST_EXACT:
         pairs = max(classes * (classes - 1) / 2, 1)
-        count = 2 * wanted * classes**0.5 * (8 if rows.sparse else 1)
-        choices.append(sampled(FullFisher, count, pairs, 1.5 * side**3 + 1500 * side**2))
+        count = 2 * wanted * classes**0.5 * (_SPARSE_SAMPLE_FACTOR if rows.sparse else 1)
+        choices.append(sampled(FullFisher, count, pairs, 1.5 * side**3 + _ASSEMBLE * side**2))
     return choices
 
 
@@ -84,23 +110,22 @@ def posterior_form(model: Model, rows: Rows, flat_prior: bool) -> type[Curvature
     if best.exact:
         return best
     # A few sparse rows are fitted in a small part of the time that eigenvectors would take.
-    dear = rows.sparse and _EIGENVECTORS * rows.width**3 > 1000 * pass_cost(model, rows)
-    return DiagonalFisher if dear or rows.width > WIDEST_FACTOR else KroneckerFisher
+    budget = _MOST_EIGENVECTOR_PASSES * pass_cost(model, rows)
+    too_slow = rows.sparse and _EIGENVECTORS * rows.width**3 > budget
+    return DiagonalFisher if too_slow or rows.width > WIDEST_FACTOR else KroneckerFisher
 
 
 def _gram_cost(rows: Rows) -> float:
     entries = rows.entries_per_row
-    return 5 * _SPARSE * entries**2 if rows.sparse else entries * (entries + 40)
+    return _SPARSE_GRAM * entries**2 if rows.sparse else entries * (entries + _GRAM_READ)
 
 
 def _dual_fits(model: Model, rows: Rows) -> bool:
     redundant = model.likelihood.shift_invariant
     rank = rows.count * (model.network.outputs if redundant else 1)
     side = rows.width * (model.free_outputs if redundant else 1)
-    # Its matrix is dense, which is affordable for sparse rows only if they are very few.
-    room = _MOST_ENTRIES // (16 if rows.sparse else 3)
-    # With few weights the full matrix is cheap anyway, and has an exactly flat intercept.
-    return max(rank, 128) < side / 2 and rank <= LARGEST_EXACT and rank * side <= room
+    room = _MOST_SPARSE_DUAL_ENTRIES if rows.sparse else _MOST_DUAL_ENTRIES
+    return max(2 * rank, _LEAST_DUAL_SIDE) < side and rank <= LARGEST_EXACT and rank * side <= room
 
 
 def search_share(model: Model, rows: Rows) -> float:
@@ -111,5 +136,6 @@ def search_share(model: Model, rows: Rows) -> float:
 
 
 def posterior_share(form: type[Curvature], rows: Rows) -> float:
-    """Kronecker's own error is far above that of a large sample of the rows."""
-    return min(1, (20 * rows.width + 10_000) / rows.count) if form is KroneckerFisher else 1.0
+    """The share of the rows to measure a posterior on. Kronecker's error dwarfs a sample's."""
+    wanted = _POSTERIOR_ROWS_PER_INPUT * rows.width + _POSTERIOR_BASE_ROWS
+    return min(1, wanted / rows.count) if form is KroneckerFisher else 1.0

@@ -21,20 +21,34 @@ from natfit.objective.covariance import (
     FactoredCovariance,
     LayerCovariance,
 )
+from natfit.objective.floors import LEAST_CURVATURE, TINY
 from natfit.objective.kronecker import Kronecker, layer_moments
 from natfit.objective.linalg import inverse_root, plus_diagonal, root_log_det
-from natfit.objective.model import Model
+from natfit.objective.model import FEWEST_BATCH_ROWS, Model
 from natfit.objective.sampling import thin
 
 Preconditioner = Callable[[Array], Array]
 OfBatch = Callable[[Batch], Any]
 
-_GRAM_ENTRIES = 1 << 23  # The most inputs taken at a time, in entries.
+# Each batch writes whole Gram matrices, so larger batches waste less, and take more memory. All
+# are round figures.
+_GRAM_BATCH_FACTOR, _GRAM_BATCH_ROWS = 4, 16_384  # Times a pass's batch, up to so many rows.
+_GRAM_ROWS_PER_INPUT = 16
+_GRAM_ENTRIES = 1 << 23  # The most numbers held at a time.
+_LEAST_THREAD_WORK = 1 << 24  # In multiplications: less is not worth a thread.
+
+# As shares of a factor's typical eigenvalue. More damping gives safer and shorter steps. A linear
+# model's loss is convex and needs next to none. Both are round figures.
+_NETWORK_DAMPING, _LINEAR_DAMPING = 1e-2, 1e-6
+
+# Rounding floors, relative to the largest curvature.
+_RANK_TOL = 1e-15  # For each row of the matrix. A smaller eigenvalue counts as zero.
+_NEARLY_FLAT = 1e-7  # A smaller precision would lose the digits of Woodbury's difference.
 
 
 @dataclass(frozen=True)
 class Curvature(ABC):
-    """`statistic` is a sum over batches. All forms but Kronecker's are for linear models."""
+    """A form of the Fisher matrix, held as a sum over batches. Only Kronecker's suits networks."""
 
     model: Model
     statistic: Any
@@ -86,13 +100,13 @@ class DiagonalFisher(Curvature):
 
     def covariance(self, prior: Prior) -> Covariance:
         xp, free = namespace(self.statistic), self.model.free_outputs / self.model.network.outputs
-        variances = 1 / (self.statistic + prior.precisions[0][:, None] + 1e-12)
+        variances = 1 / (self.statistic + prior.precisions[0][:, None] + LEAST_CURVATURE)
         log_det = free * float(xp.sum(xp.log(variances), dtype=xp.float64))
         return FactoredCovariance([LayerCovariance(variances * free)], log_det)
 
     def preconditioner(self, prior: Prior) -> Preconditioner:
-        scales = 1 / (self.statistic + prior.precisions[0][:, None] + 1e-12)
-        return lambda vector: identified(self.model, vector.reshape(scales.shape) * scales)
+        scales = 1 / (self.statistic + prior.precisions[0][:, None] + LEAST_CURVATURE)
+        return lambda vector: without_shift(self.model, vector.reshape(scales.shape) * scales)
 
 
 class GramFisher(Curvature):
@@ -100,12 +114,12 @@ class GramFisher(Curvature):
 
     @classmethod
     def batch_rows(cls, model: Model, rows: Rows) -> int:
-        network = model.network
-        enough = max(min(4 * model.batch_rows(rows), 16_384), 16 * rows.width)
-        per_row = rows.entries_per_row + 3 * (sum(network.hidden) + network.outputs)
-        per_row += network.outputs**2 * cls.exact
-        spread = max(math.ceil(rows.count / thread_count()), 1 + (1 << 24) // network.size**2)
-        return min(enough, spread, int(_GRAM_ENTRIES / per_row) + 256)
+        enough = min(_GRAM_BATCH_FACTOR * model.batch_rows(rows), _GRAM_BATCH_ROWS)
+        enough = max(enough, _GRAM_ROWS_PER_INPUT * rows.width)
+        worth_a_thread = 1 + _LEAST_THREAD_WORK // model.network.size**2
+        per_thread = max(math.ceil(rows.count / thread_count()), worth_a_thread)
+        per_row = model.entries_per_row(rows) + model.network.outputs**2 * cls.exact
+        return min(enough, per_thread, int(_GRAM_ENTRIES / per_row) + FEWEST_BATCH_ROWS)
 
 
 class KroneckerFisher(GramFisher):
@@ -124,9 +138,9 @@ class KroneckerFisher(GramFisher):
     def preconditioner(self, prior: Prior) -> Preconditioner:
         model, factors = self.model, Kronecker.from_moments(self.model, self.statistic)
         if model.network.hidden:
-            return factors.preconditioner(prior, 1e-2)
-        apply = factors.preconditioner(prior, 1e-6)
-        return lambda vector: identified(model, apply(vector).reshape(model.network.shapes[0]))
+            return factors.preconditioner(prior, _NETWORK_DAMPING)
+        apply = factors.preconditioner(prior, _LINEAR_DAMPING)
+        return lambda vector: without_shift(model, apply(vector).reshape(model.network.shapes[0]))
 
 
 class FullFisher(GramFisher):
@@ -150,7 +164,7 @@ class FullFisher(GramFisher):
             return ExactCovariance(root, model.network.outputs, copies * root_log_det(root), basis)
         # With no prior, collinear columns leave directions that nothing determines.
         values, vectors = xp.linalg.eigh(self.statistic)
-        known = values > values[-1] * len(values) * 1e-15
+        known = values > values[-1] * len(values) * _RANK_TOL
         root = vectors[:, known] / xp.sqrt(values[known])
         unknown = None if xp.all(known) else vectors[:, ~known]
         log_det = -copies * float(xp.sum(xp.log(values[known])))
@@ -174,8 +188,8 @@ class DualFisher(Curvature):
         rows, model = self.statistic, self.model
         xp, (precision, copies) = namespace(rows), _stacked_precision(model, prior)
         # Woodbury's identity needs a finite variance, so the intercept's prior is only very wide.
-        wide = 1e-7 * xp.max(xp.sum(rows * rows, axis=0) * (precision == 0)) + 1e-30
-        variances = 1 / xp.where(precision > 0, precision, wide)
+        nearly_flat = _NEARLY_FLAT * xp.max(xp.sum(rows * rows, axis=0) * (precision == 0)) + TINY
+        variances = 1 / xp.where(precision > 0, precision, nearly_flat)
         scaled = rows * variances
         root = inverse_root(plus_diagonal(scaled @ rows.T, 1.0))
         log_det = copies * (root_log_det(root) + float(xp.sum(xp.log(variances))))
@@ -222,7 +236,7 @@ def _stacked_precision(model: Model, prior: Prior) -> tuple[Array, int]:
     return precision, model.network.outputs
 
 
-def identified(model: Model, matrix: Array) -> Array:
+def without_shift(model: Model, matrix: Array) -> Array:
     """The flattened step, without its part along softmax's redundant direction."""
     if model.likelihood.shift_invariant:
         matrix -= row_sums(matrix) / matrix.shape[1]

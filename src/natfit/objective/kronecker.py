@@ -16,13 +16,22 @@ from natfit.model.operators import Dense, Operator
 from natfit.model.prior import Prior, contrasts
 from natfit.model.row_fisher import row_sums
 from natfit.objective.covariance import FactoredCovariance, LayerCovariance
+from natfit.objective.floors import LEAST_CURVATURE, TINY
 from natfit.objective.linalg import inverse, inverse_root, plus_diagonal, root_log_det
 from natfit.objective.model import Model
 
+# A whole factor preconditions better than its diagonal, and costs its width cubed to invert. Each
+# width is a power of two, and 513 leaves room for the constant input.
 WIDEST_FACTOR = 2048
 _WIDEST_SPARSE = 513  # A network's step on sparse rows is too cheap to pay for a larger factor.
 _NOISY_WIDTH = 513  # A minibatch has fewer rows than this, so it cannot pin a wider factor.
-_TINY = 1e-30
+
+# More damping overfits less, and learns weak directions more slowly. All are round figures.
+# The inputs' leading eigenvalue is divided by one of these. The second is for wide factors, with
+# which networks on images overfitted.
+_LEADING_DIVISOR, _NOISY_LEADING_DIVISOR = 50, 5
+_ERROR_DAMPING_FACTOR = 1.5  # Times the inputs' damping.
+_LEAST_ERROR_DAMPING = 1e-2
 
 
 def layer_moments(
@@ -45,7 +54,7 @@ def layer_moments(
     narrow = network.outputs <= WIDEST_FACTOR
     sides.append((fisher.total() if narrow else xp.sum(diagonal, axis=0), row_sums(diagonal)[:, 0]))
     if network.hidden:
-        # Half of the weight is spread evenly, lest a few hard rows decide a minibatch's factor.
+        # Half of the weight is spread evenly, so that a few hard rows cannot decide the factor.
         sides = [(errors, shares + xp.mean(shares)) for errors, shares in sides]
     layers = zip(trace.inputs, sides, strict=True)
     widest = (
@@ -72,7 +81,7 @@ class Kronecker:
 
     @classmethod
     def from_moments(cls, model: Model, moments: list[Any], scale: Array = 1.0) -> "Kronecker":
-        inputs = [moment / (weight + _TINY) for moment, _, weight in moments]
+        inputs = [moment / (weight + TINY) for moment, _, weight in moments]
         return cls(model, inputs, [errors * scale for _, errors, _ in moments])
 
     def toward(self, other: "Kronecker", share: float) -> "Kronecker":
@@ -83,7 +92,7 @@ class Kronecker:
 
         return Kronecker(self.model, mix(self.inputs, other.inputs), mix(self.errors, other.errors))
 
-    def preconditioner(self, prior: Prior, damping: float = 1e-5) -> "FactoredInverse":
+    def preconditioner(self, prior: Prior, damping: float) -> "FactoredInverse":
         """An inverse that needs no eigenvectors, because prior and damping go into the factors.
 
         A factor gains `damping` times its mean eigenvalue. Inputs gain a share of their leading
@@ -93,12 +102,13 @@ class Kronecker:
         for inputs, errors, precision in zip(
             self.inputs, self.errors, prior.precisions, strict=True
         ):
-            strength = _trace(errors) / len(errors) + 1e-12
+            mean_error = _trace(errors) / len(errors) + LEAST_CURVATURE
             noisy = len(inputs) > _NOISY_WIDTH and inputs.ndim == 2 and self.model.network.hidden
-            leading = _leading_eigenvalue(inputs) / (5 if noisy else 50)
+            divisor = _NOISY_LEADING_DIVISOR if noisy else _LEADING_DIVISOR
+            leading = _leading_eigenvalue(inputs) / divisor
             typical = _trace(inputs) / len(inputs) + leading
-            ridge = precision / strength + damping * typical
-            error_ridge = max(1.5 * damping, 1e-2) * strength
+            ridge = precision / mean_error + damping * typical
+            error_ridge = max(_ERROR_DAMPING_FACTOR * damping, _LEAST_ERROR_DAMPING) * mean_error
             sides.append((_damped_inverse(inputs, ridge), _damped_inverse(errors, error_ridge)))
         return FactoredInverse(self.model.network, sides)
 
@@ -135,7 +145,7 @@ def _trace(factor: Array) -> Array:
 def _leading_eigenvalue(factor: Array) -> Array:
     """tr(A²)/tr(A): the mean of the eigenvalues, each weighted by itself."""
     flat = factor.reshape(-1)
-    return (flat @ flat) / (_trace(factor) + _TINY)
+    return (flat @ flat) / (_trace(factor) + TINY)
 
 
 def _damped_inverse(factor: Array, ridge: Array) -> Array:
@@ -166,17 +176,17 @@ def _layer_covariance(
     where Λ is zero.
     """
     xp = namespace(inputs)
-    strength = xp.mean(errors) + _TINY
+    mean_error = xp.mean(errors) + TINY
     if inputs.ndim == 1:
         basis, whitening = None, 0.0
         curvatures = inputs[:, None] * errors + precision[:, None]
     else:
-        root = inverse_root(plus_diagonal(strength * inputs, precision))
-        shares, rotation = xp.linalg.eigh(strength * (root.T @ inputs @ root))
+        root = inverse_root(plus_diagonal(mean_error * inputs, precision))
+        shares, rotation = xp.linalg.eigh(mean_error * (root.T @ inputs @ root))
         shares = xp.clip(shares, min=0, max=1)[:, None]
         basis, whitening = root @ rotation, root_log_det(root)
-        curvatures = shares * (errors / strength) + (1 - shares)
-    variances = 1 / (curvatures + 1e-12)
+        curvatures = shares * (errors / mean_error) + (1 - shares)
+    variances = 1 / (curvatures + LEAST_CURVATURE)
     logs, free = xp.log(variances), len(errors) - redundant
     if redundant and output_basis is not None:
         variances[:, 0], logs = 0, logs[:, 1:]

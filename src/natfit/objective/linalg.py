@@ -5,7 +5,11 @@ import numpy as np
 from natfit.arrays import Array, identity, namespace
 from natfit.data.blas import serial_blas
 
+# LAPACK is quicker on a small matrix, but holds the GIL. A round figure.
 _LARGEST_FOR_LAPACK = 256
+# Faster growth takes fewer tries, and may add more than was needed. Both are round figures.
+_RIDGE_GROWTH = 100
+_LARGEST_RIDGE = 1e6  # Times the mean of the diagonal: far more than rounding could call for.
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -17,8 +21,8 @@ def inverse_root(matrix: Array) -> Array:
     ridge = float(xp.finfo(matrix.dtype).eps)
     root = _try_inverse_root(matrix)
     while root is None:
-        ridge *= 100
-        if ridge > 1e6:
+        ridge *= _RIDGE_GROWTH
+        if ridge > _LARGEST_RIDGE:
             raise FloatingPointError("the curvature is not finite")
         scale = xp.linalg.trace(matrix) / len(matrix) + xp.finfo(matrix.dtype).tiny ** 0.25
         root = _try_inverse_root(matrix + ridge * scale * identity(len(matrix), matrix))

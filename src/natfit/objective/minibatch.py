@@ -7,14 +7,26 @@ import numpy as np
 from natfit.arrays import Array, like, namespace
 from natfit.data.rows import Batch
 from natfit.model.prior import Prior
+from natfit.objective.floors import TINY
 from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
-_LARGE_NETWORK = 60_000
-_MOMENTUM = 0.5
+# All are round figures.
+_MOMENTUM = 0.5  # More averages out the minibatches' noise, and lags behind the curvature.
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
+
+# Measuring the curvature takes time, but stale factors made small fits chaotic.
 _STEPS_PER_REFRESH = 20
+_STEPS_PER_RATE = 5  # Likewise for momentum's learning rate.
+# A new measurement's weight in a running average. More follows change sooner, and is noisier.
+_NEW_FACTOR_SHARE, _NEW_RATE_SHARE = 0.5, 0.2
 _STEADY_ROWS = 64  # A smaller batch counts for less in the running factors.
+
+# More damping overfits less, and learns weak directions more slowly. Large networks overfitted on
+# images, so damping grows with the number of weights past `_LARGE_NETWORK`.
+_DAMPING_SCALE = 30  # Over the root of the number of rows.
+_LEAST_DAMPING, _MOST_DAMPING = 0.1, 2
+_LARGE_NETWORK, _MOST_SIZE_FACTOR = 60_000, 5
 
 
 @dataclass
@@ -25,7 +37,7 @@ class RunningCurvature:
     inverse: FactoredInverse | None = None
     rate: Array | None = None
     steps: int = 0
-    due: int = 0
+    due: int = 0  # The step at which the curvature is next measured.
 
 
 @dataclass
@@ -63,7 +75,7 @@ class Minibatch:
             moments = layer_moments(self.model, self.trace, self.batch, self.rng)
             factors = Kronecker.from_moments(self.model, moments, self.scale)
             if running.factors is not None:
-                share = min(len(self.batch) / _STEADY_ROWS, 1) / 2
+                share = min(len(self.batch) / _STEADY_ROWS, 1) * _NEW_FACTOR_SHARE
                 factors = running.factors.toward(factors, share)
             running.factors = factors
             damping = damping_for(self.total, self.model.network.size)
@@ -84,14 +96,16 @@ class Minibatch:
         running = self.curvature
         if running.rate is None or running.steps >= running.due:
             form = self.scale * self.model.fisher_form(self.trace, self.batch, velocity)
-            form = like(form, velocity) + velocity @ (self.prior.diagonal * velocity) + 1e-30
+            form = like(form, velocity) + velocity @ (self.prior.diagonal * velocity) + TINY
             rate = self.radius * namespace(velocity).sqrt(self.total / form)
-            running.rate = rate if running.rate is None else running.rate**0.8 * rate**0.2
-            running.due = running.steps + min(running.steps, 5)
+            if running.rate is not None:
+                rate = running.rate ** (1 - _NEW_RATE_SHARE) * rate**_NEW_RATE_SHARE
+            running.rate = rate
+            running.due = running.steps + min(running.steps, _STEPS_PER_RATE)
         return running.rate
 
 
 def damping_for(rows: float, weights: int) -> float:
     """Damping follows the sampling noise, 1/√rows: weaker directions would fit only that."""
-    capacity = min(max(weights / _LARGE_NETWORK, 1), 5)  # A large network has more of them.
-    return min(max(30 / rows**0.5, 0.1) * capacity, 2)
+    size_factor = min(max(weights / _LARGE_NETWORK, 1), _MOST_SIZE_FACTOR)
+    return min(max(_DAMPING_SCALE / rows**0.5, _LEAST_DAMPING) * size_factor, _MOST_DAMPING)

@@ -10,8 +10,11 @@ from natfit.model.likelihoods import Likelihood
 from natfit.model.network import Network, Trace
 from natfit.model.row_fisher import RowFisher
 
-# A batch whose inputs and activations fit in cache is read from memory once for both passes.
+# A batch whose inputs and activations fit in cache is read from memory once, for the forward and
+# the backward pass. A larger one has less of Python's overhead. All three are round figures.
 _CACHED_ENTRIES = 1 << 19
+_ENTRIES_PER_WEIGHT = 4  # Each batch writes a whole gradient, which must be small beside its work.
+FEWEST_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,12 @@ class Model:
 
     def batch_rows(self, rows: Rows) -> int:
         """How many rows to take at a time in a pass."""
-        network = self.network
-        per_row = rows.entries_per_row + 3 * (sum(network.hidden) + network.outputs)
-        # Each batch writes a whole gradient, which must stay small beside the batch's own work.
-        return int(max(_CACHED_ENTRIES, 4 * network.size) / per_row) + 256
+        entries = max(_CACHED_ENTRIES, _ENTRIES_PER_WEIGHT * self.network.size)
+        return int(entries / self.entries_per_row(rows)) + FEWEST_BATCH_ROWS
+
+    def entries_per_row(self, rows: Rows) -> float:
+        """The numbers that a pass holds for a row: its inputs, and three for each unit."""
+        return rows.entries_per_row + 3 * (sum(self.network.hidden) + self.network.outputs)
 
     def outputs(self, weights: Array, batch: Batch) -> Array:
         return self.network.forward(weights, batch.inputs).outputs

@@ -13,56 +13,68 @@ from natfit.model.prior import Prior
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature, OfBatch, Preconditioner
 from natfit.objective.model import Model
-from natfit.objective.upkeep import Upkeep
+from natfit.objective.preconditioning import PreconditionerCache
+
+# L-BFGS converges in fewer passes with more past steps, and reads them all in every step. These
+# round figures keep that reading small beside a pass.
+_COST_PER_REMEMBERED_WEIGHT = 400
+_MEMORY_RANGE = (4, 50)
 
 
 class Objective:
     """What the full-batch optimisers minimise. `prior` may be changed between runs.
 
-    `extremes` holds each input's largest square, if it is known.
+    `max_squares` holds each input's largest square, if it is known.
     """
 
-    def __init__(self, model: Model, rows: Rows, prior: Prior, extremes: Array = 0.0) -> None:
+    def __init__(self, model: Model, rows: Rows, prior: Prior, max_squares: Array = 0.0) -> None:
         self.model, self.rows, self.prior = model, rows, prior
         self.passes = 0
         self.rounding = float(namespace(rows.template).finfo(rows.template.dtype).eps)
-        self._most = model.batch_rows(rows)
+        self._batch_rows = model.batch_rows(rows)
         self._pass_cost = costs.pass_cost(model, rows)
         choices = costs.preconditioners(model, rows, not prior.precisions[0].any())
-        dear, quadratic = rows.blocks.dearness > 1, model.likelihood.has_noise
-        self.upkeep = Upkeep(choices, self._pass_cost, extremes, dear, quadratic)
-        self._in_passing: tuple[Array, Curvature] | None = None
+        self.cache = PreconditionerCache(
+            choices,
+            self._pass_cost,
+            max_squares,
+            high_overhead=rows.blocks.overhead > 1,
+            quadratic=model.likelihood.has_noise,
+        )
+        self._prefetched: tuple[Array, Curvature] | None = None
 
     @property
     def memory(self) -> int:
         """How many past steps are worth keeping, at the cost of reading them in every step."""
-        return int(np.clip(self._pass_cost / (400 * self.model.network.size), 4, 50))
+        cost = _COST_PER_REMEMBERED_WEIGHT * self.model.network.size
+        return int(np.clip(self._pass_cost / cost, *_MEMORY_RANGE))
 
     def on(self, rows: Rows) -> "Objective":
         """The same model and prior, on other rows."""
-        return Objective(self.model, rows, self.prior, self.upkeep.extremes)
+        return Objective(self.model, rows, self.prior, self.cache.max_squares)
 
-    def sum(self, function: Callable[[Batch], Array], most: int | None = None) -> Array:
+    def sum(self, function: Callable[[Batch], Array], batch_rows: int | None = None) -> Array:
         self.passes += 1
-        return self.rows.sum(function, most or self._most)
+        return self.rows.sum(function, batch_rows or self._batch_rows)
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         of_batch = partial(self.model.loss_and_gradient, weights)
-        # Where a pass is dear, the curvature comes with it, unless the last one went unused.
-        riding = self.upkeep.dear and self._in_passing is None
-        if riding and (choice := self.upkeep.due(self.passes + 1)):
+        # Where a pass has a high overhead, the curvature is measured in the gradient's pass. If the
+        # last one went unused, a line search is under way, and this one might be wasted too.
+        prefetch = self.cache.high_overhead and self._prefetched is None
+        if prefetch and (choice := self.cache.due(self.passes + 1)):
             form, model = choice.form, self.model
-            measure = form.of_batch(model, weights, choice.share, self.upkeep.curvature)
+            measure = form.of_batch(model, weights, choice.share, self.cache.curvature)
             both = partial(_both, of_batch, measure)
             (loss, gradient), total = self.sum(both, form.batch_rows(model, self.rows))
-            self._in_passing = weights, form.from_sum(model, total)
+            self._prefetched = weights, form.from_sum(model, total)
         else:
             loss, gradient = self.sum(of_batch)
-        penalty, pull = self.prior.penalty(weights)
-        pull += gradient
+        penalty, total_gradient = self.prior.penalty(weights)
+        total_gradient += gradient
         value = float(loss) + float(penalty)
-        self.upkeep.observe(value)
-        return value, pull
+        self.cache.observe(value)
+        return value, total_gradient
 
     def hessian_product(self, weights: Array, direction: Array) -> Array:
         product = self.sum(partial(_product, Model.hessian_product, self.model, weights, direction))
@@ -81,26 +93,26 @@ class Objective:
 
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:
         self.passes += 1
-        return form.measure(self.model, self.rows, weights, share, self.upkeep.curvature)
+        return form.measure(self.model, self.rows, weights, share, self.cache.curvature)
 
     def curvature_near(self, value: float, tol: float) -> Curvature | None:
-        """The preconditioner's, if it is exact at a point within `tol` of the one with `value`."""
-        gap = abs(self.upkeep.exact_at - value)
-        near = gap <= (math.inf if self.upkeep.quadratic else tol**2 / 2)
-        return self.upkeep.curvature if near else None
+        """The cached curvature, if it was measured exactly within `tol` of the point of `value`."""
+        gap = abs(self.cache.exact_at - value)
+        near = gap <= (math.inf if self.cache.quadratic else tol**2 / 2)
+        return self.cache.curvature if near else None
 
     def use_newton(self, form: type[Curvature]) -> None:
         """From now on, measure `form` on every row at every step, and leave it undamped."""
-        self.upkeep.insist_on(form)
+        self.cache.use_newton(form)
 
     def preconditioner(self, weights: Array) -> Preconditioner:
         """An approximate (F + Λ)⁻¹."""
-        (measured_at, curvature), self._in_passing = self._in_passing or (None, None), None
-        if choice := self.upkeep.due(self.passes):
+        (measured_at, curvature), self._prefetched = self._prefetched or (None, None), None
+        if choice := self.cache.due(self.passes):
             if curvature is None or measured_at is not weights:
                 curvature = self.measure(choice.form, weights, choice.share)
-            self.upkeep.renew(curvature, self.passes)
-        return self.upkeep.inverse(self.prior)
+            self.cache.refresh(curvature, self.passes)
+        return self.cache.inverse(self.prior)
 
 
 def _both(first: OfBatch, second: OfBatch, batch: Batch) -> tuple[Any, Any]:

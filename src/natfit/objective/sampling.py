@@ -9,9 +9,12 @@ from natfit.data.rows import Batch
 from natfit.kernels import engine_curvature
 from natfit.model.operators import Operator
 from natfit.model.row_fisher import row_sums
+from natfit.objective.floors import LEAST_CURVATURE
 from natfit.objective.model import Model
 
-_CANDIDATES = 8  # Rows looked at for each one that is kept.
+# Rows weighed for each one that is kept. More find the important ones, and take longer. A round
+# figure.
+_CANDIDATES = 8
 
 
 def thin(model: Model, weights: Array, batch: Batch, share: float) -> Batch:
@@ -22,30 +25,31 @@ def thin(model: Model, weights: Array, batch: Batch, share: float) -> Batch:
         # Weighing up every row would cost far more than the few that are wanted.
         count = math.ceil(share * _CANDIDATES * len(batch))
         rows = np.sort(np.random.default_rng(batch.position).integers(len(batch), size=count))
-        batch = _boosted(batch, rows, np.full(count, len(batch) / count), weights)
+        batch = _reweighted(batch, rows, np.full(count, len(batch) / count), weights)
         share = 1 / _CANDIDATES
     importances = leverages(batch.inputs, row_sums(model.fisher(weights, batch).diagonal))
-    return _boosted(batch, *draw(to_numpy(importances)[:, 0], share), weights)
+    return _reweighted(batch, *draw(to_numpy(importances)[:, 0], share), weights)
 
 
-def leverages(inputs: Operator, doubts: Array) -> Array:
-    """For each column of `doubts`, each row's shares of the Gram matrix's diagonal, added up.
+def leverages(inputs: Operator, curvatures: Array) -> Array:
+    """Each row's summed shares of the Gram matrix's diagonal, for each column of `curvatures`.
 
-    A sample by doubt alone would miss the few rows that hold all of a rare column's curvature.
+    A sample by the rows' curvatures alone would miss the few rows that fill a rare column.
     """
     squares = inputs.squared()
-    return doubts * squares.product(1 / (squares.transposed_product(doubts) + 1e-12))
+    diagonals = squares.transposed_product(curvatures) + LEAST_CURVATURE
+    return curvatures * squares.product(1 / diagonals)
 
 
-def _boosted(batch: Batch, rows: np.ndarray, boosts: np.ndarray, template: Array) -> Batch:
-    weights = like(boosts, template) * (1 if batch.weights is None else batch.weights[rows])
+def _reweighted(batch: Batch, rows: np.ndarray, factors: np.ndarray, template: Array) -> Batch:
+    weights = like(factors, template) * (1 if batch.weights is None else batch.weights[rows])
     return Batch(batch.inputs.take(rows), batch.targets[rows], weights, batch.position)
 
 
 def draw(importance: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """A systematic sample in proportion to `importance`, and the inverses of its rows' chances."""
-    rows, boosts = np.arange(len(importance)), np.ones(len(importance))
+    rows, factors = np.arange(len(importance)), np.ones(len(importance))
     if share >= 1:
-        return rows, boosts
-    count = engine_curvature.draw(importance, max(share * len(rows), 1.0), rows, boosts)
-    return rows[:count], boosts[:count]
+        return rows, factors
+    count = engine_curvature.draw(importance, max(share * len(rows), 1.0), rows, factors)
+    return rows[:count], factors[:count]

@@ -13,6 +13,8 @@ from natfit.optimize.driver import Result, Step, Stopping
 from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import Optimizer, choose, descend
 
+_SPARE_STEPS = 10  # In theory a solve takes a step for each unknown. Rounding calls for more.
+
 
 def minimize(
     fun: Callable[[Array], tuple[Any, Array]],
@@ -55,11 +57,11 @@ def minimize(
 
 
 class _Function:
-    memory = 10
+    memory = 10  # A textbook value for L-BFGS.
 
     def __init__(self, fun: Callable[..., Any], hessp: Any, start: Array, natural: bool) -> None:
         self._fun, self._hessp, self._shape, self._natural = fun, hessp, start.shape, natural
-        self._reach = float(abs(start).max()) or 1.0
+        self._scale = float(abs(start).max()) or 1.0
         self.rounding = float(namespace(start).finfo(start.dtype).eps)
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
@@ -72,15 +74,16 @@ class _Function:
     def hessian_product(self, x: Array, direction: Array) -> Array:
         if self._hessp is not None:
             return _flat(self._hessp(self._shaped(x), self._shaped(direction)), x, "hessp's result")
-        reach = self._reach + float(abs(x).max())
-        size = self.rounding ** (1 / 3) * reach / float(abs(direction).max())
+        scale = self._scale + float(abs(x).max())
+        # The cube root balances a central difference's truncation error against its rounding.
+        size = self.rounding ** (1 / 3) * scale / float(abs(direction).max())
         ahead, behind = (self.evaluate(x + sign * size * direction)[1] for sign in (1, -1))
         return (ahead - behind) / (2 * size)
 
     def preconditioner(self, x: Array) -> Callable[[Array], Array]:
         if not self._natural:
             return _unchanged
-        fisher, steps = partial(self.hessian_product, x), 2 * len(x) + 10
+        fisher, steps = partial(self.hessian_product, x), 2 * len(x) + _SPARE_STEPS
         return lambda v: solve(fisher, v, _unchanged, steps=steps, tol=self.rounding**0.5).x
 
     def distance(self, value: float, gradient: Array, gap: float) -> float:

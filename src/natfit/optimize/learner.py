@@ -11,10 +11,15 @@ from natfit.data.rows import Batch, Block, Rows
 from natfit.model.prior import Prior
 from natfit.objective.minibatch import Minibatch, RunningCurvature
 from natfit.objective.model import Model
-from natfit.optimize.momentum import diverged
+from natfit.optimize.momentum import DIVERGENCE, diverged
 from natfit.optimize.optimizer import Optimizer
 
-_SAMPLE_ROWS = 512
+# All are round figures.
+_SAMPLE_ROWS = 512  # More give a better loss to judge the next epochs against, and take longer.
+# Epochs are undone if the objective rises by more than this share of it plus so many standard
+# errors. Tighter limits catch a divergence sooner, and undo more epochs that were only unlucky.
+_ALLOWED_RISE, _ALLOWED_ERRORS = 0.05, 4
+_RELAXATION = 1.1  # The loss to beat may have been lucky, so each undoing raises it by this factor.
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Schedule:
 
 @dataclass
 class Learner:
-    """Everything that training carries from one epoch to the next. It travels to the rows."""
+    """Everything that training carries from one epoch to the next. It is sent to the rows."""
 
     model: Model
     optimizer: Optimizer
@@ -41,7 +46,7 @@ class Learner:
     velocity: Array = None
     average: Array = None  # Of the weights over the last call of `train`.
     curvature: RunningCurvature = field(default_factory=RunningCurvature)
-    caution: float = 1.0  # Halved whenever an epoch is undone.
+    backoff: float = 1.0  # A factor on the pace, halved whenever epochs are undone.
     loss: float = math.inf  # Per unit of weight, over the last call of `train`.
     _losses: list[tuple[Array, Array]] = field(default_factory=list)
     _rows_seen: int = 0
@@ -50,7 +55,7 @@ class Learner:
         return total * self.loss + float(self.prior.penalty(self.weights)[0])
 
     def measured(self, rows: Rows) -> "Learner":
-        """With its loss on a sample of `rows`, for the next epochs to be judged against."""
+        """A copy that knows its loss on a sample of `rows`, to judge the next epochs against."""
         some = rows.subset(np.arange(0, rows.count, rows.count // _SAMPLE_ROWS + 1))
         loss = some.sum(partial(self.model.loss, self.weights), _SAMPLE_ROWS)
         return replace(self, loss=float(loss) / some.weight)
@@ -63,26 +68,26 @@ class Learner:
         visit = partial(_visit, schedule, schedule.epochs * rows.count)
         try:
             after = rows.sweep(visit, after, after.rng, schedule.epochs)
-            spread = after._summarise()
+            standard_error = after._summarise()
         except FloatingPointError:
-            after.loss = spread = math.nan
+            after.loss = standard_error = math.nan
         with np.errstate(over="ignore", invalid="ignore"):
             before, now = self.objective(schedule.total), after.objective(schedule.total)
         if self.optimizer.has_fixed_rate:
-            if not now < 1e3 * before:
+            if not now < DIVERGENCE * before:
                 raise diverged(self.optimizer)
             return after
-        if now < before + 0.05 * abs(before) + 4 * spread * schedule.total:
+        noise = _ALLOWED_ERRORS * standard_error * schedule.total
+        if now < before + _ALLOWED_RISE * abs(before) + noise:
             return after
-        # The old loss was a mean over a moving model, and may have been lucky: relax it a little.
         return replace(
             self,
             rng=after.rng,
             velocity=None,
             average=self.weights if self.average is None else self.average,
             curvature=RunningCurvature(),
-            caution=self.caution / 2,
-            loss=self.loss * 1.1,
+            backoff=self.backoff / 2,
+            loss=self.loss * _RELAXATION,
         )
 
     def _summarise(self) -> float:
@@ -91,8 +96,7 @@ class Learner:
         self.average /= len(losses)
         self.loss = float(losses.sum() / weights.sum())
         with np.errstate(invalid="ignore", over="ignore"):
-            # Differences between neighbours, because a trend is no noise; their median, because
-            # neither is a blow-up.
+            # Differences between neighbours leave out the trend, and their median ignores spikes.
             jumps = np.abs(np.diff(losses / weights))
         return float(np.median(jumps) / math.sqrt(len(losses))) if len(jumps) else 0.0
 
@@ -101,7 +105,7 @@ def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for batch in block.minibatches(schedule.batch_size, learner.rng):
             done = learner._rows_seen / rows_in_all
-            pace = learner.caution * (schedule.start + done * (schedule.end - schedule.start))
+            pace = learner.backoff * (schedule.start + done * (schedule.end - schedule.start))
             loss, learner.weights, learner.velocity = _step(learner, batch, schedule, float(pace))
             learner.average += learner.weights
             learner._losses.append((loss, batch.weight()))

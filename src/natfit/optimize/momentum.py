@@ -8,10 +8,16 @@ from numbers import Real
 from natfit.arrays import Array, namespace
 from natfit.objective.minibatch import Minibatch
 from natfit.optimize.optimizer import Optimizer
-from natfit.optimize.problem import Point, Problem, evaluate, line_search, noise
+from natfit.optimize.problem import Point, Problem, evaluate, line_search, rounding_error
 
-_USUAL_MOMENTUM = 0.9
-_STEPS_ABOVE_THE_START = 50  # A loss that grows slowly has diverged all the same.
+_USUAL_MOMENTUM = 0.9  # The textbook value.
+# A fixed rate has diverged if the value grows by this factor, or stays above its start for so many
+# steps. Both are round figures, wide enough to let momentum overshoot and come back.
+DIVERGENCE = 1e3
+_STEPS_ABOVE_THE_START = 50
+# Conjugate directions need a close line search, which takes more trials. Textbooks give 0.1 to 0.4.
+_SLOPE_RATIO = 0.2
+_GAP_IN_STEPS = 10  # A round guess at the gap, in gains of the last step. Less may stop early.
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,10 @@ class Momentum(Optimizer, name="momentum"):
     learning_rate: float | None = None
     momentum: float | None = None
 
+    # A plain gradient lies along a few stiff directions, where steps cancel. So it needs longer
+    # steps and many more of them, at a cost in noise and time. All three are round figures.
     batch_scale = 0.25
-    step_scale = 10  # A plain gradient lies along a few stiff directions, where steps cancel.
+    step_scale = 10
     epoch_scale = 12
 
     def __post_init__(self) -> None:
@@ -64,13 +72,13 @@ class Momentum(Optimizer, name="momentum"):
 
     def _fixed(self, problem: Problem, start: Point, rate: float) -> Iterator[tuple[Point, float]]:
         point, velocity = start, namespace(start.x).zeros_like(start.x)
-        ceiling = start.value + 1e3 * (abs(start.value) + rate * _squared(start.gradient))
+        ceiling = start.value + DIVERGENCE * (abs(start.value) + rate * _squared(start.gradient))
         above = 0
         while -math.inf < point.value <= ceiling and above < _STEPS_ABOVE_THE_START:
             yield point, rate * _squared(point.gradient)
             velocity = self._blend(velocity, point.gradient)
             point = evaluate(problem, point.x - rate * velocity)
-            above = above + 1 if point.value > start.value + noise(problem, start) else 0
+            above = above + 1 if point.value > start.value + rounding_error(problem, start) else 0
         raise diverged(self)
 
     def _searched(self, problem: Problem, point: Point) -> Iterator[tuple[Point, float]]:
@@ -78,17 +86,19 @@ class Momentum(Optimizer, name="momentum"):
         gap = math.inf if fall else 0.0
         while True:
             yield point, gap
+            found = None
             for direction in (velocity, point.gradient):
                 slope = float(direction @ point.gradient)
-                # Expect this step to gain what the last one did.
-                found = slope > 0 and line_search(problem, point, -direction, fall / slope, 0.2)
+                if slope > 0:
+                    length = fall / slope  # Expect this step to gain what the last one did.
+                    found = line_search(problem, point, -direction, length, _SLOPE_RATIO)
                 if found:
                     break
             if not found:
                 return
             before, (point, rate) = point.gradient, found
             fall = rate * slope
-            gap = 10 * fall
+            gap = _GAP_IN_STEPS * fall
             velocity = self._conjugate(direction, slope, before, point.gradient)
 
     def _conjugate(self, velocity: Array, slope: float, before: Array, gradient: Array) -> Array:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from natfit.arrays import Array
+from natfit.objective.floors import TINY
 from natfit.objective.minibatch import Minibatch
 from natfit.optimize.optimizer import Optimizer
 from natfit.optimize.problem import Point, Problem, line_search
 
-_FLATNESS = 0.7
+# A loose line search mostly takes its first trial, and a close one gains more in each step. This is
+# a round figure, a little below the textbook 0.9 for quasi-Newton methods.
+_SLOPE_RATIO = 0.7
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,21 @@ class NaturalGradient(Optimizer, name="natural_gradient"):
 
     def points(self, problem: Problem, start: Point) -> Iterator[tuple[Point, float]]:
         point, before, solve, before_natural = start, start, None, None
-        memory: deque[_Secant] = deque(maxlen=problem.memory)
+        memory: deque[_SecantPair] = deque(maxlen=problem.memory)
         while True:
-            solve, stale = problem.preconditioner(point.x), solve
+            solve, last_solve = problem.preconditioner(point.x), solve
             natural = solve(point.gradient)
             step, change = point.x - before.x, point.gradient - before.gradient
-            if solve is not stale:
+            if solve is not last_solve:
                 memory.clear()  # A fresh F knows more than the steps that corrected the old one.
             elif 0 < (curvature := float(step @ change)) < math.inf:
-                memory.append(_Secant(step, change, natural - before_natural, curvature))
+                memory.append(_SecantPair(step, change, natural - before_natural, curvature))
             direction = -_corrected(point.gradient, natural, memory)
             yield point, -0.5 * float(direction @ point.gradient)
-            found = line_search(problem, point, direction, 1.0, _FLATNESS)
+            found = line_search(problem, point, direction, 1.0, _SLOPE_RATIO)
             if found is None and memory:
                 memory.clear()
-                found = line_search(problem, point, -natural, 1.0, _FLATNESS)
+                found = line_search(problem, point, -natural, 1.0, _SLOPE_RATIO)
             if found is None:
                 return
             before, before_natural, point = point, natural, found[0]
@@ -54,7 +57,7 @@ class NaturalGradient(Optimizer, name="natural_gradient"):
         return minibatch.capped(direction, velocity, pace)
 
 
-class _Secant(NamedTuple):
+class _SecantPair(NamedTuple):
     """A past step, and how the gradient and the natural gradient changed over it."""
 
     step: Array
@@ -63,7 +66,7 @@ class _Secant(NamedTuple):
     curvature: float
 
 
-def _corrected(gradient: Array, natural: Array, memory: "deque[_Secant]") -> Array:
+def _corrected(gradient: Array, natural: Array, memory: "deque[_SecantPair]") -> Array:
     """The natural gradient, made to agree with the past steps: L-BFGS's two loops."""
     if not memory:
         return natural
@@ -74,7 +77,7 @@ def _corrected(gradient: Array, natural: Array, memory: "deque[_Secant]") -> Arr
         natural = natural - shares[-1] * past.natural_change
     last = memory[-1]
     expected = float(last.change @ last.natural_change)
-    natural *= last.curvature / max(expected, 1e-30 * last.curvature)
+    natural *= last.curvature / max(expected, TINY * last.curvature)
     for past, share in zip(memory, reversed(shares), strict=True):
         natural += (share - float(past.change @ natural) / past.curvature) * past.step
     return natural

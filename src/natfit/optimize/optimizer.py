@@ -9,17 +9,30 @@ import numpy as np
 from natfit.arrays import Array
 from natfit.objective.minibatch import Minibatch
 from natfit.optimize.driver import Result, Step, Stop, Stopping, drive
-from natfit.optimize.problem import Point, Problem, decrease, evaluate, noise
+from natfit.optimize.problem import (
+    CLEAR_OF_ROUNDING,
+    Point,
+    Problem,
+    decrease,
+    evaluate,
+    rounding_error,
+)
 
 OPTIMIZERS: dict[str, type["Optimizer"]] = {}
 
-_NOISY_STEPS = 12  # Steps that show no progress, after which only rounding is left.
+# All are round figures. Larger ones give up later, and waste more steps at the limit of precision.
+_IDLE_STEPS = 12  # After so many steps without progress, only rounding is left.
+_IDLE_DIVISOR = 4  # A long run may idle for a quarter of its steps more.
+_FLOOR_ERRORS = 1e3  # A gap within so many rounding errors is as small as it can get.
+# A rule that sees little of the curvature underestimates the gap. So the gap is taken to be at
+# least what the last eighth of the steps gained. A longer window is safer, and stops later.
+_RECENT_DIVISOR = 8
 
 
 class Optimizer(ABC):
     """Settings only, so that one instance can serve many fits. Subclasses register under `name`."""
 
-    # Its minibatches' size, and its steps' size and number, as multiples of natural gradient's.
+    # Its batch size, step size and number of epochs, as multiples of natural gradient's.
     batch_scale: ClassVar[float] = 1.0
     step_scale: ClassVar[float] = 1.0
     epoch_scale: ClassVar[int] = 1
@@ -73,24 +86,26 @@ def descend(
 
 
 def _steps(problem: Problem, start: Point, optimizer: Optimizer) -> Iterator[Step]:
+    """The points of `optimizer`, each with its distance, and a reason to stop if it stalls."""
     falls: list[float] = []
-    previous, mark, idle, gap = start, start, 0, 0.0
+    previous, improved, idle, gap = start, start, 0, 0.0
     first = nearest = np.inf
-    floor = Stop.ROUNDING
+    reason, start_error = Stop.ROUNDING, rounding_error(problem, start)
     for point, gap in optimizer.points(problem, start):
         falls.append(decrease(problem, previous, point) if point is not previous else 0.0)
-        # A rule that sees little of the curvature underestimates the gap. In slow convergence,
-        # the last eighth of the steps gained more than all the later ones will.
-        recent = sum(falls[len(falls) - len(falls) // 8 :])
+        recent = sum(falls[len(falls) - len(falls) // _RECENT_DIVISOR :])
         distance = problem.distance(point.value, point.gradient, max(gap, recent))
-        progress = distance < nearest or mark.value - point.value > noise(problem, mark)
-        idle, mark = (0, point) if progress or optimizer.has_fixed_rate else (idle + 1, mark)
+        lower = improved.value - point.value > rounding_error(problem, improved)
+        progress = lower or distance < nearest or optimizer.has_fixed_rate
+        idle, improved = (0, point) if progress else (idle + 1, improved)
         previous, nearest = point, min(nearest, distance)
         first = distance if point is start else first
         # To have moved, and got no nearer, is a sign of a wrong gradient or of no minimum.
-        moved = abs(point.value - start.value) > 8 * noise(problem, start)
-        floor = Stop.STUCK if moved and not nearest < first else Stop.ROUNDING
-        spent = idle >= _NOISY_STEPS + len(falls) // 4
-        yield Step(point.x, point.value, distance, stop=floor if spent else None)
-    at_floor = gap <= 1e3 * max(noise(problem, previous), problem.rounding * noise(problem, start))
-    yield Step(previous.x, previous.value, stop=floor if at_floor else Stop.STUCK)
+        moved = abs(point.value - start.value) > CLEAR_OF_ROUNDING * start_error
+        reason = Stop.STUCK if moved and not nearest < first else Stop.ROUNDING
+        stalled = idle >= _IDLE_STEPS + len(falls) // _IDLE_DIVISOR
+        yield Step(point.x, point.value, distance, stop=reason if stalled else None)
+    # Where the minimum is zero, the starting value sets the scale of the rounding.
+    floor = max(rounding_error(problem, previous), problem.rounding * start_error)
+    at_floor = gap <= _FLOOR_ERRORS * floor
+    yield Step(previous.x, previous.value, stop=reason if at_floor else Stop.STUCK)

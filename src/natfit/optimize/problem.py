@@ -7,7 +7,19 @@ from typing import NamedTuple, Protocol
 
 from natfit.arrays import Array
 
-_TRIALS = 40
+# Round figures for rounding. Too small, and noise passes for progress. Too large, and a fit ends
+# before its last digits.
+_ROUNDING_UNITS = 16  # The error of a long sum, in units of its last place.
+CLEAR_OF_ROUNDING = 8  # A change of so many such errors is real.
+
+# The line search. Armijo's constant is the textbook value. The others are round figures that trade
+# the number of trials against how close they come, and their exact values matter little.
+_ARMIJO = 1e-4
+_MOST_TRIALS = 40
+_NARROWEST_BRACKET = 1e-2  # As a share of the length.
+_LEAST_GROWTH, _MOST_GROWTH = 1.1, 10  # Of the length, until a minimum is bracketed.
+_MARGIN = 0.1  # The share of a bracket, at each end, in which no trial falls.
+_BACKTRACK = 0.25  # The share of a bracket to go, where no cubic can be fitted.
 
 
 class Problem(Protocol):
@@ -41,63 +53,68 @@ def evaluate(problem: Problem, x: Array) -> Point:
     return Point(x, *problem.evaluate(x))
 
 
-def noise(problem: Problem, point: Point) -> float:
+def rounding_error(problem: Problem, point: Point) -> float:
     """How far rounding alone may move the value."""
-    return 16 * problem.rounding * abs(point.value)
+    return _ROUNDING_UNITS * problem.rounding * abs(point.value)
 
 
 def decrease(problem: Problem, before: Point, after: Point) -> float:
     """The fall in value. Where rounding hides it, the gradients still show it."""
     fall = before.value - after.value
-    if abs(fall) > 8 * noise(problem, before) or not math.isfinite(fall):
+    if abs(fall) > CLEAR_OF_ROUNDING * rounding_error(problem, before) or not math.isfinite(fall):
         return fall
     return 0.5 * float((before.gradient + after.gradient) @ (before.x - after.x))
 
 
 def line_search(
-    problem: Problem, start: Point, direction: Array, length: float, flatness: float
+    problem: Problem, start: Point, direction: Array, length: float, slope_ratio: float
 ) -> tuple[Point, float] | None:
-    """A lower point along `direction`, where the slope has shrunk by `flatness`, and its length.
+    """A point along `direction` that meets the strong Wolfe conditions, and its step length.
 
-    None means that no length helps.
+    There the slope is at most `slope_ratio` of the first. Failing that, it gives the lowest point
+    that it tried, or None if no length helps.
     """
-    descent = float(start.gradient @ direction)
-    if not descent < 0:
+    first_slope = float(start.gradient @ direction)
+    if not first_slope < 0:
         return None
-    low, high = _Trial(0.0, 0.0, descent), _Trial(math.inf, math.nan, math.nan)
+    low, high = _LinePoint(0.0, 0.0, first_slope), _LinePoint(math.inf, math.nan, math.nan)
     best, best_fall = None, 0.0
-    for _ in range(_TRIALS):
+    for _ in range(_MOST_TRIALS):
         point = evaluate(problem, start.x + length * direction)
-        trial = _Trial(length, decrease(problem, start, point), float(point.gradient @ direction))
-        lower = math.isfinite(trial.slope + trial.fall) and trial.fall >= -1e-4 * length * descent
-        if lower and abs(trial.slope) <= -flatness * descent:
+        slope = float(point.gradient @ direction)
+        trial = _LinePoint(length, decrease(problem, start, point), slope)
+        required = -_ARMIJO * length * first_slope
+        lower = math.isfinite(trial.slope + trial.fall) and trial.fall >= required
+        if lower and abs(trial.slope) <= -slope_ratio * first_slope:
             return point, length
         if lower and trial.fall > best_fall:
             best, best_fall = (point, length), trial.fall
         low, high = (trial, high) if lower and trial.slope < 0 else (low, trial)
-        if high.length - low.length < 1e-2 * low.length:
+        if high.length - low.length < _NARROWEST_BRACKET * low.length:
             break
-        length = _beyond(low, descent) if high.length == math.inf else _between(low, high)
+        bracketed = high.length < math.inf
+        length = _interpolate(low, high) if bracketed else _extrapolate(low, first_slope)
     return best
 
 
-class _Trial(NamedTuple):
+class _LinePoint(NamedTuple):
     length: float
     fall: float
     slope: float
 
 
-def _beyond(low: _Trial, descent: float) -> float:
+def _extrapolate(low: _LinePoint, first_slope: float) -> float:
     """Where a straight line through the slopes crosses zero, within reason."""
-    flattened = 1 - low.slope / descent
-    return low.length * min(max(1 / flattened if flattened > 0 else math.inf, 1.1), 10)
+    flattened = 1 - low.slope / first_slope
+    growth = 1 / flattened if flattened > 0 else math.inf
+    return low.length * min(max(growth, _LEAST_GROWTH), _MOST_GROWTH)
 
 
-def _between(low: _Trial, high: _Trial) -> float:
+def _interpolate(low: _LinePoint, high: _LinePoint) -> float:
     """The least of the cubic through both trials, kept clear of the ends."""
-    span, share = high.length - low.length, 0.25
+    span, share = high.length - low.length, _BACKTRACK
     if high.slope > 0 and math.isfinite(high.slope + high.fall):
         bend = low.slope + high.slope + 3 * (high.fall - low.fall) / span
         root = math.hypot(bend, math.sqrt(-low.slope) * math.sqrt(high.slope))
         share = 1 - (high.slope + root - bend) / (high.slope - low.slope + 2 * root)
-    return low.length + span * min(0.9, max(0.1, share))
+    return low.length + span * min(1 - _MARGIN, max(_MARGIN, share))

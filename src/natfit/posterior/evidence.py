@@ -9,9 +9,17 @@ from natfit.arrays import Array, double, namespace, to_numpy
 from natfit.data.rows import Batch
 from natfit.model.prior import Prior
 from natfit.objective.covariance import Covariance
+from natfit.objective.floors import TINY
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.conjugate_gradient import solve
+
+# More probes, solved more closely, give a better γ and cost passes. All are round figures. A
+# probe's relative variance is about 2/γ, so probes that add up to 500 give γ to about 6%.
+_ENOUGH_PROBED = 500
+_MOST_PROBES = 8
+_PROBE_STEPS, _PROBE_TOL = 25, 0.1
+_LEAST_FREEDOM = 1e-6  # A rounding floor: fewer degrees of freedom count as none.
 
 
 def free_outputs(model: Model) -> list[int]:
@@ -46,11 +54,11 @@ def probe_determined(objective: Objective, weights: Array) -> float:
     """
     multiply = partial(objective.fisher_product, weights)
     forms: list[float] = []
-    # One probe's relative variance is about 2/γ, so a large γ needs no second.
-    while sum(forms) < 500 and len(forms) < 8:
+    while sum(forms) < _ENOUGH_PROBED and len(forms) < _MOST_PROBES:
         probe = objective.sum(partial(_model_gradient, objective.model, weights, len(forms)))
-        solution = solve(multiply, probe, objective.preconditioner(weights), steps=25, tol=0.1)
-        forms.append(2 * solution.gain)
+        precondition = objective.preconditioner(weights)
+        solution = solve(multiply, probe, precondition, steps=_PROBE_STEPS, tol=_PROBE_TOL)
+        forms.append(2 * solution.reduction)
     return max(float(np.mean(forms)) - unpenalised(objective.model, objective.prior), 0)
 
 
@@ -72,10 +80,10 @@ def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
 
 def noise_variances(losses: np.ndarray, weight: float, fitted: float) -> np.ndarray:
     """1/β for each output, from half its squared residuals. `fitted` is over all the outputs."""
-    if (freedom := weight - fitted / len(losses)) < 1e-6:
+    if (freedom := weight - fitted / len(losses)) < _LEAST_FREEDOM:
         # Nothing is left to measure it by. The target's own variance is 1.
         return np.ones(len(losses))
-    return np.maximum(2 * losses / freedom, 1e-30)
+    return np.maximum(2 * losses / freedom, TINY)
 
 
 def log_likelihood(model: Model, losses: np.ndarray, weight: float, noise: np.ndarray) -> float:
@@ -91,10 +99,10 @@ def log_occam_factor(
     F and Λ are taken at unit noise, so the noise cancels from their determinants, except for the
     unpenalised weights, whose flat prior has density 1.
     """
-    pulls = to_numpy(prior.diagonal * weights * weights).astype(np.float64)
-    per_output = pulls.sum() / len(noise)
+    penalties = to_numpy(prior.diagonal * weights * weights).astype(np.float64)
+    per_output = penalties.sum() / len(noise)
     if not model.network.hidden:
-        per_output = pulls.reshape(-1, len(noise)).sum(axis=0)
+        per_output = penalties.reshape(-1, len(noise)).sum(axis=0)
     log_precision = 0.0
     for outputs, precisions in zip(free_outputs(model), prior.precisions, strict=True):
         values = to_numpy(precisions).astype(np.float64)

@@ -12,13 +12,17 @@ from natfit.objective.curvature import Curvature
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence
 
+# An estimate of γ can exceed the number of observations, which the truth cannot. This round share
+# of them leaves a few degrees of freedom to measure the noise by.
+_MOST_DETERMINED = 0.95
+
 
 @dataclass(frozen=True)
 class Laplace:
     curvature: Curvature
     covariance: Covariance
-    by_input: list[np.ndarray]  # γ for each layer and input.
-    determined: float  # γ in all.
+    by_input: list[np.ndarray]  # γ, the count of weights that the data determine, by layer.
+    determined: float  # The total of γ.
     losses: Any  # For each output, where the likelihood has noise.
     noise: np.ndarray  # A variance for each output. 1 where the likelihood has no noise.
 
@@ -46,8 +50,7 @@ class Laplace:
         elif not curvature.exact and not model.network.hidden:
             determined = evidence.probe_determined(objective, weights)
         if not curvature.exact:
-            # An estimate can exceed the number of observations, which the truth cannot.
-            determined = min(determined, 0.95 * rows.weight * model.free_outputs)
+            determined = min(determined, _MOST_DETERMINED * rows.weight * model.free_outputs)
         noise = np.ones(1)
         if model.likelihood.has_noise:
             losses = evidence.output_losses(objective, weights) if losses is None else losses

@@ -1,8 +1,13 @@
-"""MacKay's search for the weight decay of a linear model: λ ← γ / (β‖w‖²), to its fixed point."""
+"""MacKay's search for the weight decay of a linear model: λ ← γ / (β‖w‖²), to its fixed point.
+
+γ is the number of weights that the data determine, and β the precision of the noise. How the search
+goes depends on the curvature that γ comes from: exact, exact on a sample of rows, or approximate.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +15,41 @@ from natfit.arrays import Array, like, to_numpy
 from natfit.model.prior import Prior
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature, DiagonalFisher
+from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Result
 from natfit.posterior.laplace import Laplace
 
-_ROUNDS = 100
-_SAMPLED_ROUNDS = 8
-_ROUGH_STEP = 0.05  # In log λ: as near as an estimate of γ can get.
+# All are round figures. Those that end a search trade the last digits of λ for time.
+_MOST_ROUNDS = 100
+_MOST_SAMPLED_ROUNDS = 8
+_ESTIMATED_STEP = 0.05  # In log λ: about as near as an estimate of γ can get.
+_EXACT_TOL_DIVISOR = 100  # A regression's rounds are single Newton steps, so it can afford more.
+_GROUPED_TOL_FACTOR = 10  # Fading a column out takes for ever, and the last of it changes nothing.
+# The evidence is flat where a step gains less log evidence than this, although the secant method
+# has stretched it by more than this factor.
+_FLAT_GAIN, _FLAT_STRETCH = 1e-4, 10
+
+# Longer steps cross flat evidence sooner, and may overshoot.
 _LONGEST_STEP = 3.0  # In log λ.
+_MOST_STRETCH = 50
 # λ stays within these multiples of the rows' weight. At the top the data hold no signal, and at the
 # bottom the model passes through every row.
 _RANGE = (1e-12, 1e4)
+
+# While λ is still moving, the weights are fitted loosely. That saves passes, and disturbs γ.
+_FIRST_FIT_TOL = 1.0  # In standard errors, over all the weights together.
+_FIRST_FIT_TOL_PER_WEIGHT = 0.1  # Where the curvature is approximate.
+_EXACT_FIT_SHARE, _APPROXIMATE_FIT_SHARE = 0.03, 0.2  # Of how far the new λ moves the weights.
+_NEARLY_FINAL = 3  # A tolerance within this factor of the final one saves nothing.
+
+# The curvature is reused, which saves a pass, while the weights' relative change is below these.
+_REUSE_TOL_DIVISOR = 10
+_REUSE_SAMPLED = 0.03
+
+# Floors for the logarithms of γ and of λβ‖w‖². If both are zero, they make λ rise.
+_LEAST_COUNT, _LEAST_PENALTY = 1e-150, 1e-200
 
 
 @dataclass(frozen=True)
@@ -52,57 +80,87 @@ def search(
 ) -> tuple[Decay, Result, Laplace]:
     """Alternate between fitting the weights, with `minimise(start, tol)`, and updating λ.
 
-    Where the curvature is approximate, so is λ, and the weights and posterior are drafts.
+    Where the curvature is approximate, so is λ, and the caller must finish the fit of the weights.
     """
     model, rows = objective.model, objective.rows
-    least, most = (math.log(decay.equivalent_to(rows.weight) * multiple) for multiple in _RANGE)
-    form = costs.posterior_form(model, rows, False)
-    rough = not form.exact
-    # With many weights, a distance of several standard errors in all is little for each.
-    slack = max(tol, 1.0, 0.1 * math.sqrt(model.network.size) * rough)
-    # One λ needs only γ in all, which probes find whatever the form.
-    form = DiagonalFisher if rough and len(decay.values) == 1 else form
-    share = costs.posterior_share(form, rows) if rough else costs.search_share(model, rows)
-    root, fit = _Secant(), _Fit(objective, minimise, weights, tol, form, share)
-    for left in reversed(range(_ROUNDS)):
-        result, laplace = fit.at(decay, slack)
-        logs = np.log(decay.values)
-        misses, counts = _misses(decay, laplace, to_numpy(result.x), rows.weight)
-        step = np.clip(logs + root.step(logs, misses), least, most) - logs
-        # A change in log λ moves the weights by at most this many standard errors.
-        movement, longest = math.sqrt(counts @ np.minimum(step**2, 1)), np.abs(step).max()
-        if rough or fit.share < 1:
-            settled = longest < _ROUGH_STEP
-        else:
-            settled = movement <= _enough(objective, tol, len(logs))
-        # Where the evidence has levelled off, going further would change nothing.
-        settled |= counts @ np.abs(misses * step) < 1e-4 and longest > 10 * np.abs(misses).max()
-        if not rough and fit.share < 1 and (settled or left <= _ROUNDS - _SAMPLED_ROUNDS):
-            root, fit, settled = _Secant(), replace(fit, share=1.0, measured_at=None), True
-        elif not left or (settled and (slack <= tol or rough)):
+    form, fit_tol = costs.posterior_form(model, rows, False), max(tol, _FIRST_FIT_TOL)
+    if not form.exact:
+        # One λ needs only the total of γ, which probes find whatever the form.
+        form = DiagonalFisher if len(decay.values) == 1 else form
+        fits = _Refitter(objective, minimise, weights, tol, form, costs.posterior_share(form, rows))
+        fit_tol = max(fit_tol, _FIRST_FIT_TOL_PER_WEIGHT * math.sqrt(model.network.size))
+        return _search_approximate(fits, decay, fit_tol)
+    fits = _Refitter(objective, minimise, weights, tol, form, costs.search_share(model, rows))
+    if fits.share < 1:
+        decay, fit_tol = _search_sampled(fits, decay, fit_tol), tol
+        fits.use_all_rows()
+    return _search_exact(fits, decay, fit_tol)
+
+
+def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Decay, Result, Laplace]:
+    """Go on until a step in λ would move the weights by less than the tolerance."""
+    iteration, tol = _SecantIteration(fits.objective.rows.weight), fits.tol
+    if len(decay.values) > 1:
+        enough = _GROUPED_TOL_FACTOR * tol
+    else:
+        enough = tol / _EXACT_TOL_DIVISOR if fits.objective.model.likelihood.has_noise else tol
+    while True:
+        result, laplace = fits.at(decay, fit_tol)
+        step = iteration.step(decay, laplace, result.x)
+        converged = step.movement <= enough or step.flat
+        if (converged and fit_tol <= tol) or fits.count == _MOST_ROUNDS:
             break
-        slack = (0.2 if rough else 0.03) * movement
-        slack = tol if settled or slack < 3 * tol else slack
-        decay = replace(decay, values=np.exp(logs + step))
-    if slack > tol and not rough:
-        result, laplace = fit.at(decay, tol)
+        decay = step.decay
+        fit_tol = tol if converged else _loosened(tol, _EXACT_FIT_SHARE * step.movement)
+    if fit_tol > tol:
+        result, laplace = fits.at(decay, tol)
     return decay, result, laplace
 
 
+def _search_sampled(fits: "_Refitter", decay: Decay, fit_tol: float) -> Decay:
+    """Bring λ near its value cheaply, for the exact search to finish."""
+    iteration = _SecantIteration(fits.objective.rows.weight)
+    for _ in range(_MOST_SAMPLED_ROUNDS):
+        result, laplace = fits.at(decay, fit_tol)
+        step = iteration.step(decay, laplace, result.x)
+        decay, fit_tol = step.decay, _loosened(fits.tol, _EXACT_FIT_SHARE * step.movement)
+        if step.longest < _ESTIMATED_STEP or step.flat:
+            break
+    return decay
+
+
+def _search_approximate(
+    fits: "_Refitter", decay: Decay, fit_tol: float
+) -> tuple[Decay, Result, Laplace]:
+    """Go on until the steps in λ are lost in the error of γ."""
+    iteration = _SecantIteration(fits.objective.rows.weight)
+    while True:
+        result, laplace = fits.at(decay, fit_tol)
+        step = iteration.step(decay, laplace, result.x)
+        if step.longest < _ESTIMATED_STEP or step.flat or fits.count == _MOST_ROUNDS:
+            return decay, result, laplace
+        decay, fit_tol = step.decay, _loosened(fits.tol, _APPROXIMATE_FIT_SHARE * step.movement)
+
+
+def _loosened(tol: float, loose: float) -> float:
+    return tol if loose < _NEARLY_FINAL * tol else loose
+
+
 @dataclass
-class _Fit:
+class _Refitter:
     """Fits at one λ after another, each of which reuses what it can of the last."""
 
     objective: Objective
     minimise: Callable[[Array, float], Result]
     weights: Array
-    tol: float
+    tol: float  # Of the final fit.
     form: type[Curvature]
-    share: float  # Of the rows, to measure the curvature on.
+    share: float  # The share of the rows to measure the curvature on.
+    count: int = 0
     laplace: Laplace | None = None
     measured_at: Array = None
 
-    def at(self, decay: Decay, slack: float) -> tuple[Result, Laplace]:
+    def at(self, decay: Decay, fit_tol: float) -> tuple[Result, Laplace]:
         objective, last = self.objective, self.laplace
         objective.prior = decay.prior(objective.model, objective.rows.template)
         covariance = None
@@ -111,9 +169,9 @@ class _Fit:
                 # A Gaussian's curvature never changes, so this makes the fit one Newton step.
                 covariance = last.curvature.covariance(objective.prior)
             inverse = (covariance or last.covariance).times
-            objective.upkeep.adopt(last.curvature, objective.prior, inverse, objective.passes)
-        result = self.minimise(self.weights, slack)
-        self.weights = result.x
+            objective.cache.adopt(last.curvature, objective.prior, inverse, objective.passes)
+        result = self.minimise(self.weights, fit_tol)
+        self.weights, self.count = result.x, self.count + 1
         if last is not None and (covariance or self._has_hardly_moved()):
             curvature = last.curvature
         else:
@@ -122,44 +180,66 @@ class _Fit:
         self.laplace = Laplace.at(objective, result.x, curvature, covariance)
         return result, self.laplace
 
+    def use_all_rows(self) -> None:
+        self.share, self.measured_at = 1.0, None
+
     def _has_hardly_moved(self) -> bool:
         if self.measured_at is None:
             return False
-        moved, share = self.weights - self.measured_at, self.tol / 10 if self.share == 1 else 0.03
-        return float(moved @ moved) <= share**2 * float(self.weights @ self.weights)
+        moved = self.weights - self.measured_at
+        limit = self.tol / _REUSE_TOL_DIVISOR if self.share == 1 else _REUSE_SAMPLED
+        return float(moved @ moved) <= limit**2 * float(self.weights @ self.weights)
 
 
-def _enough(objective: Objective, tol: float, groups: int) -> float:
-    if groups > 1:
-        return 10 * tol  # Fading a column out takes for ever, and the last of it changes nothing.
-    return tol / 100 if objective.model.likelihood.has_noise else tol
+class _DecayStep(NamedTuple):
+    decay: Decay  # After the step.
+    longest: float  # The largest change in a log λ.
+    movement: float  # The most that it can move the weights, in standard errors.
+    flat: bool  # Whether the evidence has levelled off, so that going on would change nothing.
 
 
-def _misses(
+@dataclass
+class _SecantIteration:
+    """MacKay's update in log λ. It crawls where the evidence is flat, so secants stretch it."""
+
+    rows: float
+    _last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def step(self, decay: Decay, laplace: Laplace, weights: Array) -> _DecayStep:
+        logs = np.log(decay.values)
+        residuals, counts = _residuals(decay, laplace, to_numpy(weights), self.rows)
+        step = np.clip(self._stretch(logs, residuals) * residuals, -_LONGEST_STEP, _LONGEST_STEP)
+        least, most = (math.log(decay.equivalent_to(self.rows) * end) for end in _RANGE)
+        step = np.clip(logs + step, least, most) - logs
+        self._last = logs, residuals
+        longest, gain = np.abs(step).max(), counts @ np.abs(residuals * step)
+        return _DecayStep(
+            replace(decay, values=np.exp(logs + step)),
+            longest,
+            movement=math.sqrt(counts @ np.minimum(step**2, 1)),
+            flat=gain < _FLAT_GAIN and longest > _FLAT_STRETCH * np.abs(residuals).max(),
+        )
+
+    def _stretch(self, logs: np.ndarray, residuals: np.ndarray) -> float:
+        if self._last is None or len(logs) > 1:
+            return 1.0
+        moved, shrunk = float((logs - self._last[0])[0]), float((self._last[1] - residuals)[0])
+        if moved * shrunk > 0:
+            return min(moved / shrunk, _MOST_STRETCH)
+        # The residual did not shrink, so the fixed point is still far off: double the last step.
+        return min(2 * abs(moved / (residuals[0] or 1)) + 1, _MOST_STRETCH)
+
+
+def _residuals(
     decay: Decay, laplace: Laplace, weights: np.ndarray, rows: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far MacKay's update would move each log λ, and each group's γ."""
     matrix = weights.astype(np.float64).reshape(len(decay.units), -1)
     squares = decay.totals(decay.units * (matrix**2 / laplace.noise).sum(axis=1))
     counts = decay.totals(laplace.by_input[0])
-    counts *= laplace.determined / max(counts.sum(), 1e-300)
+    counts *= laplace.determined / max(counts.sum(), TINY_DOUBLE)
     if len(counts) > rows / 2 and len(counts) > 1:
-        # So many precisions could fit the noise themselves. Each is drawn to the shared one.
-        counts, squares = counts + 1, squares + squares.sum() / max(counts.sum(), 1e-300)
-    return np.log(counts + 1e-150) - np.log(decay.values * squares + 1e-200), counts
-
-
-class _Secant:
-    """Speeds up a fixed-point iteration, which crawls where the evidence is flat."""
-
-    def __init__(self) -> None:
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
-
-    def step(self, logs: np.ndarray, misses: np.ndarray) -> np.ndarray:
-        gain = 1.0
-        if self._last is not None and len(logs) == 1:
-            moved, change = float((logs - self._last[0])[0]), float((self._last[1] - misses)[0])
-            # A miss that did not shrink means that the fixed point is still far off.
-            gain = moved / change if moved * change > 0 else 2 * abs(moved / (misses[0] or 1)) + 1
-        self._last = logs, misses
-        return np.clip(min(gain, 50) * misses, -_LONGEST_STEP, _LONGEST_STEP)
+        # So many precisions could fit the noise themselves. Each group is given one more weight,
+        # of the average size, which draws its λ toward the shared one.
+        counts, squares = counts + 1, squares + squares.sum() / max(counts.sum(), TINY_DOUBLE)
+    return np.log(counts + _LEAST_COUNT) - np.log(decay.values * squares + _LEAST_PENALTY), counts

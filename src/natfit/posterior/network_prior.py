@@ -7,9 +7,10 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature
+from natfit.objective.floors import TINY
 from natfit.posterior import evidence
 
-_RANGE = (1e-8, 1e7)
+_RANGE = (1e-8, 1e7)  # Of λ. Wide round figures, which keep it from reaching zero or infinity.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Shrinkage:
         groups = np.append(columns, columns.max() + layer[sizes[0] :]) * self.grouped
 
         def update(labels: np.ndarray) -> np.ndarray:
-            count, square = (np.bincount(labels, own) + 1e-30 for own in (counts, squares))
+            count, square = (np.bincount(labels, own) + TINY for own in (counts, squares))
             return (count / square)[labels]
 
         new = self.strength * update(layer) * (update(groups) / update(layer)) ** self.contrast
@@ -52,6 +53,7 @@ class Shrinkage:
         return Prior(model.network, [like(own, weights) for own in by_layer])
 
 
+# Stronger shrinkage overfits less, and underfits sooner. The figures are round ones.
 SHRINKAGES = {
     "evidence": Shrinkage(grouped=False),
     "relevance": Shrinkage(),
@@ -60,7 +62,7 @@ SHRINKAGES = {
 
 
 def proper(prior: Prior) -> Prior:
-    """With each hidden bias under the prior of its layer's weights, for the posterior's sake.
+    """A prior for the posterior, which gives each hidden bias its layer's smallest precision.
 
     The bias of a unit that no row uses has no curvature, and a flat prior would give it no bounds.
     """
@@ -73,4 +75,4 @@ def proper(prior: Prior) -> Prior:
 def typical(prior: Prior, weights: Array) -> float:
     """The one λ that would put the same penalty on these weights."""
     penalised = weights * (prior.diagonal > 0)
-    return 2 * float(prior.penalty(weights)[0]) / (float(penalised @ penalised) + 1e-30)
+    return 2 * float(prior.penalty(weights)[0]) / (float(penalised @ penalised) + TINY)

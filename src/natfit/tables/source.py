@@ -13,14 +13,16 @@ from natfit.model.operators import Dense, Operator
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
 
-SPARE_BYTES = 128 << 20  # Features may take this, and half of what the table itself does.
+# Each spends memory to save time. All are round figures.
+SPARE_BYTES = 128 << 20  # Features are held if they take at most this, plus half the table's size.
 WIDEST_ON_DEVICE = 8192  # Up to so many sparse features, a GPU multiplies them as dense ones.
-_CHUNK_ENTRIES = 1 << 19
+_CHUNK_ENTRIES = 1 << 19  # Features computed at a time, so that they stay in cache.
+_CHUNKS_PER_TRANSFER = 16  # A copy to a device has a fixed cost, so it takes several chunks.
 
 
 @dataclass(frozen=True)
 class Deferred:
-    """Computing a batch's features costs little more than reading them from memory would."""
+    """Features that are computed for each batch, which costs little more than reading them."""
 
     table: Table
     features: FeatureMap
@@ -49,7 +51,8 @@ def source(table: Table, features: FeatureMap, template: Array, spare: int) -> S
     size = deferred.entries * dtype.itemsize
     step = _CHUNK_ENTRIES // max(features.width, 1) + 1
     if not on_host:
-        return _on_device(deferred, 16 * step) if size < _device_room(template) else deferred
+        fits = size < _device_room(template)
+        return _on_device(deferred, _CHUNKS_PER_TRANSFER * step) if fits else deferred
     if size > table.numbers.nbytes / 2 + spare:
         return deferred
     held = np.empty(deferred.shape, dtype)

@@ -1,4 +1,4 @@
-"""Weighted statistics of a table's columns. Those of different rows add up."""
+"""Weighted statistics of a table's columns. Those of separate rows can be added together."""
 
 import operator
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from natfit.kernels import engine_features
 from natfit.kernels.threads import map_threads, thread_count
 from natfit.tables.table import InfiniteValue, Table
 
-_THREADED_CELLS = 1 << 19
+_THREADED_CELLS = 1 << 19  # A round figure: a smaller table is read too quickly to repay threads.
+# Limits of double precision.
+_ROUNDING = 1e-15  # A few units in the last place.
+_LEAST_STD, _MOST_STD = 1e-150, 1e150  # Beyond these, squares underflow or overflow.
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,14 @@ class Moments:
     @property
     def varies(self) -> np.ndarray:
         """Whether a column's values differ by more than rounding."""
-        return self.high - self.low > 1e-15 * np.maximum(abs(self.high), abs(self.low))
+        return self.high - self.low > _ROUNDING * np.maximum(abs(self.high), abs(self.low))
 
     @property
     def std(self) -> np.ndarray:
         """The standard deviation, or 0 for a constant column."""
         std = np.sqrt(np.maximum(self.deviation, 0) / np.where(self.weight > 0, self.weight, 1))
-        # Squares overflow, or underflow, long before the values do.
-        usable = (std > 1e-150) & (std < 1e150)
+        # Where the squares are out of range, a quarter of the span stands in.
+        usable = (std > _LEAST_STD) & (std < _MOST_STD)
         return np.where(self.varies, np.where(usable, std, (self.high - self.low) / 4), 0)
 
     @property
