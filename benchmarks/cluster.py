@@ -130,7 +130,7 @@ def _print_passes() -> None:
         with dask.config.set(scheduler=partial(_counting_get, counted)):
             model = natfit.LinearClassifier(**settings).fit(X, split.y_train)
         name = ", ".join(f"{key}={value!r}" for key, value in settings.items())
-        own = model.predictor_.notes["passes"]
+        own = model.predictor_.log.passes
         print_row([f"`{name}`", len(counted), own, model.stop_reason_])
 
 

@@ -96,6 +96,6 @@ def print_speed(rows: int, client: Client) -> None:
     # A distance of d standard errors is a gap of d²/2.
     for tol in (None, round((2 * TARGET_GAP * race.problem.minimum) ** 0.5)):
         fitted, seconds = timed_median(partial(race.fit, model(tol=tol)))
-        gap, passes = f"{race.problem.gap(fitted):.1e}", fitted.predictor_.notes["passes"]
+        gap, passes = f"{race.problem.gap(fitted):.1e}", fitted.predictor_.log.passes
         speedup = SPEEDUP.format(peer.seconds / seconds)
         print_row([f"natfit, `tol={tol}`", duration(seconds), gap, passes, speedup])

@@ -14,9 +14,8 @@ from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.tables.features import FeatureMap
 from natfit.training import Settings
-from natfit.training.dataset import Dataset
-from natfit.training.examples import gather_examples
-from natfit.training.targets import likelihood_for
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.preparing.gathering import gather_examples
 
 # Partitions, rows in each, columns and classes. With few rows, a pass is all overhead.
 SHAPES = ((8, 100, 20, 2), (128, 100, 20, 2), (8, 500_000, 20, 2), (64, 100, 784, 10))
@@ -44,7 +43,7 @@ def _objective(partitions: int, rows: int, columns: int, classes: int) -> Object
     y = rng.integers(classes, size=count, chunks=rows)
     dataset = Dataset.learn(gather_examples(X, y, None, False), Settings("linear", "classify"))
     features = FeatureMap.standard(dataset.statistics, dataset.weight)
-    model = Model(Network(features.width, dataset.outputs), likelihood_for(dataset.target))
+    model = Model(Network(features.width, dataset.outputs), dataset.likelihood)
     held = dataset.rows(features, np.empty(0, np.float32))
     return Objective(model, held, Prior.uniform(model.network, 1.0, held.template))
 

@@ -151,7 +151,7 @@ def test_scores_are_scikit_learns(table, unevenly, kind, y):
 def test_groups_govern_the_held_out_rows(table, unevenly):
     frame = unevenly(table.assign(group=table.index % 30))
     held_out = LinearRegressor().fit_and_assess(frame[COLUMNS], frame.amount, groups=frame.group)
-    assert len(set(held_out.predictor_rows % 30)) == 6
+    assert len(set(held_out.probe.rows % 30)) == 6
     assert_array_equal(np.sort(held_out.rows), table.index)
 
 

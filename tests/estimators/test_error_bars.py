@@ -128,3 +128,12 @@ def test_intervals_cover_rows_whose_level_is_new(regressor):
     low, high = model.predict_interval(X[600:]).T
     assert 0.8 < np.mean((low < y[600:]) & (y[600:] < high)) < 0.97
     assert model.predict(X[:600], return_std=True)[1].mean() < 0.45
+
+
+@pytest.mark.parametrize("kind", [LinearRegressor, NetRegressor, AutoRegressor])
+@pytest.mark.parametrize("value", [0.0, -3e8])
+def test_a_constant_target_has_intervals_of_no_width(kind, value):
+    X = np.random.default_rng(0).normal(size=(150, 2))
+    model = kind().fit(X, np.full(150, value))
+    assert_allclose(model.predict_interval(X), value, rtol=1e-6, atol=1e-6)
+    assert np.isfinite(model.log_density(X, np.full(150, value))).all()

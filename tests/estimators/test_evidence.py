@@ -160,7 +160,7 @@ def test_a_networks_evidence_prefers_a_sensible_decay_to_extreme_ones():
 
 def test_the_posterior_of_softmax_on_wide_data_is_exact():
     X, y = classes(3, 30, 300)
-    model = LinearClassifier(5.0, standardize=False, uncertainty=True).fit(X, y)
+    model = LinearClassifier(5.0, standardize=False, uncertainty=True, store_rows=True).fit(X, y)
     inputs, p = np.c_[np.ones(30), X], model.predict_proba(X)
     basis = null_space(np.ones((1, 3)))
     doubts = basis.T @ (p[:, :, None] * (np.eye(3) - p[:, None, :])) @ basis

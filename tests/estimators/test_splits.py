@@ -47,7 +47,7 @@ def test_copies_of_a_record_share_a_fold(linear, records):
     X, y = noise(records)
     y = y if linear is LinearClassifier else y + X[:, 0]
     rows = np.random.default_rng(1).permutation(np.repeat(np.arange(records), 3))
-    last = linear().fit_and_assess(X[rows], y[rows]).predictor_rows
+    last = linear().fit_and_assess(X[rows], y[rows]).probe.rows
     assert set(np.bincount(rows[last])) == {0, 3}
 
 
@@ -63,7 +63,7 @@ def survey(rows, determined):
 @pytest.mark.parametrize("determined", [False, True])
 def test_a_survey_with_a_dozen_distinct_rows_is_split_as_usual(determined):
     X, y = survey(600, determined)
-    last = LinearClassifier().fit_and_assess(X, y).predictor_rows
+    last = LinearClassifier().fit_and_assess(X, y).probe.rows
     assert len(np.unique(X[last], axis=0)) == len(np.unique(np.delete(X, last, 0), axis=0)) == 12
     assert len(last) == 120
 
@@ -88,7 +88,7 @@ def test_groups_do_not_pass_for_skill(classifier):
 def test_a_group_stays_on_one_side(cv):
     (X, y), groups = noise(120), np.arange(120) % 17
     held_out = LinearClassifier(cv=cv).fit_and_assess(X, y, groups=groups)
-    last = held_out.predictor_rows
+    last = held_out.probe.rows
     assert not set(groups[last]) & set(np.delete(groups, last))
     assert_array_equal(np.sort(held_out.rows), np.arange(120))
 
@@ -110,7 +110,7 @@ def test_the_future_does_not_reach_a_prediction_of_the_past(regressor):
     held_out = regressor(cv=3).fit_and_assess(X, np.where(days < 100, y, -3 * y), times=times)
     early = days[held_out.rows] < 100
     assert days[held_out.rows].min() >= 50
-    assert days[held_out.predictor_rows].max() == 149
+    assert days[held_out.probe.rows].max() == 149
     assert np.corrcoef(held_out.predictive.mean[early], y[held_out.rows[early]])[0, 1] > 0.8
 
 

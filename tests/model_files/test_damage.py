@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 
 import natfit
-from natfit import predictor
+from natfit import storage
 
 
 def rewrite(path, **changes):
@@ -37,7 +37,7 @@ def test_a_bit_flipped_anywhere_is_noticed(saved):
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
-    rewrite(saved, natfit_format="3")
+    rewrite(saved, natfit_format="4")
     with pytest.raises(ValueError, match=r"newer natfit.*upgrade"):
         natfit.load(saved)
 
@@ -72,7 +72,7 @@ def test_parts_that_do_not_fit_are_refused_despite_a_good_checksum(part, model, 
         "scales": {"features": replace(member.features, scales=np.ones(1))},
         "weights": {"weights": np.zeros(2)},
     }[part]
-    predictor.save(replace(model.predictor_, members=[replace(member, **broken)]), saved)
+    storage.save(replace(model.predictor_, members=[replace(member, **broken)]), saved)
     with pytest.raises(ValueError, match="do not fit together"):
         natfit.load(saved)
 

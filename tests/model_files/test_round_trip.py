@@ -119,4 +119,4 @@ def test_a_loaded_network_can_go_on_training(tmp_path):
 def test_the_file_is_plain_safetensors_with_a_format_version(tmp_path):
     natfit.LinearRegressor().fit(NUMBERS, AMOUNT).save(tmp_path / "model")
     with safetensors.safe_open(tmp_path / "model", "numpy") as file:
-        assert file.metadata()["natfit_format"] == "2"
+        assert file.metadata()["natfit_format"] == "3"

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 
 from natfit.cells.dates import FIRST_SHORT_YEAR
+from natfit.schema import stored
 
 
+@stored(
+    "spelling",
+    "name kind missing real flag forgiving decimal percent currency scale largest order first_year "
+    "trained",
+)
 @dataclass(frozen=True)
 class Spelling:
     name: str

@@ -95,6 +95,9 @@ def fit(
     time_budget: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="How long the blend may train.")
     ] = None,
+    store_rows: Annotated[
+        bool, Option("--store-rows", help="Let the model keep training rows, where that helps.")
+    ] = False,
     seed: Annotated[int, Option(metavar="NUMBER", min=0, help="For splits and weights.")] = 0,
     as_json: Json = False,
 ) -> None:
@@ -128,6 +131,7 @@ def fit(
         weight_decay=weight_decay,
         device=device,
         time_budget=time_budget,
+        store_rows=store_rows or None,
         random_state=seed,
         weight_kind=count and "frequency",
     )

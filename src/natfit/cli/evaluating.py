@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of, reading
@@ -13,7 +14,6 @@ from natfit.cli.saved import Saved
 from natfit.files import CellBatch, Hints, Spelling, TableFile, open_table
 from natfit.files.outcome import checked_weights, labelled
 from natfit.report import Assessment, assess, write_report
-from natfit.report.assessment import as_truth
 
 
 def evaluate(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from natfit.assessment import Assessment, fit_and_assess
+from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of
@@ -15,11 +17,10 @@ from natfit.cli.outputs import check_outputs, new_model_path
 from natfit.files import FileExamples
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.suspects import is_whole
-from natfit.predictor import save
+from natfit.predictor.records import Provenance
 from natfit.report import write_report
-from natfit.report.assessment import Assessment, as_truth, distribution
-from natfit.report.influence import Probe
-from natfit.training import Settings, Task, fit_and_assess
+from natfit.storage import save
+from natfit.training import FitArguments, Settings
 
 _MOST_COLUMNS_SHOWN = 40
 _MOST_LIKELY_CLASSES = 100
@@ -39,17 +40,18 @@ def fit(
         _describe(examples, data)
         with terminal.progress("Fitting") as progress:
             assessment = _train(settings, examples, spread, progress)
-        result = _record(assessment, examples)
         save(assessment.predictor, out)
         if report:
             origin = f"held out from {Path(name_of(data)).name}"
             with terminal.progress("Drawing the report"):
                 write_report(assessment, report, origin, examples.notes)
     if as_json:
-        terminal.say_json({"model_file": str(out), "report": report and str(report), **result})
+        files = {"model_file": str(out), "report": report and str(report)}
+        terminal.say_json(files | _result(assessment, examples))
         return
+    scored = counted(len(assessment.truth), "held-out row")
     terminal.say(
-        f"{result['estimator']}, scored on {counted(len(assessment.truth), 'held-out row')}:",
+        f"{assessment.predictor.estimator}, scored on {scored}:",
         *terminal.score_table(assessment.scores),
         assessment.verdict(),
         f"Saved the model to {out}" + (f" and the report to {report}" if report else ""),
@@ -86,43 +88,38 @@ def _train(
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
-    task = Task(features, examples.target, examples.weights, examples.groups, examples.times)
-    predictor, held_out = fit_and_assess(settings, task)
-    truth = as_truth(predictor, examples.target)
-    weights = np.ones(len(truth)) if examples.weights is None else examples.weights
-    predictor.notes["distribution"] = distribution(predictor, truth, weights)
-    unseen = held_out.predictor_rows
+    beside = examples.weights, examples.groups, examples.times
+    assessment = fit_and_assess(settings, FitArguments(features, examples.target, *beside))
 
     def features_at(rows: np.ndarray) -> pl.DataFrame:
         if spread is None:
-            return examples.features[unseen[rows]]
-        return spread.features_at(examples.recipe, examples.rows[unseen[rows]])
+            return examples.features[rows]
+        return spread.features_at(examples.recipe, examples.rows[rows])
 
-    return Assessment(
-        predictor,
-        held_out.predictive,
-        held_out.baseline,
-        truth[held_out.rows],
-        held_out.weights,
-        Probe(held_out.predictor, features_at, truth[unseen], weights[unseen]),
-        examples.target_name,
+    predictor = replace(assessment.predictor, provenance=_provenance(assessment, examples))
+    probe = replace(assessment.probe, features_at=features_at)
+    return replace(assessment, predictor=predictor, probe=probe, target=examples.target_name)
+
+
+def _provenance(assessment: Assessment, examples: FileExamples) -> Provenance:
+    truth = as_truth(assessment.predictor, examples.target)
+    weights = np.ones(len(truth)) if examples.weights is None else examples.weights
+    return Provenance(
+        target=examples.target_name,
+        rows=len(truth),
+        held_out={"rows": len(assessment.truth), **assessment.scores},
+        columns=examples.columns,
+        marginal=assessment.predictor.target.marginal(truth, weights),
+        recipe=examples.recipe,
     )
 
 
-def _record(assessment: Assessment, examples: FileExamples) -> dict[str, Any]:
-    """Note in the model how it was made, and return the part of that which is worth printing."""
-    notes = assessment.predictor.notes
-    facts = {
-        "target": examples.target_name,
-        "rows": len(examples.target),
-        "held_out": {"rows": len(assessment.truth), **assessment.scores},
-        "columns": examples.columns,
-    }
-    notes.update(facts, recipe=examples.recipe.to_json())
+def _result(assessment: Assessment, examples: FileExamples) -> dict[str, Any]:
+    made = assessment.predictor.provenance
     return {
-        "estimator": notes["estimator"],
+        "estimator": assessment.predictor.estimator,
         "task": examples.task,
-        **facts,
+        **{key: getattr(made, key) for key in ("target", "rows", "held_out", "columns")},
         "giveaways": examples.giveaways,
         "notes": examples.notes,
     }

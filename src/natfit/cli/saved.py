@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from natfit.files import FileRecipe, Reader, Spelling, TableFile
-from natfit.predictor import Predictor, load
-from natfit.predictor.targets import Classes
+from natfit.predictor import Predictor
+from natfit.storage import load
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,10 @@ class Saved:
     @classmethod
     def load(cls, path: Path) -> "Saved":
         predictor = load(path)
-        target = predictor.target
-        if target.multilabel if isinstance(target, Classes) else not target.flat:
+        if not predictor.target.is_single:
             raise ValueError(f"{path} predicts several targets at once; use it from Python")
-        if "recipe" in predictor.notes:
-            return cls(predictor, FileRecipe.from_json(predictor.notes["recipe"]))
+        if predictor.provenance is not None:
+            return cls(predictor, predictor.provenance.recipe)
         # A model that was fitted in Python knows the kinds of its columns, but no spellings.
         columns = (Spelling(c.name, c.kind) for c in predictor.encoding.columns)
         return cls(predictor, FileRecipe(tuple(columns)))

@@ -10,6 +10,7 @@ _MODELS_THAT_TAKE = {
     "weight_decay": ("linear", "net"),
     "hidden": ("net",),
     "time_budget": ("auto",),
+    "store_rows": ("auto", "linear"),
 }
 
 

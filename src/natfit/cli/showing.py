@@ -7,9 +7,11 @@ from typing import Any
 
 from natfit.cells.names import counted, listed, quoted
 from natfit.cli import terminal
-from natfit.predictor import Predictor, load, summary
+from natfit.predictor import Predictor
+from natfit.predictor.coefficients import summary
 from natfit.report.page import column_records
 from natfit.report.text import figure
+from natfit.storage import load
 
 _MOST_COEFFICIENTS = 200
 _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
@@ -17,12 +19,16 @@ _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
 
 def show(model: Path, as_json: bool) -> None:
     predictor = load(model)
-    notes = predictor.notes
+    made = predictor.provenance
     facts = {
         "task": predictor.task,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
-        **{key: notes.get(key) for key in ("estimator", "target", "rows", "held_out", "stop")},
-        "parameters": notes.get("parameters"),
+        "estimator": predictor.estimator,
+        "target": made and made.target,
+        "rows": made.rows if made else predictor.log.weight,
+        "held_out": made and made.held_out,
+        "stop": predictor.log.stop,
+        "parameters": predictor.parameters,
         "columns": column_records(predictor),
         **predictor.describe(),
         "coefficients": _coefficients(predictor),
@@ -49,6 +55,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         yield f"It learned from {counted(facts['rows'], 'row')}."
     if facts.get("target_transform"):
         yield "It models the target's logarithm, and predicts in the target's own units."
+    if facts["holds_rows"]:
+        yield "It holds training rows. Share it only with people who may see those."
     yield ""
     yield from terminal.column_table(facts["columns"])
     if held_out := facts["held_out"]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from natfit.kernels.threads import map_threads, thread_count
 from natfit.model.operators import Dense, Operator, stack
 
 State = TypeVar("State")
+Inputs = TypeVar("Inputs", covariant=True)
 
 _DEVICE_FACTOR = 64  # On the rows in a batch. A GPU wants few, large products.
 
@@ -47,10 +48,13 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Block:
-    """Rows that live in one place. `index` picks them out of `inputs`, which folds can share."""
+class Block(Generic[Inputs]):
+    """Rows that live in one place. Their `inputs` are a table, or the features made from one.
 
-    inputs: Source
+    `index` picks the rows out of features that several folds share.
+    """
+
+    inputs: Inputs
     targets: Array
     weights: Array | None = None
     index: Array | None = None
@@ -59,7 +63,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def subset(self, rows: np.ndarray) -> "Block":
+    def subset(self, rows: np.ndarray) -> "Block[Inputs]":
         weights = None if self.weights is None else self.weights[rows]
         index = rows if self.index is None else self.index[rows]
         if isinstance(self.inputs, Dense):
@@ -67,13 +71,13 @@ class Block:
             index = namespace(self.targets).asarray(index, device=self.targets.device)
         return replace(self, targets=self.targets[rows], weights=weights, index=index)
 
-    def batch(self, rows: np.ndarray | slice) -> Batch:
+    def batch(self: "Block[Source]", rows: np.ndarray | slice) -> Batch:
         inputs = self.inputs.take(rows if self.index is None else self.index[rows])
         weights = None if self.weights is None else self.weights[rows]
         offset = rows.start if isinstance(rows, slice) else 0
         return Batch(inputs, self.targets[rows], weights, self.position + offset)
 
-    def minibatches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    def minibatches(self: "Block[Source]", size: int, rng: np.random.Generator) -> Iterator[Batch]:
         shuffled, count = self.subset(rng.permutation(len(self))), math.ceil(len(self) / size)
         each, longer = divmod(len(self), count)
         starts = (index * each + min(index, longer) for index in range(count + 1))
@@ -89,7 +93,7 @@ class Block:
         spans = [slice(start, start + step) for start in range(0, len(self), step)]
         return [spans[start : start + each] for start in range(0, len(spans), each)]
 
-    def sum(self, function: Callable[[Batch], Any], most: int) -> Any:
+    def sum(self: "Block[Source]", function: Callable[[Batch], Any], most: int) -> Any:
         def run(spans: list[slice]) -> Any:
             return reduce(add, (function(self.batch(span)) for span in spans))
 

@@ -19,6 +19,8 @@ class AutoClassifier(Classifier):
         *,
         time_budget: float | None = None,
         class_weight: Any = None,
+        store_rows: bool = False,
+        loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -28,6 +30,8 @@ class AutoClassifier(Classifier):
     ) -> None:
         self.time_budget = time_budget
         self.class_weight = class_weight
+        self.store_rows = store_rows
+        self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
         self.cv = cv
@@ -51,6 +55,8 @@ class AutoRegressor(Regressor):
         *,
         time_budget: float | None = None,
         target_transform: str | None = "auto",
+        store_rows: bool = False,
+        loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -60,6 +66,8 @@ class AutoRegressor(Regressor):
     ) -> None:
         self.time_budget = time_budget
         self.target_transform = target_transform
+        self.store_rows = store_rows
+        self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
         self.cv = cv

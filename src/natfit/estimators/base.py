@@ -9,13 +9,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from natfit import predictor, training
+from natfit import training
 from natfit.arrays import to_numpy
 from natfit.estimators import advice
+from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
 from natfit.tables import inputs
-from natfit.training import HeldOut, Settings
+from natfit.training import FitArguments, Settings
+
+if TYPE_CHECKING:
+    from natfit.assessment import Assessment
 
 _ESTIMATORS: dict[str, type["Estimator"]] = {}
 
@@ -55,40 +59,44 @@ class Estimator(BaseEstimator):
 
         Rows that share a value in `groups` stay on one side of every internal split.
         """
-        return self._fit(training.Task(X, self._target(y), sample_weight, groups))
+        return self._fit(FitArguments(X, self._target(y), sample_weight, groups))
 
     def fit_and_assess(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
-    ) -> HeldOut:
+    ) -> "Assessment":
         """Fit to every row, and return predictions for rows that the predicting model never saw.
 
         With `times`, those rows are later than the ones that it saw.
         """
-        task = training.Task(X, self._target(y), sample_weight, groups, times)
-        fitted, held_out = training.fit_and_assess(self._settings(), task)
-        self._adopt(fitted)
-        return held_out
+        from natfit.assessment import fit_and_assess
+
+        arguments = FitArguments(X, self._target(y), sample_weight, groups, times)
+        assessment = fit_and_assess(self._settings(), arguments)
+        self._adopt(assessment.predictor)
+        return assessment
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `natfit.load` and the command line read."""
-        predictor.save(self._fitted, path)
+        from natfit import storage
+
+        storage.save(self._fitted, path)
 
     @property
-    def history_(self) -> list[dict[str, Any]]:
+    def history_(self) -> list[HistoryRecord]:
         """For each step or epoch: "step", "seconds", "objective" and any "validation" loss."""
-        return self._fitted.notes["history"]
+        return self._fitted.log.history
 
     @property
     def stop_reason_(self) -> str:
-        return self._fitted.notes["stop"]
+        return self._fitted.log.stop
 
     @property
     def n_iter_(self) -> int:
         """A linear model's steps, or a network's epochs."""
-        return self._fitted.notes["steps"]
+        return self._fitted.log.steps
 
-    def _fit(self, task: training.Task) -> Self:
-        return self._adopt(training.fit(self._settings(), task))
+    def _fit(self, arguments: FitArguments) -> Self:
+        return self._adopt(training.fit(self._settings(), arguments))
 
     def _adopt(self, fitted: Predictor) -> Self:
         self.predictor_, encoding = fitted, fitted.encoding
@@ -123,11 +131,10 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit")
         return self.predictor_
 
-    def _fact(self, name: str) -> Any:
-        facts = self._fitted.members[0].facts
-        if name not in facts:
+    def _statistic(self, name: str) -> Any:
+        if (value := getattr(self._fitted.only_member.statistics, name)) is None:
             raise NoPosterior
-        return np.array(facts[name]) if isinstance(facts[name], list) else facts[name]
+        return np.array(value) if isinstance(value, list) else value
 
     def _apply(self, method: Callable[..., np.ndarray], X: Any, *aligned: Any) -> Any:
         """`method(predictor, X, device, *aligned)`, which stays lazy on a Dask collection."""
@@ -154,27 +161,29 @@ class SingleModel(Estimator):
     @property
     def weight_decay_(self) -> Any:
         """λ. With weight_decay="relevance", one for each column of X."""
-        return self._fact("weight_decay")
+        return self._statistic("weight_decay")
 
     @property
     def log_evidence_(self) -> float:
         """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
-        if (value := self._fact("log_evidence")) is None:
+        if not np.any(self.weight_decay_):
             raise AttributeError("there is no evidence without a weight_decay above 0")
-        return value
+        return self._statistic("log_evidence")
 
     @property
     def effective_parameters_(self) -> float:
         """γ: how many of the penalised weights the data determine."""
-        return self._fact("effective_parameters")
+        return self._statistic("effective_parameters")
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
     """The estimator that `save` or `natfit fit` wrote to `path`. It predicts on the CPU."""
-    fitted = predictor.load(path)
-    kind = _ESTIMATORS.get(fitted.notes.get("estimator", ""))
+    from natfit import storage
+
+    fitted = storage.load(path)
+    kind = _ESTIMATORS.get(fitted.estimator)
     if kind is None:
         raise ValueError(f"{path} does not say which estimator it holds")
-    saved = training.restored_parameters(fitted.notes["parameters"])
+    saved = training.restored_parameters(fitted.parameters)
     parameters = {name: saved[name] for name in kind._get_param_names() if name in saved}
     return kind(**parameters)._adopt(fitted)

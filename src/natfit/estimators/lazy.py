@@ -14,10 +14,9 @@ from natfit.data.partitioned import in_partition
 from natfit.data.schedulers import fresh_name
 from natfit.data.shards import add
 from natfit.predictor import Predictor
-from natfit.predictor.targets import Classes, Quantity
 from natfit.tables.statistics import Moments
-from natfit.training.examples import Examples, Labels
-from natfit.training.partitions import dask_examples
+from natfit.training.preparing.examples import Examples, Labels
+from natfit.training.preparing.partitions import dask_examples
 
 Method = Callable[..., np.ndarray]
 
@@ -45,8 +44,7 @@ def apply_lazily(
 
 def _no_targets(predictor: Predictor) -> np.ndarray:
     target = predictor.target
-    assert isinstance(target, Quantity)
-    return np.empty(0 if target.flat else (0, len(target.shift)))
+    return np.empty(0 if target.is_single else (0, len(target.base)))
 
 
 def _apply(
@@ -66,7 +64,7 @@ def score(
     predict: Method, predictor: Predictor, X: Any, y: Any, weights: Any, device: str
 ) -> float:
     """Accuracy or R², as scikit-learn defines them, from sums over the partitions."""
-    classify = isinstance(predictor.target, Classes)
+    classify = predictor.task == "classify"
     parts = dask_examples(X, y, weights, numeric=not classify).keep(0)
     sums = partial(_hits if classify else _squared_errors, partial(predict, predictor), device)
     if classify:

@@ -9,7 +9,6 @@ from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.estimators.summary import Summary, notes_on
 from natfit.predictor import coefficients
-from natfit.predictor.targets import Quantity
 
 
 class LinearModel(SingleModel):
@@ -31,7 +30,7 @@ class LinearModel(SingleModel):
 
     @property
     def log_likelihood_(self) -> float:
-        return self._fact("log_likelihood")
+        return self._statistic("log_likelihood")
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -52,7 +51,7 @@ class LinearModel(SingleModel):
         target, arrays = self._fitted.target, coefficients.coefficients(self._fitted)
         for array in arrays:
             array.flags.writeable = False  # An edit would not reach the predictions.
-        flat = isinstance(target, Quantity) and target.flat
+        flat = self._task == "regress" and target.is_single
         return [array[0] if flat else array for array in arrays]
 
 
@@ -78,7 +77,9 @@ class LinearClassifier(Classifier, LinearModel):
         tol: float | None = None,
         max_iter: int | None = None,
         uncertainty: bool | str = "auto",
+        store_rows: bool = False,
         class_weight: Any = None,
+        loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -93,7 +94,9 @@ class LinearClassifier(Classifier, LinearModel):
         self.tol = tol
         self.max_iter = max_iter
         self.uncertainty = uncertainty
+        self.store_rows = store_rows
         self.class_weight = class_weight
+        self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
         self.cv = cv
@@ -132,6 +135,8 @@ class LinearRegressor(Regressor, LinearModel):
         tol: float | None = None,
         max_iter: int | None = None,
         uncertainty: bool | str = "auto",
+        store_rows: bool = False,
+        loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -146,6 +151,8 @@ class LinearRegressor(Regressor, LinearModel):
         self.tol = tol
         self.max_iter = max_iter
         self.uncertainty = uncertainty
+        self.store_rows = store_rows
+        self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
         self.cv = cv

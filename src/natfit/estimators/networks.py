@@ -6,7 +6,7 @@ from typing import Any, Self
 from natfit import training
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
-from natfit.training import Task
+from natfit.training import FitArguments
 
 
 class NetModel(SingleModel):
@@ -26,25 +26,27 @@ class NetModel(SingleModel):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         validation = None if X_val is None else (X_val, self._target(y_val))
-        return self._fit(Task(X, self._target(y), sample_weight, groups, validation=validation))
+        return self._fit(
+            FitArguments(X, self._target(y), sample_weight, groups, validation=validation)
+        )
 
     @property
     def loss_curve_(self) -> list[float]:
         """The training objective per row, at each record of `history_`."""
-        rows = self._fitted.notes["rows"]
+        rows = self._fitted.log.weight or 1.0
         return [record["objective"] / record.get("rows", rows) for record in self.history_]
 
     @property
     def loss_(self) -> float:
         return self.loss_curve_[-1]
 
-    def _fit(self, task: Task) -> Self:
+    def _fit(self, arguments: FitArguments) -> Self:
         start = getattr(self, "predictor_", None) if self.warm_start else None
-        return self._adopt(training.fit(self._settings(), task, start))
+        return self._adopt(training.fit(self._settings(), arguments, start))
 
-    def _partial_fit(self, task: Task) -> Self:
+    def _partial_fit(self, arguments: FitArguments) -> Self:
         start, stream = getattr(self, "predictor_", None), getattr(self, "_stream", None)
-        fitted, stream = training.fit_more(self._settings(), task, start, stream)
+        fitted, stream = training.fit_more(self._settings(), arguments, start, stream)
         self._adopt(fitted)
         self._stream = stream
         return self
@@ -75,7 +77,7 @@ class NetClassifier(Classifier, NetModel):
         early_stopping: bool | str = "auto",
         uncertainty: bool | str = "auto",
         warm_start: bool = False,
-        loss: str = "cross_entropy",
+        loss: Any = "cross_entropy",
         class_weight: Any = None,
         weight_kind: str = "relative",
         categorical: Any = None,
@@ -104,7 +106,7 @@ class NetClassifier(Classifier, NetModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch on these rows. The first call fixes the columns' scaling, and the `classes`."""
-        return self._partial_fit(Task(X, self._target(y), sample_weight, classes=classes))
+        return self._partial_fit(FitArguments(X, self._target(y), sample_weight, classes=classes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,7 +133,7 @@ class NetRegressor(Regressor, NetModel):
         early_stopping: bool | str = "auto",
         uncertainty: bool | str = "auto",
         warm_start: bool = False,
-        loss: str = "squared_error",
+        loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,
@@ -158,4 +160,4 @@ class NetRegressor(Regressor, NetModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch on these rows. The first call fixes the scaling of the columns and of `y`."""
-        return self._partial_fit(Task(X, y, sample_weight))
+        return self._partial_fit(FitArguments(X, y, sample_weight))

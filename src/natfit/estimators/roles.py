@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from natfit.arrays import to_numpy
+from natfit.distributions import Forecast
 from natfit.estimators.base import Estimator
 from natfit.predictor import Predictor
-from natfit.predictor.targets import Classes
 from natfit.tables import inputs
-from natfit.training import Task
+from natfit.training import FitArguments
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -31,7 +31,9 @@ class Classifier(ClassifierMixin, Estimator):
         """
         if classes is None:
             classes = inputs.column_names(probabilities) or []
-        return self._fit(Task(X, probabilities, sample_weight, groups, soft=np.asarray(classes)))
+        return self._fit(
+            FitArguments(X, probabilities, sample_weight, groups, soft=np.asarray(classes))
+        )
 
     def predict(self, X: Any) -> Any:
         """The likeliest class, or for several labels a 0 or a 1 for each."""
@@ -89,14 +91,15 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    target, table = predictor.target, predictor.encoding.table(X)
-    assert isinstance(target, Classes)
+    table, labels = predictor.encoding.table(X), predictor.classes
+    assert labels is not None
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes.
-    alone = [member.share for member in predictor.members] == [1]
-    logits = (predictor.outputs if alone else predictor.parameters)(table, device)
-    if target.multilabel:
-        return (logits > 0).astype(np.int64)
-    return target.labels.take(logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1))
+    if predictor.calibrator.shares == (1.0,):
+        forecast = Forecast(predictor.outputs(table, device))
+    else:
+        forecast = predictor.forecast(table, device)
+    likeliest = predictor.distribution(forecast).likeliest
+    return labels.take(likeliest) if predictor.target.is_single else likeliest
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:

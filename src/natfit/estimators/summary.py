@@ -31,15 +31,16 @@ class Summary(dict[str, Any]):
 
 def notes_on(predictor: Predictor, level: float, measure: str) -> tuple[str, ...]:
     """What a reader must know to read the table. `measure` names a classifier's estimates."""
-    facts, notes = predictor.members[0].facts, []
+    statistics, notes = predictor.only_member.statistics, []
+    assert statistics is not None
     if predictor.classes is not None:
         first, *others = predictor.classes.tolist()
         subject = repr(others[0]) if len(others) == 1 else "each class"
         notes.append(f"{measure} of {subject} against {first!r}.")
     if references := coefficients.reference_levels(predictor):
         notes.append(f"Levels are against {', '.join(references)}.")
-    fit = f"{100 * level:g}% intervals. Log-likelihood {facts['log_likelihood']:.2f}"
-    if facts["log_evidence"] is None:
+    fit = f"{100 * level:g}% intervals. Log-likelihood {statistics.log_likelihood:.2f}"
+    if statistics.log_evidence is None:
         return (*notes, f"{fit}.")
     shrunk = "The prior draws the estimates toward no effect. weight_decay=0 does not."
-    return (*notes, f"{fit}, log evidence {facts['log_evidence']:.2f}.", shrunk)
+    return (*notes, f"{fit}, log evidence {statistics.log_evidence:.2f}.", shrunk)

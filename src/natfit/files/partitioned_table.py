@@ -13,7 +13,7 @@ from natfit.data.shards import Shards
 from natfit.files import CellBatch, FileExamples, FileRecipe, Hints, Reader, Roles, TableFile
 from natfit.files.examples import read_sampled_examples, resolve
 from natfit.files.parts import ParquetParts, matches
-from natfit.training import examples as training
+from natfit.training.preparing import examples as training
 
 Result = TypeVar("Result")
 
@@ -70,7 +70,7 @@ class PartitionedTable:
         return read_sampled_examples(table, roles, *batches)
 
     def training_rows(self, examples: FileExamples) -> Shards[training.Examples]:
-        from natfit.training.partitions import RAW_SHARE
+        from natfit.training.preparing.partitions import RAW_SHARE
 
         spans, weights = self._spans(examples.rows), examples.weights
         return (

@@ -1,9 +1,8 @@
 """How a model's training file was read, and the reading of later files in the same way."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any
 
 import polars as pl
 
@@ -15,29 +14,19 @@ from natfit.cells.values import plain_numbers, read_dates, read_levels, read_num
 from natfit.cells.words import Levels
 from natfit.files import summaries
 from natfit.files.table import TableFile
+from natfit.schema import stored
 
 # For each text column: how many values match no level, and the row and content of the first.
 UnseenCounts = dict[str, tuple[int, int, str]]
 
 
+@stored("file_recipe", "features target weight separator")
 @dataclass(frozen=True)
 class FileRecipe:
     features: tuple[Spelling, ...]
     target: Spelling | None = None
     weight: Spelling | None = None
     separator: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "FileRecipe":
-        def column(fields: Mapping[str, Any]) -> Spelling:
-            column = Spelling(**fields)
-            return replace(column, missing=tuple(column.missing), real=tuple(column.real))
-
-        target, weight = (saved[role] and column(saved[role]) for role in ("target", "weight"))
-        return cls(tuple(map(column, saved["features"])), target, weight, saved["separator"])
 
 
 class Reader:

@@ -9,6 +9,7 @@ import numpy as np
 from natfit.arrays import Array, namespace
 from natfit.model.activations import ACTIVATIONS
 from natfit.model.operators import Dense, Operator
+from natfit.schema import stored
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class Trace:
         return self.sums[-1]
 
 
+@stored("network", "inputs outputs hidden activation")
 @dataclass(frozen=True)
 class Network:
     """Affine layers with an activation between each two. A linear model has no hidden layer.

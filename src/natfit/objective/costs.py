@@ -131,8 +131,9 @@ def _dual_fits(model: Model, rows: Rows) -> bool:
 def search_share(model: Model, rows: Rows) -> float:
     """The share of the rows whose exact curvature is enough to bring λ near its value."""
     best = preconditioners(model, rows, False)[-1]
-    # A Gaussian's curvature is measured only once, so a sample of it would save nothing.
-    return best.share if best.form is FullFisher and not model.likelihood.has_noise else 1.0
+    # A constant curvature is measured only once, so a sample of it would save nothing.
+    worthwhile = best.form is FullFisher and not model.likelihood.constant_curvature
+    return best.share if worthwhile else 1.0
 
 
 def posterior_share(form: type[Curvature], rows: Rows) -> float:

@@ -10,10 +10,12 @@ from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.model.network import join
 from natfit.model.operators import Dense, Operator, pair_products
 from natfit.objective.linalg import squared_lengths
+from natfit.schema import stored
 
-_ROWS_FOR_PAIRS = 256
+_ROWS_FOR_PAIRS = 256  # With fewer, arranging the covariance by pairs costs more than it saves.
 
 
+@stored("exact_covariance", "root outputs log_det contrasts prior_variances unidentified")
 @dataclass(frozen=True)
 class ExactCovariance:
     """One layer's covariance: R Rᵀ, or diag(`prior_variances`) − R Rᵀ when rows are few.
@@ -117,6 +119,7 @@ class ExactCovariance:
         return np.kron(mixing @ mixing.T, prior) - result
 
 
+@stored("layer_covariance", "variances input_basis output_basis")
 @dataclass(frozen=True)
 class LayerCovariance:
     """Independent `variances` along the Kronecker product of two bases. None is the identity."""
@@ -147,6 +150,7 @@ class LayerCovariance:
         return namespace(errors).vecdot(spread, errors * errors)
 
 
+@stored("factored_covariance", "layers log_det")
 @dataclass(frozen=True)
 class FactoredCovariance:
     """Independent layers, each in Kronecker or diagonal form."""

@@ -39,7 +39,7 @@ class Objective:
             self._pass_cost,
             max_squares,
             high_overhead=rows.blocks.overhead > 1,
-            quadratic=model.likelihood.has_noise,
+            quadratic=model.likelihood.constant_curvature,
         )
         self._prefetched: tuple[Array, Curvature] | None = None
 
@@ -86,9 +86,8 @@ class Objective:
 
     def distance(self, value: float, gradient: Array, gap: float) -> float:
         """How many standard errors away the optimum is, if it is lower by `gap`."""
-        noise = 1.0
-        if self.model.likelihood.has_noise:
-            noise = 2 * value / (self.rows.weight * self.model.network.outputs) + self.rounding**2
+        freedom = self.rows.weight * self.model.network.outputs
+        noise = float(self.model.likelihood.dispersion(value, freedom)) + self.rounding**2
         return (2 * max(gap, 0) / noise) ** 0.5
 
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:

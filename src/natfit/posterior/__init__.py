@@ -1,1 +1,1 @@
-"""The evidence, the weight decay that it chooses, and predictive distributions."""
+"""A fit's Gaussian posterior, its evidence, and the weight decay that the evidence chooses."""

@@ -9,7 +9,6 @@ from natfit.arrays import Array, double, namespace, to_numpy
 from natfit.data.rows import Batch
 from natfit.model.prior import Prior
 from natfit.objective.covariance import Covariance
-from natfit.objective.floors import TINY
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.conjugate_gradient import solve
@@ -19,7 +18,6 @@ from natfit.optimize.conjugate_gradient import solve
 _ENOUGH_PROBED = 500
 _MOST_PROBES = 8
 _PROBE_STEPS, _PROBE_TOL = 25, 0.1
-_LEAST_FREEDOM = 1e-6  # A rounding floor: fewer degrees of freedom count as none.
 
 
 def free_outputs(model: Model) -> list[int]:
@@ -76,14 +74,6 @@ def output_losses(objective: Objective, weights: Array) -> np.ndarray:
 def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
     losses = model.likelihood.loss(model.outputs(weights, batch), batch.targets, batch.weights)[0]
     return namespace(losses).sum(double(losses).reshape(len(batch), -1), axis=0)
-
-
-def noise_variances(losses: np.ndarray, weight: float, fitted: float) -> np.ndarray:
-    """1/β for each output, from half its squared residuals. `fitted` is over all the outputs."""
-    if (freedom := weight - fitted / len(losses)) < _LEAST_FREEDOM:
-        # Nothing is left to measure it by. The target's own variance is 1.
-        return np.ones(len(losses))
-    return np.maximum(2 * losses / freedom, TINY)
 
 
 def log_likelihood(model: Model, losses: np.ndarray, weight: float, noise: np.ndarray) -> float:

@@ -54,7 +54,8 @@ class Laplace:
         noise = np.ones(1)
         if model.likelihood.has_noise:
             losses = evidence.output_losses(objective, weights) if losses is None else losses
-            noise = evidence.noise_variances(losses, rows.weight, determined + fitted)
+            freedom = rows.weight - (determined + fitted) / len(losses)
+            noise = model.likelihood.dispersion(losses, freedom)
         return cls(curvature, covariance, by_input, fitted if flat else determined, losses, noise)
 
 

@@ -103,7 +103,8 @@ def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Deca
     if len(decay.values) > 1:
         enough = _GROUPED_TOL_FACTOR * tol
     else:
-        enough = tol / _EXACT_TOL_DIVISOR if fits.objective.model.likelihood.has_noise else tol
+        cheap = fits.objective.model.likelihood.constant_curvature
+        enough = tol / _EXACT_TOL_DIVISOR if cheap else tol
     while True:
         result, laplace = fits.at(decay, fit_tol)
         step = iteration.step(decay, laplace, result.x)
@@ -165,8 +166,8 @@ class _Refitter:
         objective.prior = decay.prior(objective.model, objective.rows.template)
         covariance = None
         if last is not None and last.curvature.exact:
-            if objective.model.likelihood.has_noise:
-                # A Gaussian's curvature never changes, so this makes the fit one Newton step.
+            if objective.model.likelihood.constant_curvature:
+                # The curvature never changes, so for a Gaussian the fit is one Newton step.
                 covariance = last.curvature.covariance(objective.prior)
             inverse = (covariance or last.covariance).times
             objective.cache.adopt(last.curvature, objective.prior, inverse, objective.passes)

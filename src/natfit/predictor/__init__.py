@@ -1,7 +1,9 @@
-"""A fitted model and its file. Nothing here needs scikit-learn."""
+"""A fitted model. Nothing here needs scikit-learn, or any code that trains."""
 
-from natfit.predictor.coefficients import summary
-from natfit.predictor.file import load, save
+from natfit.predictor.calibrator import Calibrator
+from natfit.predictor.chunks import Chunk
+from natfit.predictor.member import Member
+from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
 
-__all__ = ["Predictor", "load", "save", "summary"]
+__all__ = ["Calibrator", "Chunk", "Member", "NetworkMember", "Predictor"]

@@ -8,9 +8,9 @@ import numpy as np
 
 from natfit.model.operators import Sparse
 from natfit.objective.covariance import Covariance, ExactCovariance
-from natfit.predictor.member import Member, NoPosterior
+from natfit.predictor.member import NoPosterior
+from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
-from natfit.predictor.targets import Classes, Quantity
 from natfit.tables.columns import Column
 from natfit.tables.encoding import MatrixEncoding
 
@@ -21,8 +21,7 @@ _TERMS_AT_ONCE = 1024
 def coefficients(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     """`coef_`, with a row for each output and a column for each term, and `intercept_`."""
     values = _raw_terms(predictor).product(_weight_matrix(predictor))
-    if isinstance(predictor.target, Quantity):
-        values[0] += predictor.target.shift
+    values[0] += predictor.target.shift
     return np.ascontiguousarray(values[1:].T), values[0]
 
 
@@ -46,17 +45,17 @@ def summary(predictor: Predictor, level: float = 0.95) -> dict[str, Any]:
 
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    contrasts, facts = _Contrasts.of(predictor), predictor.members[0].facts
+    contrasts, statistics = _Contrasts.of(predictor), _linear_member(predictor).statistics
+    assert statistics is not None
     estimates = contrasts.outputs @ contrasts.terms.product(_weight_matrix(predictor)).T
-    if isinstance(predictor.target, Quantity):
-        estimates[:, 0] += predictor.target.shift  # Zero where there is no intercept.
+    estimates[:, 0] += predictor.target.shift  # Zero where there is no intercept.
     estimates, errors = estimates.ravel(), contrasts.std_errors().ravel()
     # Student's t where the noise was estimated, and otherwise its limit, the normal distribution.
-    freedom = facts.get("residual_freedom", np.inf)
+    freedom = statistics.residual_freedom or np.inf
     reach = stdtrit(freedom, (1 + level) / 2) * errors
     table = {"name": contrasts.names, "estimate": estimates, "std_error": errors}
     table.update(lower=estimates - reach, upper=estimates + reach)
-    if facts["weight_decay"] == 0:
+    if statistics.weight_decay == 0:
         table["p_value"] = 2 * stdtr(freedom, -abs(estimates) / errors)
     return table
 
@@ -93,18 +92,17 @@ class _Contrasts:
     @classmethod
     def of(cls, predictor: Predictor) -> "_Contrasts":
         member, target = _linear_member(predictor), predictor.target
-        if member.covariance is None:
+        if member.covariance is None or member.statistics is None:
             raise NoPosterior
         names, terms = _against_first_levels(predictor)
         count = member.network.outputs
         outputs, groups = np.eye(count), [f"y{index}" for index in range(count)]
-        if isinstance(target, Classes) and count > 1:
+        if predictor.likelihood.shift_invariant and target.labels is not None:
             outputs, groups = outputs[1:] - outputs[0], target.labels[1:].tolist()
         if len(groups) > 1:
             names = [f"{group}: {name}" for group in groups for name in names]
-        noise = np.ones(len(outputs))
-        if isinstance(target, Quantity) and predictor.noise is not None:
-            noise = np.sqrt(predictor.noise.variance) * target.scale
+        dispersion = member.statistics.dispersion
+        noise = np.ones(len(outputs)) if dispersion is None else np.sqrt(dispersion) * target.scale
         return cls(names, terms, outputs, member.covariance, noise)
 
     def std_errors(self) -> np.ndarray:
@@ -121,7 +119,9 @@ class _Contrasts:
         if isinstance(posterior, ExactCovariance) and posterior.unidentified is not None:
             loose = posterior.projected_length(posterior.unidentified, terms, errors)
             unknown |= loose > 1e-12 * lengths
-        return np.where(unknown, np.inf, posterior.variance([terms], [errors]))
+        with np.errstate(invalid="ignore"):  # A diagonal posterior may hold infinities itself.
+            variances = posterior.variance([terms], [errors])
+        return np.where(unknown | np.isnan(variances), np.inf, variances)
 
 
 def _against_first_levels(predictor: Predictor) -> tuple[list[str], Sparse]:
@@ -153,15 +153,15 @@ def _level_name(column: Column, level: str | None) -> str:
 
 def _weight_matrix(predictor: Predictor) -> np.ndarray:
     """A row for each feature and a column for each output, on the target's own scale."""
-    member, target = _linear_member(predictor), predictor.target
-    matrix = member.weights.reshape(member.network.shapes[0]).astype(np.float64)
-    return matrix * target.scale if isinstance(target, Quantity) else matrix
+    member = _linear_member(predictor)
+    return member.weights.reshape(member.network.shapes[0]).astype(float) * predictor.target.scale
 
 
-def _linear_member(predictor: Predictor) -> Member:
-    if len(predictor.members) > 1 or predictor.members[0].network.hidden:
+def _linear_member(predictor: Predictor) -> NetworkMember:
+    member = predictor.members[0]
+    if len(predictor.members) > 1 or not isinstance(member, NetworkMember) or member.network.hidden:
         raise ValueError("only a linear model has coefficients")
-    return predictor.members[0]
+    return member
 
 
 def _raw_terms(predictor: Predictor) -> Sparse:

@@ -1,19 +1,13 @@
-"""One fitted linear model or network."""
+"""The Member seam: a fitted function from rows to raw outputs, of whatever kind."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from natfit.arrays import Array, like, to_numpy
-from natfit.model.network import Network, Trace
-from natfit.model.operators import Dense, Operator
-from natfit.objective.covariance import Covariance
-from natfit.tables.features import FeatureMap
-from natfit.tables.table import Table
-
-_SHORTCUT_ROWS = 256
+from natfit.model.likelihoods.base import Variance
+from natfit.predictor.chunks import Chunk
+from natfit.tables.encoding import Encoding
 
 
 class NoPosterior(ValueError, AttributeError):
@@ -23,71 +17,29 @@ class NoPosterior(ValueError, AttributeError):
         super().__init__("this needs the posterior, which was not kept: fit with uncertainty=True")
 
 
-@dataclass(frozen=True)
-class Member:
-    """`share` is its weight in a blend. `moderation` scales its posterior variances."""
+class Member(ABC):
+    """A subclass is a dataclass of arrays, and needs `@stored` to be saved."""
 
-    features: FeatureMap
-    network: Network
-    weights: np.ndarray
-    covariance: Covariance | None = None
-    share: float = 1.0
-    moderation: float = 0.0
-    facts: dict[str, Any] = field(default_factory=dict)
+    # Whether it was trained in single precision, so that it loses nothing by predicting in it.
+    single_precision: bool = False
+    holds_rows: bool = False  # Whether training rows could be rebuilt from it.
 
-    def forward(self, inputs: Operator, template: Array) -> Trace:
-        if not isinstance(template, np.ndarray) and isinstance(inputs, Dense):
-            inputs = Dense(like(inputs.values, template))
-        return self.network.forward(like(self.weights, template), inputs)
+    @abstractmethod
+    def outputs(self, chunk: Chunk) -> np.ndarray:
+        """The raw outputs, as (rows, outputs)."""
 
-    def shortcut(self, table: Table, rows: np.ndarray) -> np.ndarray | None:
-        """A linear model's outputs for consecutive `rows`, straight from the user's own numbers.
+    def posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance]:
+        """The raw outputs, and their posterior variance at unit dispersion."""
+        raise NoPosterior
 
-        None means that they need features after all: for a gap, say, or to keep their digits.
-        """
-        features, numbers = self.features, table.numbers
-        plain = features.numeric_width == len(features.sources) == numbers.shape[1]
-        floats = numbers.dtype.kind == "f"
-        if self.network.hidden or not (plain and floats) or len(rows) < _SHORTCUT_ROWS:
-            return None
-        offsets = features.shifts * features.scales
-        if abs(offsets).max(initial=0) > np.finfo(numbers.dtype).eps ** -0.125:
-            return None
-        matrix, span = self.weights.reshape(features.width, -1), slice(rows[0], rows[-1] + 1)
-        slopes = matrix[: len(offsets)]
-        with np.errstate(invalid="ignore", over="ignore"):
-            outputs = numbers[span] @ like(slopes * features.scales[:, None], numbers)
-            outputs += like(matrix[-1] * features.constant - offsets @ slopes, numbers)
-            if table.sparse is not None:
-                outputs += table.sparse.take(span).product(self._sparse_slopes)
-        return outputs if np.isfinite(outputs).all() else None
-
-    @cached_property
-    def _sparse_slopes(self) -> np.ndarray:
-        features, scales = self.features, self.features.sparse_scales
-        matrix = self.weights.reshape(features.width, -1)
-        return matrix[features.numeric_width :][: len(scales)] * scales[:, None]
-
-    def variance(self, trace: Trace, direction: np.ndarray) -> np.ndarray:
-        """Each row's posterior variance of `direction` · outputs, to first order, at unit noise."""
-        if self.covariance is None:
-            raise NoPosterior
-        errors = self.network.backward(trace, like(direction, trace.outputs))
-        return to_numpy(self.covariance.variance(trace.inputs, errors))
-
-    def output_variances(self, trace: Trace) -> np.ndarray:
-        rows, outputs = trace.outputs.shape
-        units = (np.tile(unit, (rows, 1)) for unit in np.eye(outputs))
-        return np.stack([self.variance(trace, unit) for unit in units], axis=1)
+    def entries_per_row(self, with_posterior: bool) -> int:
+        """About how many numbers it holds for each row while predicting, to size the chunks by."""
+        return 256
 
     def describe(self) -> dict[str, Any]:
-        network = self.network
-        shape = {"hidden": list(network.hidden), "activation": network.activation}
-        return {
-            "kind": "network" if network.hidden else "linear",
-            "share": self.share,
-            "features": network.inputs - self.features.constant,
-            **(shape if network.hidden else {}),
-            "weights": network.size,
-            **self.facts,
-        }
+        """What `natfit show` says about it, as JSON."""
+        return {"kind": type(self).__name__}
+
+    def fits(self, encoding: Encoding) -> bool:
+        """Whether its sizes and indices are safe for compiled kernels, which trust them."""
+        return True

@@ -1,6 +1,6 @@
 """Scores, plots and the HTML report. Matplotlib loads only when something is drawn."""
 
-from natfit.report.assessment import Assessment, assess
+from natfit.assessment import Assessment, assess
 from natfit.report.page import write_report
 from natfit.report.plots import (
     plot_calibration,

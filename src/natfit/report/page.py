@@ -9,10 +9,10 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from natfit import __version__
+from natfit.assessment import Assessment
 from natfit.atomic import replacing
 from natfit.predictor import Predictor
 from natfit.report import plots
-from natfit.report.assessment import Assessment
 from natfit.report.text import printable, score_rows
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ def write_report(
     page = environment.from_string(template).render(
         assessment=assessment,
         classify=predictor.task == "classify",
-        estimator=predictor.notes.get("estimator", "model"),
-        stop=predictor.notes.get("stop"),
+        estimator=predictor.estimator,
+        stop=predictor.log.stop,
         scores=score_rows(assessment.scores),
         scored=assessment.scores["model"],
         columns=column_records(predictor),
@@ -55,7 +55,9 @@ def write_report(
 
 def column_records(predictor: Predictor) -> list[dict[str, str]]:
     """How each column was read. A model that was fitted in Python knows only the kinds."""
-    return predictor.notes.get("columns") or [
+    if predictor.provenance is not None:
+        return predictor.provenance.columns
+    return [
         {"name": column.name, "use": "feature", "read": column.kind}
         for column in predictor.encoding.columns
     ]

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from natfit.report.assessment import Assessment
-from natfit.report.scores import best_guess, is_covered
+from natfit.assessment import Assessment
 from natfit.report.text import figure, printable
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
 def _coverage(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
     predictive, truth, weights = assessment.predictive, assessment.truth, assessment.weights
-    inside = [np.average(is_covered(predictive, truth, level), weights=weights) for level in levels]
+    inside = [np.average(predictive.covers(truth, level), weights=weights) for level in levels]
     return levels, np.array(inside), np.array(weights.sum() ** 2 / (weights @ weights))
 
 
@@ -94,7 +93,7 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
     counts = np.zeros((len(names), len(names)))
-    cells = place[assessment.truth], place[best_guess(assessment.predictive)]
+    cells = place[assessment.truth], place[assessment.predictive.likeliest]
     np.add.at(counts, cells, assessment.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
@@ -189,7 +188,7 @@ def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, f
 
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """The training objective, a sum over rows, and on its own scale any validation loss."""
-    history = assessment.predictor.notes.get("history") or []
+    history: list[Any] = assessment.predictor.log.history
     ax = _axes(ax, (8.0, 2.8))
     ax.locator_params(axis="x", integer=True)
     ax.set_xlabel("Step")

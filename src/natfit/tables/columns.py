@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.schema import stored
 from natfit.tables.inputs import Cells, Coded, level
 
 MOST_LEVELS = 10_000
@@ -20,6 +21,7 @@ _DATE_PARTS = (
 )
 
 
+@stored("column", "name kind levels")
 @dataclass(frozen=True)
 class Column:
     """`kind` is "number", "date", "text" or "empty". A gap in text is the level None."""

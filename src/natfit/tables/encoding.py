@@ -1,6 +1,7 @@
 """A model's record of its input columns, which decides how every later X is read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 from natfit.data.shards import Shards, add
 from natfit.kernels import engine_features
 from natfit.model.operators import Sparse
+from natfit.schema import stored
 from natfit.tables import inputs
 from natfit.tables.columns import Column, Survey
 from natfit.tables.table import InfiniteValue, Table
@@ -17,6 +19,7 @@ from natfit.tables.table import InfiniteValue, Table
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
 
 
+@stored("matrix_encoding", "width dense scattered")
 @dataclass(frozen=True)
 class MatrixEncoding:
     """Numeric columns, known by position.
@@ -78,6 +81,7 @@ class MatrixEncoding:
         return Table(numbers, Sparse(starts, columns[: starts[-1]], values[: starts[-1]], width))
 
 
+@stored("frame_encoding", "columns named")
 @dataclass(frozen=True)
 class FrameEncoding:
     """Columns of any kind, known by name if `named` and X has names, and otherwise by position."""
@@ -160,10 +164,15 @@ def learn_encoding(
     return FrameEncoding(tuple(columns), named=names is not None)
 
 
-def explain(error: InfiniteValue, encoding: Encoding) -> ValueError:
-    position = int(encoding.number_columns()[error.number])
-    name = repr(encoding.columns[position].name) if encoding.named else position
-    return _infinite(name, error.row)
+@contextmanager
+def naming_columns(encoding: Encoding) -> Iterator[None]:
+    """Give an infinite value its column's name."""
+    try:
+        yield
+    except InfiniteValue as error:
+        position = int(encoding.number_columns()[error.number])
+        name = repr(encoding.columns[position].name) if encoding.named else position
+        raise _infinite(name, error.row) from None
 
 
 def _infinite(column: object, row: int) -> ValueError:

@@ -9,14 +9,21 @@ import numpy as np
 
 from natfit.kernels import engine_features
 from natfit.model.operators import Dense, Operator, Sparse
+from natfit.schema import stored
 from natfit.tables.statistics import Statistics
 from natfit.tables.table import InfiniteValue, Table
 
 _TAIL = 0.01  # The share of rows at each end of a column that its ramps leave flat.
 _GAP_FLAG = (0.0, 0.0, 0.0, 1.0)  # A ramp that never climbs, and is 1 at a gap.
 _DENSE_FILL = 1 / 16  # Above this share of non-zero entries, dense products are faster.
+_WIDEST_DENSE = 2048  # Sparse columns. More would take too much memory as dense ones.
+_BULK = (0.02, 0.98)  # Robust scaling goes by the values between these quantiles.
 
 
+@stored(
+    "feature_map",
+    "sources shifts scales ramp_sources ramp_shapes sparse_scales dense constant clip",
+)
 @dataclass(frozen=True)
 class FeatureMap:
     """The features, in order: scaled numbers, ramps, sparse columns, and the constant 1.
@@ -50,7 +57,7 @@ class FeatureMap:
             ramp_sources=flagged,
             ramp_shapes=np.repeat(np.array(_GAP_FLAG)[:, None], len(flagged), axis=1),
             sparse_scales=statistics.sparse_scales(),
-            dense=bool(fill > _DENSE_FILL and len(statistics.filled) <= 2048),
+            dense=bool(fill > _DENSE_FILL and len(statistics.filled) <= _WIDEST_DENSE),
             constant=constant,
         )
 
@@ -67,7 +74,7 @@ class FeatureMap:
         `ordered` is a sample of the table's numbers, with each column sorted.
         """
         values = ordered[:, self.sources]
-        low, high = _quantiles(values, np.array([0.02, 0.98]))
+        low, high = _quantiles(values, np.array(_BULK))
         usable = high - low > 1e-15 * abs(high)
         span = np.where(usable, high - low, 1)
         present = np.maximum((values == values).sum(axis=0), 1)
@@ -100,6 +107,18 @@ class FeatureMap:
     @cached_property
     def width(self) -> int:
         return self.numeric_width + len(self.sparse_scales) + self.constant
+
+    def fits(self, numbers: int, sparse: int) -> bool:
+        """Whether it can safely be applied to a table with so many columns of each kind."""
+        sources = np.append(self.sources, self.ramp_sources)
+        return (
+            self.shifts.shape == self.scales.shape == (len(self.sources),)
+            and self.ramp_shapes.shape == (4, len(self.ramp_sources))
+            and self.sparse_scales.shape == (sparse,)
+            and isinstance(self.constant, bool)
+            and sources.dtype.kind == "i"
+            and bool(((sources >= 0) & (sources < numbers)).all())
+        )
 
     def __call__(self, table: Table, rows: np.ndarray, dtype: Any) -> Operator:
         out = np.empty((len(rows), self.width if self.dense else self.numeric_width), dtype)

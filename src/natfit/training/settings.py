@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from natfit.model.activations import ACTIVATIONS
-from natfit.model.likelihoods import LOSSES
+from natfit.model.likelihoods import LOSSES, Likelihood
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
 
 
@@ -20,13 +20,14 @@ class Settings:
     weight_decay: Any = "auto"
     optimizer: Any = "auto"
     uncertainty: Any = "auto"
+    store_rows: bool = False
     standardize: bool = True
     fit_intercept: bool = True
     tol: float | None = None
     max_iter: int | None = None
     hidden: Any = (128, 128)
     activation: str = "silu"
-    loss: str | None = None
+    loss: Any = None
     epochs: Any = "auto"
     batch_size: Any = "auto"
     early_stopping: Any = "auto"
@@ -44,12 +45,14 @@ class Settings:
     def __post_init__(self) -> None:
         self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
         self._check("uncertainty", ("auto", True, False))
+        self._check("store_rows", (True, False))
         self._check("standardize", (True, False))
         self._check("fit_intercept", (True, False))
         self._check("tol", (None,), number=0)
         self._check("max_iter", (None,), count=0)
         self._check("activation", tuple(ACTIVATIONS))
-        self._check("loss", (None, *LOSSES))
+        if not isinstance(self.loss, Likelihood):
+            self._check("loss", (None, *LOSSES))
         self._check("epochs", ("auto",), count=1)
         self._check("batch_size", ("auto",), count=1)
         self._check("early_stopping", ("auto", True, False))

@@ -1,0 +1,96 @@
+"""Probabilities of classes, and their scores.
+
+The scores are not scikit-learn's, which takes longer to import than most fits run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from natfit import kernels
+from natfit.distributions.base import Distribution, Scores, weighted_mean
+
+
+@dataclass(frozen=True)
+class ClassDistribution(Distribution):
+    """`logits` has one column for two classes, and one for each label if `multilabel`."""
+
+    logits: np.ndarray
+    multilabel: bool = False
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        if self.multilabel:
+            return kernels.sigmoid(self.logits)
+        if self.logits.shape[1] > 1:
+            return kernels.softmax(self.logits)
+        # Each class from its own logit, since 1 − p would lose a tiny tail.
+        both = np.empty((len(self), 2), self.logits.dtype)
+        both[:, 0], both[:, 1] = -self.logits[:, 0], self.logits[:, 0]
+        return kernels.sigmoid(both)
+
+    @cached_property
+    def log_probabilities(self) -> np.ndarray:
+        logits = self.logits
+        if self.multilabel:
+            return -np.logaddexp(0, -logits)
+        if logits.shape[1] == 1:
+            logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
+        return kernels.log_softmax(logits)
+
+    @property
+    def likeliest(self) -> np.ndarray:
+        """The index of each row's likeliest class, or a 0 or a 1 for each of several labels."""
+        if self.multilabel:
+            return (self.logits > 0).astype(np.int64)
+        if self.logits.shape[1] == 1:
+            return (self.logits[:, 0] > 0).astype(np.intp)
+        return self.logits.argmax(axis=1)
+
+    def log_density(self, y: Any) -> np.ndarray:
+        """`y` holds the index of each row's class, or a row of probabilities for each row."""
+        logs = self.log_probabilities.astype(np.float64)
+        if y.ndim == 1:
+            return logs[np.arange(len(y)), y]
+        if self.multilabel:
+            return (logs - (1 - y) * self.logits).sum(axis=1)
+        return (y * logs).sum(axis=1)
+
+    def followed_by(self, others: Sequence[Any]) -> "ClassDistribution":
+        return replace(self, logits=np.concatenate([part.logits for part in (self, *others)]))
+
+    def scores(self, truth: np.ndarray, weights: np.ndarray, baseline: bool = False) -> Scores:
+        scores = {"loss": self.loss(truth, weights)}
+        if truth.ndim > 1:
+            return scores
+        scores["accuracy"] = weighted_mean(self.likeliest == truth, weights)
+        chances = np.zeros_like(self.probabilities) if baseline else self.probabilities
+        totals = np.bincount(truth, weights, chances.shape[1])
+        if len(totals) > 2:
+            each = (_tallies(chances[:, c], truth == c, weights) for c in np.flatnonzero(totals))
+            return scores | {"auc": float(np.mean([_auc(*tallies) for tallies in each]))}
+        rarer = 0 if totals[0] < totals[1] else 1
+        tallies = _tallies(chances[:, rarer], truth == rarer, weights)
+        return scores | {"auc": _auc(*tallies), "average_precision": _average_precision(*tallies)}
+
+
+def _tallies(chances: np.ndarray, is_hit: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """The weight of the hits, and of the other rows, at each distinct chance from the top down."""
+    _, rank = np.unique(-chances, return_inverse=True)
+    return [np.bincount(rank, weights * rows) for rows in (is_hit, ~is_hit)]
+
+
+def _auc(hits: np.ndarray, others: np.ndarray) -> float:
+    return float(others @ (hits.cumsum() - hits / 2) / (hits.sum() * others.sum() or np.nan))
+
+
+def _average_precision(hits: np.ndarray, others: np.ndarray) -> float:
+    found = hits > 0
+    precisions = hits.cumsum()[found] / (hits + others).cumsum()[found]
+    return float(hits[found] @ precisions / (hits.sum() or np.nan))

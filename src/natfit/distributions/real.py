@@ -1,0 +1,114 @@
+"""Distributions of a number, and their scores."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
+
+
+class RealDistribution(Distribution):
+    """Arrays have an entry for each row, or are (rows, targets) where there are several targets.
+
+    A subclass writes `mean`, `std` and the three private methods, whose arguments are checked.
+    """
+
+    @property
+    @abstractmethod
+    def mean(self) -> np.ndarray: ...
+
+    @property
+    @abstractmethod
+    def std(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def _quantile(self, levels: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _cdf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _log_density(self, y: np.ndarray) -> np.ndarray: ...
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def quantile(self, levels: Any) -> np.ndarray:
+        """The quantiles at `levels`, along a new last axis."""
+        levels = np.atleast_1d(np.asarray(levels, np.float64))
+        if levels.ndim != 1 or not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"levels must be a list of numbers between 0 and 1, not {levels}")
+        return self._quantile(levels)
+
+    def interval(self, level: float = 0.9) -> np.ndarray:
+        """The central interval, with the lower and upper ends along the last axis."""
+        return self.quantile(tails(level))
+
+    def cdf(self, y: Any) -> np.ndarray:
+        """The probability of a value no greater than `y`."""
+        return self._cdf(self._matched(y))
+
+    def log_density(self, y: Any) -> np.ndarray:
+        logs = self._log_density(self._matched(y))
+        return logs if logs.ndim == 1 else logs.sum(axis=1)
+
+    def covers(self, truth: np.ndarray, level: float) -> np.ndarray:
+        """Whether each true value lies in its central interval."""
+        ends = self.interval(level)
+        return (ends[..., 0] <= truth) & (truth <= ends[..., 1])
+
+    def followed_by(self, others: Sequence[Any]) -> "RealDistribution":
+        return _Concatenated([self, *others]) if others else self
+
+    def scores(self, truth: np.ndarray, weights: np.ndarray, baseline: bool = False) -> Scores:
+        if truth.ndim > 1:
+            return {"loss": self.loss(truth, weights)}
+        error = weighted_mean((self.mean - truth) ** 2, weights)
+        variance = weighted_mean((truth - weighted_mean(truth, weights)) ** 2, weights)
+        return {
+            "loss": self.loss(truth, weights),
+            "rmse": error**0.5,
+            "r2": 1 - error / (variance or np.nan),
+            "coverage": weighted_mean(self.covers(truth, 0.9), weights),
+        }
+
+    def _matched(self, y: Any) -> np.ndarray:
+        """`y` in the shape of the means. One number stands for every row."""
+        y, shape = np.asarray(y, np.float64), self.mean.shape
+        if y.ndim and y.size != np.prod(shape):
+            raise ValueError(f"y has shape {y.shape}, but the predictions {shape}")
+        y = y.reshape(shape) if y.ndim else np.full(shape, y)
+        if np.isnan(y).any():
+            raise ValueError(f"y is missing (NaN) in row {np.argwhere(np.isnan(y))[0, 0]}")
+        return y
+
+
+@dataclass(frozen=True)
+class _Concatenated(RealDistribution):
+    """The rows of several models end to end. Each fold's model has parameters of its own."""
+
+    parts: list[RealDistribution]
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.concatenate([part.mean for part in self.parts])
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.concatenate([part.std for part in self.parts])
+
+    def _quantile(self, levels: np.ndarray) -> np.ndarray:
+        return np.concatenate([part._quantile(levels) for part in self.parts])
+
+    def _cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.concatenate([part._cdf(own) for part, own in self._beside(y)])
+
+    def _log_density(self, y: np.ndarray) -> np.ndarray:
+        return np.concatenate([part._log_density(own) for part, own in self._beside(y)])
+
+    def _beside(self, values: np.ndarray) -> list[tuple[RealDistribution, np.ndarray]]:
+        ends = np.cumsum([len(part) for part in self.parts])
+        return list(zip(self.parts, np.split(values, ends[:-1]), strict=True))

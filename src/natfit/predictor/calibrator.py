@@ -1,0 +1,98 @@
+"""The Calibrator seam: from the members' raw outputs to what the model states."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from natfit.distributions import Forecast, NoiseShape
+from natfit.model.likelihoods import Likelihood
+from natfit.predictor.chunks import Chunk
+from natfit.predictor.member import Member, NoPosterior
+from natfit.predictor.novelty import Novelty
+from natfit.schema import stored
+
+_WIDEST_LOG_FACTOR = 15  # On the dispersion, either way. It only keeps exp() finite.
+
+
+@stored("noise", "variance shape members share trend disagreement")
+@dataclass(frozen=True)
+class Noise:
+    """The dispersion: what a regression cannot explain, on the scale of its outputs.
+
+    It is `variance` times a factor for each row. The factor's logarithm is `share` of the mean
+    output of `members`, plus a `trend` in the prediction, given as knots and heights.
+    """
+
+    variance: np.ndarray
+    shape: NoiseShape = field(default_factory=NoiseShape)
+    members: list[Member] = field(default_factory=list)
+    share: float = 0.0
+    trend: np.ndarray | None = None
+    # A blend's predictive variance is at least this share of the variance between its members.
+    disagreement: float = 1.0
+
+    def trend_at(self, outputs: np.ndarray) -> Any:
+        return 0.0 if self.trend is None else np.interp(outputs, *self.trend)
+
+    def at(self, chunk: Chunk, outputs: np.ndarray) -> np.ndarray:
+        logs = sum(self.share / len(self.members) * own.outputs(chunk) for own in self.members)
+        factors = bounded_exp(logs + self.trend_at(outputs))
+        return np.broadcast_to(self.variance * factors, outputs.shape)
+
+
+def bounded_exp(logs: Any) -> np.ndarray:
+    return np.exp(np.clip(logs, -_WIDEST_LOG_FACTOR, _WIDEST_LOG_FACTOR))
+
+
+@stored("calibrator", "shares moderation noise novelty")
+@dataclass(frozen=True)
+class Calibrator:
+    """The pooled outputs are base + Σ share · (member's outputs − base).
+
+    The shares need not sum to 1, so they are a temperature too. `moderation` is a factor on the
+    members' posterior variances, and 0 leaves those out.
+    """
+
+    shares: tuple[float, ...] = (1.0,)
+    moderation: float = 0.0
+    noise: Noise | None = None
+    novelty: Novelty = field(default_factory=Novelty)
+
+    def pool(self, outputs: list[np.ndarray], base: np.ndarray) -> np.ndarray:
+        if self.shares == (1.0,):
+            return outputs[0]
+        pooled = sum(share * own for share, own in zip(self.shares, outputs, strict=True))
+        return (pooled + (1 - sum(self.shares)) * base).astype(outputs[0].dtype)
+
+    def forecast(
+        self, members: list[Member], likelihood: Likelihood, base: np.ndarray, chunk: Chunk
+    ) -> Forecast:
+        each, variances = [], 0.0
+        for member in members:
+            if self.moderation:
+                own, variance = member.posterior(chunk)
+                own_variances = self.moderation * likelihood.output_variances(own, variance)
+                each.append(likelihood.moderate(own, own_variances))
+                variances = variances + own_variances
+            else:
+                each.append(member.outputs(chunk))
+        outputs, noise = self.pool(each, base), self.noise
+        if noise is None:
+            if likelihood.has_noise:
+                raise NoPosterior
+            return Forecast(outputs, variances)
+        dispersion, variances = noise.at(chunk, outputs), variances * noise.variance
+        # The noise, as a variance of the outputs, is the dispersion over the Fisher information.
+        information = likelihood.fisher(outputs, None).diagonal
+        if len(each) > 1:
+            least = noise.disagreement * self._between(each) - dispersion / information
+            variances = np.maximum(variances, least)
+        usual = np.maximum(noise.variance / information, dispersion / information + variances)
+        novelty = self.novelty.variances(chunk, usual)
+        return Forecast(outputs, variances, dispersion, novelty, noise.shape)
+
+    def _between(self, outputs: list[np.ndarray]) -> np.ndarray:
+        """The variance between the members."""
+        shares = np.add(self.shares, 1e-12)
+        return np.average((outputs - np.average(outputs, 0, shares)) ** 2, 0, shares)

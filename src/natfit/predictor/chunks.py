@@ -1,0 +1,80 @@
+"""Predicting a table in pieces that fit in the processor's cache."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from natfit.arrays import Array, empty_on, like
+from natfit.data.blas import serial_blas
+from natfit.kernels.threads import map_threads
+from natfit.model.operators import Dense, Operator
+from natfit.tables.features import FeatureMap
+from natfit.tables.table import Table
+
+Result = TypeVar("Result")
+
+_CHUNK_ENTRIES = 1 << 19  # A few megabytes, which a core's cache holds.
+_FEWEST_ROWS = 256  # In a chunk, so that Python's own time stays small beside the arithmetic.
+_DEVICE_FACTOR = 64  # On the rows in a chunk. A GPU wants few, large products.
+_SMALL_PRODUCT = 1 << 20  # Too little work for BLAS to wake its threads.
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive rows of a table, and an empty array in the precision and device to work in."""
+
+    table: Table
+    rows: np.ndarray
+    template: Array
+    dtype: Any
+    _last: tuple[FeatureMap, Operator] | None = None
+
+    def features(self, feature_map: FeatureMap) -> Operator:
+        """Members of one kind share a map, and come one after another, so the last is kept."""
+        if self._last is None or self._last[0] is not feature_map:
+            inputs = feature_map(self.table, self.rows, self.dtype)
+            if not isinstance(self.template, np.ndarray) and isinstance(inputs, Dense):
+                inputs = Dense(like(inputs.values, self.template))
+            self._last = feature_map, inputs
+        return self._last[1]
+
+
+@dataclass(slots=True)
+class Chunks:
+    """A table, cut for a model that holds `entries_per_row` numbers for each row."""
+
+    table: Table
+    entries_per_row: int
+    device: str
+    dtype: Any
+
+    def each(self, compute: Callable[[Chunk], Result]) -> list[Result]:
+        count, step = len(self.table), self._step
+        if count * self.entries_per_row**2 <= _SMALL_PRODUCT or count == 1:
+            return [compute(self._chunk(0, count))]
+        with serial_blas():
+            starts = range(0, count, step)
+            return map_threads(lambda start: compute(self._chunk(start, step)), starts)
+
+    def matrix(self, compute: Callable[[Chunk], np.ndarray], dtype: Any) -> np.ndarray:
+        """The results end to end, each written to its place while it is still in cache."""
+        if len(self.table) <= self._step:
+            return self.each(compute)[0]
+        results = np.empty((len(self.table), compute(self._chunk(0, 1)).shape[1]), dtype)
+
+        def fill(chunk: Chunk) -> None:
+            results[chunk.rows[0] : chunk.rows[-1] + 1] = compute(chunk)
+
+        self.each(fill)
+        return results
+
+    @property
+    def _step(self) -> int:
+        step = _CHUNK_ENTRIES // self.entries_per_row + _FEWEST_ROWS
+        return step if self.device == "cpu" else step * _DEVICE_FACTOR
+
+    def _chunk(self, start: int, size: int) -> Chunk:
+        rows = np.arange(start, min(start + size, len(self.table)))
+        return Chunk(self.table, rows, empty_on(self.device, self.dtype), self.dtype)

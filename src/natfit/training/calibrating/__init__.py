@@ -1,0 +1,1 @@
+"""Fitting a calibrator to outputs for rows that the members never saw."""

@@ -1,0 +1,1 @@
+"""Finding the weights of a linear model or a network, on all the rows or on each fold."""

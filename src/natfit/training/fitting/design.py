@@ -1,0 +1,187 @@
+"""The choices that make a network: its inputs, its shape, its prior and its plan of training."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, like
+from natfit.data.rows import Rows
+from natfit.model.network import Network
+from natfit.model.prior import Prior
+from natfit.objective.curvature import Curvature, KroneckerFisher
+from natfit.objective.kronecker import WIDEST_FACTOR, Kronecker
+from natfit.objective.model import Model
+from natfit.optimize.learner import Learner, Schedule
+from natfit.optimize.optimizer import Optimizer, choose
+from natfit.posterior.network_prior import SHRINKAGES, Shrinkage
+from natfit.predictor import NetworkMember
+from natfit.tables.features import FeatureMap
+from natfit.training.fitting.statistics import input_columns
+from natfit.training.preparing.dataset import Dataset
+
+# These trade time for loss. They were set on the tables of the network and quality benchmarks.
+_ROUNDS = 12  # In a run of the usual length. Each costs a held-out pass and a revised prior.
+_STEPS_PER_ROOT_ROW = 5
+_BATCH_ROWS_PER_ROOT_ROW = 4
+_RADIUS = 1.6  # Over the root of the number of steps. A larger one learns faster, and jitters more.
+_WIDEST_RADIUS = 0.16
+_STEADY_BATCH = 64  # Rows. A smaller batch has a noisy gradient, and takes a shorter step.
+_CURVATURE_ROWS = 2000  # To measure Kronecker factors on, for an optimiser that keeps none.
+_FIRST_NOISE = 0.3  # A guess at the noise's share of the target's variance, until it is measured.
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """A kind of network, whatever the data."""
+
+    hidden: tuple[int, ...]
+    activation: str = "silu"
+    weight_decay: Any = "auto"
+    optimizer: Any = "auto"
+    epochs: Any = "auto"
+    batch_size: Any = "auto"
+    bins: int = 0
+    clip: float = 3.0  # Inputs level off at this many standard deviations.
+    step_scale: float = 1.0  # A factor on the size of the steps.
+    effort: float = 1.0  # A factor on the automatic number of steps.
+    all_rows: bool = True  # Whether a blend also gets a member that trains on every row.
+    open_ended: bool = False  # Whether more rows will come.
+
+
+@dataclass(frozen=True)
+class EpochPlan:
+    """Epochs, in rounds. The prior is revised, and the held-out loss measured, between rounds."""
+
+    rows: int
+    epochs: int
+    rounds: int
+    settling: int  # The rounds that the weights need to catch up with a change in the prior.
+    batch_size: int
+    radius: float
+
+    @classmethod
+    def of(cls, rows: int, optimizer: Optimizer, spec: NetworkSpec) -> "EpochPlan":
+        # Steps and rows per step both grow as the root of the rows, so the work grows as the rows.
+        root, epochs, size = math.sqrt(rows + 200), spec.epochs, spec.batch_size
+        if size == "auto":
+            size = round(
+                optimizer.batch_scale * min(_BATCH_ROWS_PER_ROOT_ROW * root, max(512, root / 2))
+            )
+            size = min(size, max(math.ceil(rows / 2), 32))
+        per_epoch = math.ceil(rows / size)
+        usual = spec.effort * _STEPS_PER_ROOT_ROW * root * optimizer.epoch_scale / per_epoch
+        epochs = max(round(usual), 3) if epochs == "auto" else epochs
+        rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
+        radius = spec.step_scale * radius_for(optimizer, epochs * per_epoch, size, rows)
+        settling = max(round(usual / _ROUNDS * rounds / epochs), 1)
+        return cls(rows, epochs, rounds, settling, size, radius)
+
+    def epochs_through(self, index: int) -> int:
+        return (index + 1) * self.epochs // self.rounds
+
+    def schedule(self, index: int, total: float) -> Schedule:
+        first, last = self.epochs_through(index - 1), self.epochs_through(index)
+        start, end = (1 - epoch / self.epochs for epoch in (first, last))
+        return Schedule(self.batch_size, total, self.radius, start, end, last - first)
+
+
+def radius_for(optimizer: Optimizer, steps: int, batch_size: int, rows: float) -> float:
+    """As in any stochastic descent, a longer run and a noisier gradient want a smaller step."""
+    steadiness = min(batch_size / min(rows / 2, _STEADY_BATCH), 1)
+    radius = min(_RADIUS * optimizer.step_scale / math.sqrt(steps), _WIDEST_RADIUS)
+    return radius * math.sqrt(steadiness)
+
+
+@dataclass(frozen=True)
+class NetworkDesign:
+    """A spec, made to fit one data set."""
+
+    features: FeatureMap
+    model: Model
+    base: np.ndarray
+    optimizer: Optimizer
+    plan: EpochPlan
+    weight_decay: float | Shrinkage
+    columns: np.ndarray  # For each input, the column of X that it comes from.
+    input_energy: float
+    start: NetworkMember | None
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, spec: NetworkSpec, start: NetworkMember | None = None
+    ) -> "NetworkDesign":
+        """`start` is a network to go on from, whose features and shape stay."""
+        features = _features(dataset, spec) if start is None else start.features
+        network = Network(features.width, dataset.outputs, spec.hidden, spec.activation)
+        if start is not None and start.network != network:
+            raise ValueError("hidden and activation cannot change when training goes on")
+        optimizer = choose(spec.optimizer)
+        entries = dataset.statistics.filled.sum() / dataset.weight
+        return cls(
+            features=features,
+            model=Model(network, dataset.likelihood),
+            base=dataset.target.base,
+            optimizer=optimizer,
+            plan=EpochPlan.of(len(dataset.used), optimizer, spec),
+            weight_decay=SHRINKAGES.get(spec.weight_decay, spec.weight_decay),
+            columns=input_columns(dataset, features),
+            # The variance of a ramp is about a fifth.
+            input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
+            start=start,
+        )
+
+    @property
+    def revision_interval(self) -> int:
+        """Rounds between revisions of the prior, so that they cost no more than the training."""
+        network, plan = self.model.network, self.plan
+        # Both in floating-point operations, and a round with an allowance for Python's own time.
+        eigenvectors = sum(side**3 for side, _ in network.shapes if side <= WIDEST_FACTOR) * 20
+        one_round = 6 * network.size * plan.rows * plan.epochs / plan.rounds + 1e9
+        return max(plan.settling, min(math.ceil(eigenvectors / one_round), plan.rounds // 4))
+
+    def learner(self, template: Array, rng: np.random.Generator) -> Learner:
+        network, decay, (own,) = self.model.network, self.weight_decay, rng.spawn(1)
+        # A strong prior would have to undo large first weights.
+        smallness = max(decay.first, 1) if isinstance(decay, Shrinkage) else 1
+        if isinstance(decay, Shrinkage):
+            # λ is relative to the noise variance, which is well below the target's.
+            decay = decay.first * (_FIRST_NOISE if self.model.likelihood.has_noise else 1)
+            if self.start is not None and self.start.statistics is not None:
+                decay = float(np.min(self.start.statistics.weight_decay)) or decay
+        if self.start is None:
+            weights = network.initial_weights(own, self.input_energy * smallness)
+            network.split(weights)[-1][-1] = self.base
+        else:
+            weights = self.start.weights
+        prior = Prior.uniform(network, decay, template)
+        return Learner(self.model, self.optimizer, prior, like(weights, template), own)
+
+    def curvature(self, factors: Kronecker | None, rows: Rows, weights: Array) -> Curvature:
+        """The `factors` that the optimiser kept or, if it has no use for any, fresh ones."""
+        if factors is None:
+            return KroneckerFisher.measure(
+                self.model, rows, weights, min(1, _CURVATURE_ROWS / rows.count)
+            )
+        return KroneckerFisher(
+            self.model, [(a, g, 1) for a, g in zip(factors.inputs, factors.errors, strict=True)]
+        )
+
+    def revised_prior(self, learner: Learner, rows: Rows) -> Prior:
+        if not isinstance(self.weight_decay, Shrinkage) or not math.isfinite(learner.loss):
+            return learner.prior
+        curvature = self.curvature(learner.curvature.factors, rows, learner.weights)
+        noise = float(self.model.likelihood.dispersion(learner.loss, self.model.network.outputs))
+        return self.weight_decay.revised(
+            learner.prior, learner.weights, curvature, noise, self.columns
+        )
+
+
+def _features(dataset: Dataset, spec: NetworkSpec) -> FeatureMap:
+    features = FeatureMap.standard(dataset.statistics, dataset.weight)
+    if spec.open_ended:
+        # The first rows may be few, and say little of the quantiles.
+        return features.with_constant_columns(dataset.statistics)
+    features = features.robust(dataset.ordered_sample, spec.clip)
+    return features.binned(dataset.ordered_sample, spec.bins) if spec.bins else features

@@ -1,0 +1,224 @@
+"""Fitting a linear model's weights, and its weight decay."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from natfit.arrays import Array, empty_on, like, on_host, to_numpy
+from natfit.data.blas import serial_blas
+from natfit.data.rows import Block
+from natfit.model.likelihoods import Likelihood
+from natfit.model.network import Network
+from natfit.objective import costs
+from natfit.objective.curvature import Curvature
+from natfit.objective.model import Model
+from natfit.objective.objective import Objective
+from natfit.optimize.driver import Result
+from natfit.optimize.optimizer import choose
+from natfit.posterior import mackay
+from natfit.posterior.laplace import Laplace
+from natfit.predictor import NetworkMember
+from natfit.predictor.records import TrainingLog
+from natfit.tables.features import FeatureMap
+from natfit.tables.table import Table
+from natfit.training.fitting.held_out_decay import (
+    FoldFit,
+    fold_fits,
+    has_few_rows_per_weight,
+    has_more_weights_than_rows,
+    held_out_decay,
+)
+from natfit.training.fitting.solver import Solver, separable
+from natfit.training.fitting.statistics import fit_statistics, input_columns, per_column
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.progress import Progress
+from natfit.training.settings import Settings
+from natfit.training.splitting.folds import FOLDS, Fold, Splitter
+
+_DEFAULT_TOL = 0.01  # In standard errors: far below anything that changes a conclusion.
+_EXACT_TOL = 1e-10
+_FEW_ROWS = 100  # With so few, full precision costs next to nothing.
+_MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near it.
+# At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
+_MOST_WEIGHTS_WITH_POSTERIOR = 200
+_SINGLE_PRECISION_WORK = 50_000  # Rows times weights. Below it, double precision is no slower.
+_STRONG_PRIOR_ROWS = 300  # A first λ of one for so many rows makes a wide problem easy.
+
+
+@dataclass
+class LinearFit:
+    """A fit in progress, and then its outcome."""
+
+    splitter: Splitter
+    settings: Settings
+    features: FeatureMap
+    solver: Solver
+    decay: mackay.Decay
+    tol: float
+    result: Result | None = None
+    laplace: Laplace | None = None
+    curvature: Curvature | None = None  # At the optimum, where there is no `laplace` yet.
+    by_evidence: bool = False  # Whether the evidence chose λ, and not the user or held-out rows.
+
+    @classmethod
+    @serial_blas()
+    def of(
+        cls,
+        splitter: Splitter,
+        settings: Settings,
+        progress: Progress,
+        start: NetworkMember | None = None,
+    ) -> "LinearFit":
+        """`start` is a fit to similar rows, whose weights and weight decay to begin from."""
+        dataset = splitter.dataset
+        searched, flat = isinstance(settings.weight_decay, str), settings.weight_decay == 0
+        tol = _EXACT_TOL if flat or dataset.weight <= _FEW_ROWS else _DEFAULT_TOL
+        tol = tol if settings.tol is None else settings.tol
+        features = _features(dataset, bool(settings.fit_intercept))
+        model = Model(Network(features.width, dataset.outputs), dataset.likelihood)
+        template = empty_on(settings.device, _precision(dataset, model, tol, flat))
+        rows = dataset.rows(features, template)
+        decay = _first_decay(dataset, features, settings, start)
+        if searched and start is None and not costs.posterior_form(model, rows, False).exact:
+            # A strong prior makes an easy problem, and its answer is a good start for the next.
+            decay = replace(decay, values=decay.values * max(1, rows.weight / _STRONG_PRIOR_ROWS))
+        extremes = like(_extremes(dataset, features), template)
+        objective = Objective(model, rows, decay.prior(model, template), extremes)
+        steps = _MOST_STEPS if settings.max_iter is None else settings.max_iter
+        solver = Solver(objective, choose(settings.optimizer), steps, progress)
+        fit = cls(splitter, settings, features, solver, decay, tol)
+        fit._solve(like(_first_weights(dataset, features, start), template))
+        return fit
+
+    def _solve(self, weights: Array) -> None:
+        settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
+        flat = settings.weight_decay == 0
+        if isinstance(settings.weight_decay, str) and self.decay.units.any():
+            self.result = self._search(weights)
+        elif flat and settings.max_iter is None and self.tol < 1e-4:
+            self.result = solver.maximum_likelihood(weights, self.tol)
+        else:
+            self.result = solver(weights, self.tol)
+            self.curvature = solver.objective.curvature_near(self.result.fun, self.tol)
+        least_miss = partial(_least_miss, dataset.likelihood)
+        if flat and self.result.fun < min(dataset.parts.gather(least_miss)):
+            raise separable()
+
+    def _search(self, weights: Array) -> Result:
+        objective, decay = self.solver.objective, self.decay
+        wide = len(decay.values) == 1 and has_more_weights_than_rows(objective, self.features)
+        if wide and (folds := self.folds()):
+            strong = decay.equivalent_to(self.splitter.dataset.weight)
+            self.decay = replace(decay, values=np.array([strong]))
+        else:
+            found = mackay.search(objective, decay, weights, self.solver, self.tol)
+            self.decay, result, self.laplace = found
+            folds = self.folds() if has_few_rows_per_weight(objective, self.laplace) else []
+            self.by_evidence, weights = not folds, result.x
+            if self.laplace.curvature.exact:
+                return result
+        if folds:
+            fits = self.fold_fits(folds)
+            self.decay, weights = held_out_decay(fits, self.decay), fits[0].weights
+            objective.passes += sum(fit.objective.passes for fit in fits)
+            objective.prior = self.decay.prior(objective.model, weights)
+        result = self.solver(weights, self.tol)
+        self.laplace = Laplace.at(objective, result.x)
+        return result
+
+    def folds(self) -> list[Fold]:
+        return self.splitter.folds(FOLDS, self.settings.rng())
+
+    def fold_fits(self, folds: list[Fold]) -> list[FoldFit]:
+        dataset, objective = self.splitter.dataset, self.solver.objective
+        blank = like(_first_weights(dataset, self.features, None), objective.rows.template)
+        return fold_fits(dataset, folds, objective, blank, self.tol)
+
+    @property
+    def log(self) -> TrainingLog:
+        assert self.result is not None
+        return self.solver.log(self.result)
+
+    @serial_blas()
+    def member(self) -> NetworkMember:
+        """With the whole posterior, if the settings ask for one. That may reveal training rows."""
+        settings, dataset, objective = self.settings, self.splitter.dataset, self.solver.objective
+        result, decay, network = self.result, self.decay, objective.model.network
+        assert result is not None
+        most = costs.LARGEST_EXACT if settings.weight_decay == 0 else _MOST_WEIGHTS_WITH_POSTERIOR
+        keep = settings.uncertainty
+        if keep == "auto":
+            keep = isinstance(settings.weight_decay, str) or network.size <= most
+        if keep and self.laplace is None:
+            self.laplace = Laplace.at(objective, result.x, self.curvature)
+        values: float | list[float] = float(decay.values[0])
+        if settings.weight_decay == "relevance":
+            values = per_column(dataset, self.features, decay.values[decay.groups])
+        statistics = fit_statistics(dataset, objective, result.x, self.laplace, result.fun, values)
+        covariance = on_host(self.laplace.covariance) if keep and self.laplace else None
+        weights = to_numpy(result.x).astype(np.float64)
+        return NetworkMember(self.features, network, weights, covariance, statistics)
+
+
+def _features(dataset: Dataset, intercept: bool) -> FeatureMap:
+    features = FeatureMap.standard(dataset.statistics, dataset.weight, intercept)
+    if features.width == 0:
+        raise ValueError(
+            "every column of X is zero, and fit_intercept=False: there is nothing to fit"
+        )
+    return features
+
+
+def _precision(dataset: Dataset, model: Model, tol: float, flat: bool) -> type:
+    """Single precision, where it is faster and its rounding is far inside the tolerance."""
+    large = dataset.sizes.sum() * model.network.size > _SINGLE_PRECISION_WORK
+    # A regression can be exact to many digits, and its standard errors with it.
+    rough = tol >= 1e-3 and not flat and not model.likelihood.has_noise
+    return np.float32 if large and rough and dataset.weight < 1e8 else np.float64
+
+
+def _extremes(dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """The largest square of each standardised column. A constant curvature has no use for them."""
+    extremes, numbers = np.zeros(features.width), dataset.statistics.numbers
+    if not dataset.likelihood.constant_curvature:
+        ends = np.stack([numbers.low, numbers.high])[:, features.sources]
+        extremes[: ends.shape[1]] = (((ends - features.shifts) * features.scales) ** 2).max(axis=0)
+    return extremes
+
+
+def _first_decay(
+    dataset: Dataset, features: FeatureMap, settings: Settings, start: NetworkMember | None
+) -> mackay.Decay:
+    units = np.ones(features.width)
+    if not settings.standardize:
+        # The features are standardised anyway, for the arithmetic's sake. The prior undoes it.
+        flags = np.ones(len(features.ramp_sources))
+        factors = np.concatenate([features.scales, flags, features.sparse_scales])
+        units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
+    units[features.width - features.constant :] = 0
+    groups = np.zeros(features.width, np.intp)
+    if not isinstance(settings.weight_decay, str):
+        return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units)
+    value = 1 / np.median(units[units > 0]) if units.any() else 1.0
+    if settings.weight_decay == "relevance":
+        groups = np.unique(input_columns(dataset, features), return_inverse=True)[1]
+    elif start is not None and start.statistics is not None:
+        value = np.min(start.statistics.weight_decay)
+    return mackay.Decay(np.full(groups.max() + 1, value), groups, units)
+
+
+def _first_weights(
+    dataset: Dataset, features: FeatureMap, start: NetworkMember | None
+) -> np.ndarray:
+    if start is not None and start.features.width == features.width:
+        return start.weights
+    matrix = np.zeros((features.width, dataset.outputs))
+    if features.constant:
+        matrix[-1] = dataset.target.base
+    return matrix.reshape(-1)
+
+
+def _least_miss(likelihood: Likelihood, part: Block[Table]) -> float:
+    weights = np.ones(1) if part.weights is None else part.weights[part.weights > 0]
+    return likelihood.least_miss(part.targets) * weights.min() if len(weights) else np.inf

@@ -1,0 +1,148 @@
+"""Networks of one design, trained side by side on different rows, and stopped together.
+
+One fold's held-out loss is too noisy to stop by. The sum over the folds is not.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from natfit.arrays import Array, like, to_numpy
+from natfit.data.blas import serial_blas
+from natfit.data.rows import Batch, Rows
+from natfit.data.shards import Stacked
+from natfit.kernels.threads import map_threads
+from natfit.model.prior import Prior
+from natfit.objective.kronecker import Kronecker
+from natfit.objective.model import Model, total
+from natfit.optimize.driver import Result, Step, Stopping, drive
+from natfit.optimize.learner import Learner
+from natfit.predictor.records import TrainingLog
+from natfit.training.fitting.design import NetworkDesign
+from natfit.training.progress import Progress
+from natfit.training.splitting.folds import Fold
+
+# Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
+_TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
+_THREADED_PRODUCTS = 3e7  # Multiplications in a forward pass, from which BLAS's threads pay.
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One network at one time. `losses` are on its held-out rows, at each tempering."""
+
+    weights: Array
+    prior: Prior
+    factors: Kronecker | None
+    outputs: np.ndarray | None
+    losses: np.ndarray
+
+    @classmethod
+    def of(cls, learner: Learner, weights: Array) -> "Checkpoint":
+        factors = learner.curvature.factors
+        return cls(weights, learner.prior, factors, None, np.zeros(len(_TEMPERINGS)))
+
+
+@dataclass
+class Trainee:
+    learner: Learner
+    rows: Rows
+    held_out: Rows | None = None
+    # Before the pace has fallen to zero, the weights jitter around a better point: their average.
+    averaging: bool = False
+    average: Array = None
+    # The checkpoint that the other trainees' held-out rows would have chosen, and their loss there.
+    impartial: Checkpoint | None = None
+    others_loss: float = math.inf
+
+    def advance(self, design: NetworkDesign, index: int) -> Checkpoint:
+        """Train through round `index` of the design's plan."""
+        plan, before = design.plan, self.learner if index else self.learner.measured(self.rows)
+        learner = before.train(self.rows, plan.schedule(index, self.rows.weight))
+        if index < plan.rounds - 1 and (index + 1) % design.revision_interval == 0:
+            learner.prior = design.revised_prior(learner, self.rows)
+        self.learner = learner
+        if learner.optimizer.has_fixed_rate or not self.averaging:
+            self.average = learner.weights
+        elif self.average is None:
+            self.average = learner.average
+        else:
+            keep = 0.5 * index / (index + 2)
+            self.average = keep * self.average + (1 - keep) * learner.average
+        checkpoint = Checkpoint.of(learner, self.average)
+        if self.held_out is None:
+            return checkpoint
+        judged = partial(_judge, design.model, self.average, design.base)
+        outputs, losses = self.held_out.sum(judged, design.model.batch_rows(self.held_out))
+        return replace(checkpoint, outputs=outputs.array, losses=losses)
+
+
+def for_folds(
+    design: NetworkDesign, rows: Rows, folds: list[Fold], rng: np.random.Generator
+) -> list[Trainee]:
+    return [
+        Trainee(design.learner(rows.template, rng), rows.subset(fold.train), rows.subset(fold.test))
+        for fold in folds
+    ]
+
+
+def _judge(
+    model: Model, weights: Array, base: np.ndarray, batch: Batch
+) -> tuple[Stacked, np.ndarray]:
+    outputs = model.outputs(weights, batch)
+    centre = like(base, outputs)
+    tempered = (centre + share * (outputs - centre) for share in _TEMPERINGS)
+    losses = [
+        float(total(model.likelihood.loss(own, batch.targets, batch.weights)[0]))
+        for own in tempered
+    ]
+    return Stacked([to_numpy(outputs)]), np.array(losses)
+
+
+def train(
+    design: NetworkDesign,
+    trainees: list[Trainee],
+    progress: Progress,
+    *,
+    stop_early: bool,
+    deadline: float = math.inf,
+) -> Result:
+    """The result's `x` holds a checkpoint for each trainee."""
+    rounds = design.plan.rounds
+    for trainee in trainees:
+        trainee.averaging = stop_early
+    patience = math.ceil(rounds / 4) + 1 if stop_early else None
+
+    def watch(index: int, step: Step) -> None:
+        progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
+
+    stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
+    # Several networks take a thread each. A lone, large one leaves the threads to BLAS.
+    large = design.model.network.size * design.plan.batch_size > _THREADED_PRODUCTS
+    with nullcontext() if large and len(trainees) == 1 else serial_blas():
+        result = drive(_rounds(design, trainees), stopping, watch)
+    for record in result.history:
+        record["step"] = design.plan.epochs_through(record["step"])
+    return replace(result, nit=design.plan.epochs_through(result.nit))
+
+
+def log_of(result: Result) -> TrainingLog:
+    return TrainingLog(result.history, result.message, result.nit)
+
+
+def _rounds(design: NetworkDesign, trainees: list[Trainee]) -> Iterator[Step]:
+    held_out = sum(trainee.held_out.weight for trainee in trainees if trainee.held_out)
+    for index in range(design.plan.rounds):
+        checkpoints = map_threads(partial(Trainee.advance, design=design, index=index), trainees)
+        losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
+        for trainee, checkpoint in zip(trainees, checkpoints, strict=True):
+            others = float(np.min(losses - checkpoint.losses))
+            if trainee.impartial is None or others <= trainee.others_loss:
+                trainee.impartial, trainee.others_loss = checkpoint, others
+        value = trainees[-1].learner.objective(trainees[-1].rows.weight)
+        validation = float(losses.min() / held_out) if held_out else None
+        yield Step(checkpoints, value, validation=validation)

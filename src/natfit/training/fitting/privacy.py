@@ -1,0 +1,157 @@
+"""Keeping training rows out of a posterior covariance.
+
+The covariance is the inverse of a sum of the rows' outer products. With fewer rows than features,
+that sum spans the rows, and they can be solved for. And the sum's line for a feature that only one
+row has is that very row.
+"""
+
+import operator
+from dataclasses import replace
+
+import numpy as np
+
+from natfit.arrays import like, on_host, to_numpy
+from natfit.data.rows import Block
+from natfit.data.shards import add
+from natfit.model.prior import Prior
+from natfit.objective.covariance import (
+    Covariance,
+    ExactCovariance,
+    FactoredCovariance,
+    LayerCovariance,
+)
+from natfit.objective.curvature import Curvature
+from natfit.objective.linalg import squared_lengths
+from natfit.predictor import NetworkMember
+from natfit.tables.features import FeatureMap
+from natfit.tables.table import Table
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.splitting.folds import Splitter
+
+# With more rows for each feature than this, no likely number of copies would leave too few
+# distinct ones, and the pass that finds copies is saved.
+_MOST_COPIES = 20
+
+
+def is_wide(splitter: Splitter, features: FeatureMap) -> bool:
+    """Whether there are fewer distinct rows than features."""
+    dataset = splitter.dataset
+    # A text column's indicators add up to the constant, so one of them does not count.
+    text = int((np.bincount(dataset.encoding.sparse_columns()) > 1).sum())
+    free = features.width - text
+    return len(dataset.used) < _MOST_COPIES * free and splitter.records < free
+
+
+def without_rows(
+    member: NetworkMember, splitter: Splitter, source: tuple[Curvature, Prior] | None = None
+) -> NetworkMember:
+    """With as much of its covariance as reveals no row. An exact one needs its `source`."""
+    covariance, features, dataset = member.covariance, member.features, splitter.dataset
+    kept: Covariance
+    if covariance is None:
+        return member
+    wide = is_wide(splitter, features)
+    if isinstance(covariance, FactoredCovariance):
+        first, *later = without_few_rows(covariance, len(dataset.used), first_too=False).layers
+        revealing = first.input_basis is not None and (wide or _lone(dataset, features).any())
+        layers = [_diagonal(first) if revealing else first, *later]
+        same = all(map(operator.is_, layers, covariance.layers))
+        kept = covariance if same else replace(covariance, layers=layers)
+    elif wide or covariance.prior_variances is not None:
+        kept = _marginals(covariance)
+    elif member.statistics and member.statistics.weight_decay == 0:
+        return member  # Classical standard errors need every term.
+    elif source is not None and (lone := _lone(dataset, features)).any():
+        curvature, prior = source
+        blurred = _blurred(to_numpy(curvature.statistic), lone, dataset, features)
+        curvature = replace(curvature, statistic=like(blurred, curvature.statistic))
+        kept = on_host(curvature.covariance(prior))
+    else:
+        return member
+    return replace(member, covariance=kept)
+
+
+def without_few_rows(
+    covariance: FactoredCovariance, rows: float, first_too: bool = True
+) -> FactoredCovariance:
+    """With each layer that has more inputs than there are `rows` made diagonal in them."""
+    layers = [
+        _diagonal(layer) if rows < len(layer.variances) and (index or first_too) else layer
+        for index, layer in enumerate(covariance.layers)
+    ]
+    return replace(covariance, layers=layers)
+
+
+def _diagonal(layer: LayerCovariance) -> LayerCovariance:
+    if layer.input_basis is None:
+        return layer
+    return LayerCovariance(layer.input_basis**2 @ layer.variances, None, layer.output_basis)
+
+
+def _marginals(exact: ExactCovariance) -> FactoredCovariance:
+    free = exact.outputs - (exact.contrasts is not None)
+    variances = np.maximum(exact.input_variances()[0], 0) / free
+    if exact.unidentified is not None:
+        loose = squared_lengths(exact.unidentified).reshape(-1, len(variances)).sum(axis=0)
+        variances[loose > 1e-12] = np.inf
+    layer = LayerCovariance(np.repeat(variances[:, None], exact.outputs, axis=1))
+    return FactoredCovariance([layer], exact.log_det)
+
+
+def _lone(dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """Which features take their usual value in every row but one."""
+    numbers, lone = dataset.statistics.numbers, np.zeros(features.width, bool)
+    # One row holds all of a column's variance only if the others are equal.
+    farthest = np.maximum(numbers.high - numbers.mean, numbers.mean - numbers.low)
+    alone = farthest >= 0.999 * numbers.std * np.sqrt(np.maximum(numbers.weight - 1, 0))
+    flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= 1
+    lone[: features.numeric_width] = np.append(alone[features.sources], flagged)
+    if len(features.sparse_scales):
+        rows = dataset.parts.reduce(_rows_filled, add)
+        lone[features.numeric_width :][: len(rows)] = rows == 1
+    return lone
+
+
+def _rows_filled(part: Block[Table]) -> np.ndarray:
+    """For each sparse column, how many observations have it. A frequency counts as several."""
+    sparse = part.inputs.sparse
+    assert sparse is not None
+    counts: np.ndarray = sparse.values != 0
+    if (weights := part.weights) is not None:
+        whole = (weights == np.round(weights)).all()
+        counts = counts * np.repeat(weights if whole else weights > 0, np.diff(sparse.starts))
+    return np.bincount(sparse.columns, counts, sparse.width)
+
+
+def _blurred(
+    fisher: np.ndarray, lone: np.ndarray, dataset: Dataset, features: FeatureMap
+) -> np.ndarray:
+    """The Fisher matrix, without the knowledge of which row has each `lone` feature.
+
+    A lone level's line cannot simply be erased, since its column's other levels add up to the rest
+    of the total. So the lone levels form a pool, with the rarest other level if there is only one,
+    and each row in the pool is taken to have a share of every level in it.
+    """
+    free, lone, first = len(fisher) // features.width, lone.copy(), features.numeric_width
+    blocks = fisher.reshape(free, features.width, free, features.width).copy()
+    columns, filled = dataset.encoding.sparse_columns(), dataset.statistics.filled
+    for column in np.unique(columns[lone[first:][: len(columns)]]):
+        levels = np.flatnonzero(columns == column)
+        if len(levels) > 1:
+            in_pool = lone[first + levels]
+            by_rarity = levels[np.lexsort((filled[levels], filled[levels] == 0, ~in_pool))]
+            pool = by_rarity[: max(in_pool.sum(), 2)]
+            _share(blocks, first + pool, filled[pool] / filled[pool].sum())
+            lone[first + levels] = False
+    own = blocks[:, lone, :, lone]
+    blocks[:, lone], blocks[..., lone] = 0, 0
+    blocks[:, lone, :, lone] = own
+    return blocks.reshape(fisher.shape)
+
+
+def _share(blocks: np.ndarray, pool: np.ndarray, shares: np.ndarray) -> None:
+    total = blocks[:, pool, :, pool].sum(axis=0)
+    blocks[:, pool] = shares[:, None, None] * blocks[:, pool].sum(axis=1, keepdims=True)
+    blocks[..., pool] = shares * blocks[..., pool].sum(axis=3, keepdims=True)
+    blocks[:, pool[:, None], :, pool] = 0
+    blocks[:, pool, :, pool] = shares[:, None, None] * total

@@ -1,0 +1,62 @@
+"""The figures that describe a fit, in the user's own units."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array
+from natfit.objective.objective import Objective
+from natfit.posterior import evidence
+from natfit.posterior.laplace import Laplace
+from natfit.predictor.records import FitStatistics
+from natfit.tables.features import FeatureMap
+from natfit.training.preparing.dataset import Dataset
+
+
+def fit_statistics(
+    dataset: Dataset,
+    objective: Objective,
+    weights: Array,
+    laplace: Laplace | None,
+    value: float,
+    weight_decay: Any,
+) -> FitStatistics:
+    """The log-likelihood, and what the posterior adds. `value` is the objective's at `weights`."""
+    model, prior, total = objective.model, objective.prior, objective.rows.weight
+    likelihood, log_scale = model.likelihood, float(np.log(dataset.target.scale).sum())
+    if likelihood.has_noise:
+        losses = evidence.output_losses(objective, weights) if laplace is None else laplace.losses
+        likeliest = likelihood.dispersion(losses, total)
+        best = evidence.log_likelihood(model, losses, total, likeliest) - total * log_scale
+    else:
+        best = float(prior.penalty(weights)[0]) - value
+    if laplace is None:
+        return FitStatistics(weight_decay, best)
+    fit, freedom, dispersion, log_evidence = best, None, None, None
+    if likelihood.has_noise:
+        flat = evidence.unpenalised(model, prior) / model.network.outputs
+        fitted = laplace.determined / model.network.outputs + flat * bool(prior.precisions[0].any())
+        freedom, dispersion = max(total - fitted, 1.0), laplace.noise
+        # A flat prior has density 1 in the target's own units, not in the standardised ones.
+        fit = evidence.log_likelihood(model, laplace.losses, total, dispersion)
+        fit -= (total - flat) * log_scale
+    if weight_decay != 0:
+        occam = evidence.log_occam_factor(model, prior, weights, laplace.covariance, laplace.noise)
+        log_evidence = fit + occam
+    return FitStatistics(weight_decay, best, laplace.determined, log_evidence, freedom, dispersion)
+
+
+def input_columns(dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """For each feature, the column of X that it comes from. The constant has one past the last."""
+    encoding = dataset.encoding
+    numbers = encoding.number_columns()[np.append(features.sources, features.ramp_sources)]
+    constant = np.full(int(features.constant), encoding.width)
+    return np.concatenate([numbers, encoding.sparse_columns(), constant])
+
+
+def per_column(dataset: Dataset, features: FeatureMap, precisions: np.ndarray) -> list[float]:
+    """The features' precisions, for each column of X. A column that gave none has infinity."""
+    values = np.full(dataset.encoding.width + 1, math.inf)
+    np.minimum.at(values, input_columns(dataset, features), precisions)
+    return values[:-1].tolist()

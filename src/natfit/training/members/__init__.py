@@ -1,0 +1,5 @@
+"""The kinds of member that a blend tries, one to a file. Importing the file here registers it."""
+
+from natfit.training.members import linear, networks
+
+__all__ = ["linear", "networks"]

@@ -1,0 +1,25 @@
+"""The linear member: good on small tables, and for trends that go on past the data."""
+
+from dataclasses import replace
+
+from natfit.training.fitting.crossfit import Candidate, CrossFit, CrossFitted
+from natfit.training.fitting.linear import LinearFit
+from natfit.training.progress import Progress
+from natfit.training.splitting.folds import Splitter
+
+_TOL = 0.3  # In standard errors. A blend cannot tell a closer fit from this one.
+
+
+class Linear(Candidate, name="linear"):
+    def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
+        settings = replace(crossfit.settings, weight_decay="evidence", tol=_TOL, uncertainty=False)
+        whole = LinearFit.of(crossfit.splitter, settings, progress)
+        # λ is one number, which can hardly flatter a fold, so the folds share it.
+        fixed = replace(settings, weight_decay=float(whole.decay.values[0]))
+        members, last = [], None
+        for fold in crossfit.folds:
+            own = Splitter(crossfit.dataset.only(fold.train))
+            members.append(last := LinearFit.of(own, fixed, Progress(), last).member())
+        outputs = crossfit.outputs([*members])
+        # Averaging convex fits to parts of the rows gains nothing over one fit to them all.
+        return CrossFitted([*members], [whole.member()], outputs, outputs, whole.log)

@@ -1,0 +1,82 @@
+"""The kinds of network that the Auto models blend. Each is good where the others are weak."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from natfit.arrays import empty_on, to_numpy
+from natfit.posterior.network_prior import Shrinkage
+from natfit.predictor import Member, NetworkMember
+from natfit.training.fitting import lockstep
+from natfit.training.fitting.crossfit import Candidate, CrossFit, CrossFitted
+from natfit.training.fitting.design import NetworkDesign, NetworkSpec
+from natfit.training.fitting.lockstep import Checkpoint, Trainee
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.progress import Progress
+
+# The settings below were chosen by held-out loss and time on the quality benchmark's tables.
+# For smooth functions of many columns at once, and for trends that go on past the data.
+SMOOTH = NetworkSpec((128, 128), weight_decay=Shrinkage(strength=0.4, first=0.3), step_scale=1.3)
+# For thresholds and sharp interactions. As a tree does, it levels off outside the bulk of the data.
+SHARP = NetworkSpec(
+    (64, 64),
+    "relu",
+    Shrinkage(strength=0.4, contrast=1.3, first=2, reach=10),
+    bins=24,
+    clip=0.5,
+    step_scale=1.8,
+)
+# For a few columns that matter among many that do not.
+SELECTIVE = NetworkSpec(
+    (32, 32),
+    "relu",
+    Shrinkage(strength=0.5, contrast=2.5, first=15, reach=10),
+    bins=6,
+    clip=1.0,
+    step_scale=0.75,
+)
+
+_MOST_RAMPS = 400  # Over all the columns. Each is an input, so they set the first layer's cost.
+_WIDE = 5000  # With this many inputs, the first layer is nearly all of the cost.
+
+
+@dataclass(frozen=True)
+class Networks(Candidate, name="networks"):
+    spec: NetworkSpec
+
+    cost = 3.0
+
+    @classmethod
+    def proposals(cls, dataset: Dataset) -> list[Candidate]:
+        statistics = dataset.statistics
+        numbers = int(statistics.numbers.varies.sum())
+        if numbers + len(statistics.filled) > _WIDE:
+            return [cls(replace(SMOOTH, hidden=(32, 32), effort=0.5))]
+        room = min(_MOST_RAMPS // max(numbers, 1), round(math.sqrt(len(dataset.used))))
+        room = room if room >= 3 else 0
+        return [cls(replace(own, bins=min(own.bins, room))) for own in (SHARP, SMOOTH, SELECTIVE)]
+
+    def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
+        dataset, template = crossfit.dataset, empty_on(crossfit.settings.device, np.float32)
+        design = NetworkDesign.of(dataset, self.spec)
+        rows = dataset.all_rows(design.features, template)
+        trainees = lockstep.for_folds(design, rows, crossfit.folds, crossfit.rng)
+        if self.spec.all_rows:
+            learner = design.learner(template, crossfit.rng)
+            trainees.append(Trainee(learner, rows.subset(dataset.used)))
+        deadline = time.perf_counter() + seconds
+        result = lockstep.train(design, trainees, progress, stop_early=True, deadline=deadline)
+        members: list[Member] = [
+            NetworkMember(design.features, design.model.network, to_numpy(point.weights))
+            for point in result.x
+        ]
+        chosen, impartial = _outputs(result.x), _outputs(own.impartial for own in trainees)
+        by_fold = members[: len(crossfit.folds)]
+        return CrossFitted(by_fold, members, chosen, impartial, lockstep.log_of(result))
+
+
+def _outputs(checkpoints: Iterable[Checkpoint | None]) -> np.ndarray:
+    return np.concatenate([own.outputs for own in checkpoints if own and own.outputs is not None])

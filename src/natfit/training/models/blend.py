@@ -1,0 +1,124 @@
+"""The Auto models: several kinds of member, cross-fitted, and blended by their held-out loss."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import natfit.training.members  # noqa: F401  It registers the candidates.
+from natfit.data.blas import serial_blas
+from natfit.distributions import Distribution, Forecast
+from natfit.model.likelihoods import Gaussian
+from natfit.predictor import Calibrator, Member, Predictor
+from natfit.training.calibrating.blend_noise import BlendNoise
+from natfit.training.calibrating.novelty import with_novelty
+from natfit.training.calibrating.shares import blend_shares
+from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
+from natfit.training.models.linear import linear_model
+from natfit.training.models.transform import with_better_transform
+from natfit.training.progress import Progress
+from natfit.training.settings import Settings
+from natfit.training.splitting.folds import FOLDS, Fold, Splitter, training_truth
+
+_LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
+_CALIBRATION_COST = 0.6  # Beside the candidates' costs, to leave it some of a budget.
+
+
+@dataclass
+class Blend:
+    crossfit: CrossFit
+    fitted: list[CrossFitted]
+    noise: BlendNoise | None = None
+
+    @classmethod
+    @serial_blas()
+    def fit(cls, splitter: Splitter, settings: Settings, progress: Progress) -> "Blend":
+        budget = math.inf if settings.time_budget is None else settings.time_budget
+        dataset, rng, deadline = splitter.dataset, settings.rng(), time.perf_counter() + budget
+        if settings.task == "regress" and dataset.outputs > 1:
+            raise ValueError("AutoRegressor takes one target. NetRegressor takes several")
+        crossfit = CrossFit(splitter, splitter.folds(FOLDS, rng), settings, rng, deadline)
+        if not crossfit.folds:
+            return cls(crossfit, [])
+        if settings.target_transform == "auto" and dataset.likelihood == Gaussian():
+            crossfit = with_better_transform(crossfit)
+        candidates = [own for kind in CANDIDATES.values() for own in kind.proposals(dataset)]
+        blend, spent = cls(crossfit, []), 0.0
+        total = sum(own.cost for own in candidates) + _CALIBRATION_COST
+        for own in candidates:
+            if crossfit.time_left() > 0 or not blend.fitted:
+                seconds = crossfit.time_left() * own.cost / (total - spent)
+                span = progress.part(spent, total, own.cost)
+                blend.fitted.append(own.cross_fit(crossfit, span, seconds))
+            spent += own.cost
+        if dataset.stated.has_noise:
+            span = progress.part(spent, total, _CALIBRATION_COST)
+            blend.noise = BlendNoise.fit(crossfit, blend.pooled, span)
+        return blend
+
+    @property
+    def folds(self) -> list[Fold]:
+        return self.crossfit.folds
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        outputs = np.array([own.outputs for own in self.fitted])
+        shares = self._shares(outputs, slice(None))
+        kept = shares >= min(_LEAST_SHARE, shares.max())
+        shares[kept] = shares[kept] if kept.all() else self._shares(outputs[kept], slice(None))
+        return shares * kept
+
+    @property
+    def pooled(self) -> np.ndarray:
+        """The blend's outputs for the held-out rows."""
+        base = self.crossfit.dataset.target.base
+        return base + np.tensordot(self.shares, [own.outputs - base for own in self.fitted], 1)
+
+    def predictor(self) -> Predictor:
+        dataset, settings = self.crossfit.dataset, self.crossfit.settings
+        if not self.fitted:
+            # With no row to hold out, the evidence is the only guard against overfitting.
+            evidence = replace(settings, weight_decay="evidence")
+            return linear_model(Splitter(dataset), evidence, Progress())
+        predictor = self._of([own.final for own in self.fitted])
+        if self.noise is not None and len(self.folds) > 1:
+            predictor = predictor.calibrated(
+                noise=self.noise.for_whole_blend(self.crossfit, predictor)
+            )
+        return with_novelty(predictor, dataset, bends=True)
+
+    def without_last_fold(self) -> Predictor:
+        """Only the members that never saw the last fold's test rows."""
+        return self._of([own.by_fold[-1:] for own in self.fitted])
+
+    def held_out(self) -> Distribution:
+        """Each fold's predictions, from the checkpoints and shares that the other folds chose."""
+        dataset, which = self.crossfit.dataset, self.crossfit.which_fold
+        outputs = np.array([own.impartial for own in self.fitted])
+        pooled = np.empty(outputs.shape[1:])
+        for index, fold in enumerate(self.folds):
+            shares, own = self._shares(outputs, which != index), which == index
+            # What the shares leave goes to the mean of all the rows, which this fold helped to set.
+            base = dataset.stated.constant_outputs(*training_truth(dataset, fold), dataset.outputs)
+            pooled[own] = base + np.tensordot(shares, outputs[:, own] - base, 1)
+        forecast = Forecast(pooled)
+        if (noise := self.noise) is not None:
+            forecast = Forecast(pooled, dispersion=noise.dispersions, shape=noise.noise.shape)
+        return dataset.stated.distribution(dataset.target, forecast)
+
+    def _of(self, groups: list[list[Member]]) -> Predictor:
+        """A predictor in which each candidate's share is split among its group of members."""
+        pairs = [(own, share) for own, share in zip(groups, self.shares, strict=True) if share]
+        shares = tuple(float(share) / len(own) for own, share in pairs for _ in own)
+        calibrator = Calibrator(shares, noise=self.noise.noise if self.noise else None)
+        members = [member for own, _ in pairs for member in own]
+        lead = min(self.fitted, key=lambda own: own.validation_loss)
+        return replace(self.crossfit.dataset.predictor(members, calibrator), log=lead.log)
+
+    def _shares(self, outputs: np.ndarray, rows: Any) -> np.ndarray:
+        dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth
+        held_out = outputs[:, rows], targets[rows], weights[rows]
+        return blend_shares(dataset.stated, dataset.target.base, *held_out)

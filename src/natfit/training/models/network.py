@@ -1,0 +1,125 @@
+"""One network. Twins that each lack some rows choose when it stops, and calibrate it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from natfit.arrays import empty_on, on_host, to_numpy
+from natfit.data.blas import serial_blas
+from natfit.data.rows import Rows
+from natfit.objective.objective import Objective
+from natfit.posterior import evidence, network_prior
+from natfit.posterior.laplace import Laplace
+from natfit.predictor import Calibrator, NetworkMember, Predictor
+from natfit.predictor.calibrator import Noise
+from natfit.predictor.records import FitStatistics
+from natfit.training.calibrating.novelty import with_novelty
+from natfit.training.calibrating.single import TwinOutputs, calibrated_by
+from natfit.training.fitting import lockstep
+from natfit.training.fitting.design import NetworkDesign, NetworkSpec
+from natfit.training.fitting.lockstep import Checkpoint, Trainee
+from natfit.training.fitting.privacy import without_rows
+from natfit.training.fitting.statistics import fit_statistics, per_column
+from natfit.training.preparing.dataset import Dataset, sample
+from natfit.training.progress import Progress
+from natfit.training.settings import Settings
+from natfit.training.splitting.folds import FEW_ROWS, FOLDS, MOST_HELD_OUT, Splitter
+
+# At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
+_MOST_WEIGHTS_WITH_POSTERIOR = 100_000
+_LOSS_ROWS = 5000  # To estimate the final loss from, which only feeds a rough evidence.
+_USUAL_UNITS = 256  # A network with fewer needs more steps, and each costs less.
+
+
+def spec_of(settings: Settings) -> NetworkSpec:
+    names = ("activation", "weight_decay", "optimizer", "epochs", "batch_size")
+    effort = min(max(_USUAL_UNITS**0.5 / sum(settings.layers) ** 0.5, 1), 3)
+    chosen = {name: getattr(settings, name) for name in names}
+    return NetworkSpec(settings.layers, effort=effort, **chosen)
+
+
+def network_model(
+    splitter: Splitter,
+    settings: Settings,
+    progress: Progress,
+    start: Predictor | None = None,
+    validation: Dataset | None = None,
+) -> Predictor:
+    dataset, rng, template = splitter.dataset, settings.rng(), empty_on(settings.device, np.float32)
+    design = NetworkDesign.of(dataset, spec_of(settings), start.only_member if start else None)
+    rows = dataset.all_rows(design.features, template)
+    stop_early = settings.early_stopping
+    if stop_early == "auto":
+        stop_early = settings.epochs == "auto" or validation is not None
+    trainees = [Trainee(design.learner(template, rng), rows.subset(dataset.used))]
+    tests: list[np.ndarray] = []
+    judged = validation or dataset
+    if validation is not None:
+        tests = [sample(validation.used, MOST_HELD_OUT, rng)]
+        trainees[0].held_out = validation.all_rows(design.features, template).subset(tests[0])
+    elif stop_early and start is None:  # A warm start has seen every row that could be held out.
+        few = len(dataset.used) < FEW_ROWS
+        folds = splitter.folds(FOLDS if few else FOLDS + 1, rng, one=not few)
+        tests = [fold.test for fold in folds]
+        trainees[:0] = lockstep.for_folds(design, rows, folds, rng)
+    result = lockstep.train(design, trainees, progress, stop_early=bool(stop_early and tests))
+    with serial_blas():
+        member, calibrator = finished(dataset, design, settings, trainees[-1].rows, result.x[-1])
+        member = without_rows(member, splitter)
+        # At a numeric weight decay, a classifier's probabilities are left as they were trained.
+        adjustable = isinstance(settings.weight_decay, str) or dataset.stated.has_noise
+        if tests and stop_early and adjustable:
+            twins = [
+                TwinOutputs.of(_twin(splitter, design, member, own, point), judged, test)
+                for own, point, test in zip(trainees, result.x, tests, strict=False)
+            ]
+            calibrator = calibrated_by(twins, dataset)
+    if member.covariance is None:
+        calibrator = replace(calibrator, noise=None)
+    log = replace(lockstep.log_of(result), weight=float(dataset.weight))
+    predictor = replace(dataset.predictor([member], calibrator), log=log)
+    return with_novelty(predictor, dataset, bends=True)
+
+
+@serial_blas()
+def finished(
+    dataset: Dataset, design: NetworkDesign, settings: Settings, rows: Rows, point: Checkpoint
+) -> tuple[NetworkMember, Calibrator]:
+    """The network at `point` with its posterior, and the calibration that the posterior implies."""
+    model, weights = design.model, point.weights
+    searched = isinstance(settings.weight_decay, str)
+    decay = network_prior.typical(point.prior, weights) if searched else settings.weight_decay
+    if settings.weight_decay == "relevance":
+        decay = per_column(dataset, design.features, to_numpy(point.prior.precisions[0]))
+    member = NetworkMember(design.features, model.network, to_numpy(weights))
+    small = model.network.size <= _MOST_WEIGHTS_WITH_POSTERIOR
+    if not ((searched or small) if settings.uncertainty == "auto" else settings.uncertainty):
+        return replace(member, statistics=FitStatistics(decay)), Calibrator()
+    prior = network_prior.proper(point.prior)
+    objective = Objective(model, rows, prior)
+    some = rows.subset(sample(np.arange(rows.count), _LOSS_ROWS, np.random.default_rng(0)))
+    losses = evidence.output_losses(objective.on(some), weights) * rows.weight / some.weight
+    curvature = design.curvature(point.factors, rows, weights)
+    laplace = Laplace.at(objective, weights, curvature, losses=losses)
+    value = float(losses.sum()) + float(prior.penalty(weights)[0])
+    statistics = fit_statistics(dataset, objective, weights, laplace, value, decay)
+    member = replace(member, covariance=on_host(laplace.covariance), statistics=statistics)
+    noise = Noise(laplace.noise) if dataset.stated.has_noise else None
+    moderation = float(noise is not None or settings.weight_decay == "evidence")
+    return member, Calibrator(moderation=moderation, noise=noise)
+
+
+def _twin(
+    """The network at `point` with its posterior, and the calibration that this implies."""
+    design: NetworkDesign,
+    member: NetworkMember,
+    trainee: Trainee,
+    point: Checkpoint,
+) -> NetworkMember:
+    """With a posterior of the same form as `member`'s, so that one calibration suits both."""
+    twin = replace(member, weights=to_numpy(point.weights))
+    if member.covariance is None:
+        return twin
+    curvature = design.curvature(point.factors, trainee.rows, point.weights)
+    covariance = on_host(curvature.covariance(network_prior.proper(point.prior)))
+    return without_rows(replace(twin, covariance=covariance), splitter)

@@ -1,0 +1,153 @@
+"""Training a network on rows that arrive a few at a time."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from natfit.arrays import empty_on
+from natfit.data.blas import serial_blas
+from natfit.data.rows import Rows
+from natfit.data.shards import Shards, add
+from natfit.model.targets import Quantity
+from natfit.objective.covariance import FactoredCovariance
+from natfit.objective.objective import Objective
+from natfit.optimize.driver import HistoryRecord
+from natfit.optimize.learner import Learner, Schedule
+from natfit.posterior.evidence import output_losses
+from natfit.predictor import Calibrator, NetworkMember, Predictor
+from natfit.predictor.calibrator import Noise
+from natfit.predictor.novelty import Novelty, TrainingRanges
+from natfit.predictor.records import TrainingLog
+from natfit.tables.encoding import learn_encoding
+from natfit.tables.statistics import Moments
+from natfit.training.fitting.design import EpochPlan, NetworkDesign, radius_for
+from natfit.training.fitting.lockstep import Checkpoint
+from natfit.training.fitting.privacy import without_few_rows
+from natfit.training.models.network import finished, spec_of
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.preparing.examples import Examples
+from natfit.training.settings import Settings
+
+_STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
+_NOISE_MEMORY = 300  # Rows. More would steady the noise, but lag behind a network that improves.
+
+
+def open_ended(dataset: Dataset, examples: Shards[Examples], settings: Settings) -> Dataset:
+    """With room for what later rows may bring, such as a spread in a target that has none yet."""
+    weighted, target = examples.map(lambda part: (part.X, part.weights)), dataset.target
+    encoding = learn_encoding(weighted, settings.categorical, open_ended=True)
+    if isinstance(target, Quantity):
+        varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
+        guess = np.maximum(abs(target.shift) / 10, 1)
+        target = replace(target, scale=np.where(varied, target.scale, guess))
+    return Dataset.encode(examples, encoding, target, dataset.likelihood, dataset.weighting)
+
+
+@dataclass
+class Stream:
+    """What one call leaves for the next. The objective sums over all the rows that have come."""
+
+    design: NetworkDesign
+    learner: Learner
+    start: Predictor | None  # The network that was there before the stream.
+    history: list[HistoryRecord]
+    weight: float
+    noise: Noise | None
+    revised_at: int = 0
+    moments: Moments | None = None
+
+    @classmethod
+    def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
+        design = NetworkDesign.of(
+            dataset,
+            replace(spec_of(settings), open_ended=True),
+            start.only_member if start else None,
+        )
+        learner = design.learner(empty_on(settings.device, np.float32), settings.rng())
+        if start is None:
+            return cls(design, learner, None, [], 0, None)
+        weight = start.log.weight or 0.0
+        history: list[HistoryRecord] = [{"rows": weight, **own} for own in start.log.history]
+        return cls(design, learner, start, history, weight, start.calibrator.noise)
+
+    @serial_blas()
+    def learn(self, dataset: Dataset, settings: Settings) -> Predictor:
+        began = time.perf_counter()
+        # This also finds an infinite value, before any step.
+        self.moments = add(self.moments, dataset.statistics.numbers)
+        rows = dataset.rows(self.design.features, self.learner.weights[:0])
+        self.weight += rows.weight
+        self._train(rows, settings)
+        checkpoint = Checkpoint.of(self.learner, self.learner.weights)
+        member, calibrator = finished(dataset, self.design, settings, rows, checkpoint)
+        if isinstance(member.covariance, FactoredCovariance):
+            member = replace(member, covariance=without_few_rows(member.covariance, self.weight))
+        member, calibrator = self._with_first_fit(member, calibrator)
+        if calibrator.noise is not None:
+            self.noise = self._running_noise(rows)
+            calibrator = replace(calibrator, noise=self.noise, novelty=self._novelty())
+        self._record(time.perf_counter() - began)
+        steps = self.history[-1]["step"]
+        log = TrainingLog(self.history, "ready for more rows", steps, weight=self.weight)
+        return replace(dataset.predictor([member], calibrator), log=log)
+
+    def _train(self, rows: Rows, settings: Settings) -> None:
+        optimizer, learner = self.design.optimizer, self.learner
+        size = EpochPlan.of(rows.count, optimizer, spec_of(settings)).batch_size
+        # The run has no known end, so each call is paced as if it were the middle.
+        steps = 2 * learner.curvature.steps + 100
+        radius = radius_for(optimizer, steps, min(rows.count, size), self.weight)
+        learner = learner.measured(rows).train(rows, Schedule(size, self.weight, radius, 0.5, 0.5))
+        if learner.curvature.steps >= self.revised_at + _STEPS_PER_REVISION:
+            learner.prior = self.design.revised_prior(learner, rows)
+            self.revised_at = learner.curvature.steps
+        self.learner = learner
+
+    def _record(self, seconds: float) -> None:
+        step = self.history[-1]["step"] + 1 if self.history else 1
+        seconds += self.history[-1].get("seconds", 0) if self.history else 0
+        objective = self.learner.objective(self.weight)
+        self.history.append(
+            {"step": step, "seconds": seconds, "objective": objective, "rows": self.weight}
+        )
+
+    def _with_first_fit(
+        self, member: NetworkMember, own: Calibrator
+    ) -> tuple[NetworkMember, Calibrator]:
+        """With the first fit's calibration and posterior, until other rows outnumber its own."""
+        if self.start is None:
+            return member, own
+        first, kept = self.start.calibrator, (self.start.log.weight or 0.0) / self.weight
+        own = replace(own, shares=(1 + kept * (first.shares[0] - 1),))
+        if member.covariance is None:
+            return member, own
+        if kept > 0.5:
+            member = replace(
+                member, covariance=self.start.only_member.covariance or member.covariance
+            )
+        moderation = own.moderation + kept * (first.moderation - own.moderation)
+        return member, replace(own, moderation=moderation)
+
+    def _running_noise(self, rows: Rows) -> Noise:
+        """From each minibatch's loss before its step, which for new rows is a held-out loss."""
+        learner, shares = self.learner, np.ones(1)
+        if learner.model.network.outputs > 1:
+            shares = output_losses(Objective(learner.model, rows, learner.prior), learner.weights)
+        variance = learner.model.likelihood.dispersion(
+            learner.loss * shares / (shares.sum() + 1e-30), 1
+        )
+        if self.noise is None:
+            return Noise(variance)
+        earlier = min(self.weight - rows.weight, _NOISE_MEMORY)
+        variance = np.average([self.noise.variance, variance], 0, [earlier, rows.weight])
+        return replace(self.noise, variance=variance)
+
+    def _novelty(self) -> Novelty:
+        assert self.moments is not None
+        first = self.start.calibrator.novelty if self.start else Novelty()
+        if first.ranges is None:
+            return replace(first, ranges=TrainingRanges(*self.moments.box))
+        low = np.fmin(first.ranges.low, self.moments.low)
+        high = np.fmax(first.ranges.high, self.moments.high)
+        return replace(first, ranges=TrainingRanges(low, high, first.ranges.scales))

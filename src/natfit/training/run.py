@@ -1,0 +1,121 @@
+"""The way in: check the data, encode it, and hand it to the family's own fit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import empty_on
+from natfit.data.shards import Shards
+from natfit.model.likelihoods.choice import named, usual_for
+from natfit.predictor import Predictor
+from natfit.training.models.blend import Blend
+from natfit.training.models.linear import linear_model
+from natfit.training.models.network import network_model
+from natfit.training.models.stream import Stream, open_ended
+from natfit.training.preparing.dataset import Dataset
+from natfit.training.preparing.examples import Examples
+from natfit.training.preparing.gathering import gather_examples
+from natfit.training.preparing.targets import Weighting, weighting_for
+from natfit.training.progress import Progress, reporting
+from natfit.training.settings import Settings
+from natfit.training.splitting.counts import with_counts_shared
+from natfit.training.splitting.folds import Splitter
+
+
+@dataclass(frozen=True)
+class FitArguments:
+    """What the user passed to `fit`, unchecked.
+
+    `soft` says that y holds probabilities, and names their classes unless it is empty. `classes`
+    lists classes that later rows may have. `validation` is a held-out X and y.
+    """
+
+    X: Any
+    y: Any
+    weights: Any = None
+    groups: Any = None
+    times: Any = None
+    soft: np.ndarray | None = None
+    classes: Any = None
+    validation: tuple[Any, Any] | None = None
+
+
+def fit(settings: Settings, arguments: FitArguments, start: Predictor | None = None) -> Predictor:
+    """`start` is a network to go on from."""
+    with working(settings) as progress:
+        splitter = prepare(settings, arguments, start)
+        if settings.weight_kind == "frequency" and settings.family != "linear":
+            splitter = with_counts_shared(splitter)
+        validation = None
+        if arguments.validation is not None:
+            examples = _examples(settings, FitArguments(*arguments.validation))
+            validation = splitter.dataset.like(examples, Weighting())
+        return fit_family(splitter, settings, progress, start, validation)
+
+
+def fit_more(
+    settings: Settings, arguments: FitArguments, start: Predictor | None, stream: Stream | None
+) -> tuple[Predictor, Stream]:
+    """One epoch of a network on these rows, going on from `start` and what it left in `stream`."""
+    if settings.class_weight == "balanced":
+        raise ValueError("class_weight='balanced' needs all the rows at once: give a dict instead")
+    with working(settings):
+        examples = _examples(settings, arguments)
+        dataset = _dataset(examples, settings, arguments, start)
+        if start is None:
+            dataset = open_ended(dataset, examples, settings)
+        if stream is None or (start and start.parameters != settings.parameters()):
+            stream = Stream.begin(dataset, settings, start)
+        return labelled(stream.learn(dataset, settings), settings), stream
+
+
+@contextmanager
+def working(settings: Settings) -> Iterator[Progress]:
+    empty_on(settings.device, np.float32)  # A missing GPU should be heard of before any work.
+    with reporting(settings.verbose) as progress:
+        yield progress
+
+
+def prepare(
+    settings: Settings, arguments: FitArguments, start: Predictor | None = None
+) -> Splitter:
+    dataset = _dataset(_examples(settings, arguments), settings, arguments, start)
+    return Splitter(dataset, settings.cv, arguments.groups, arguments.times)
+
+
+def fit_family(
+    splitter: Splitter,
+    settings: Settings,
+    progress: Progress,
+    start: Predictor | None = None,
+    validation: Dataset | None = None,
+) -> Predictor:
+    if settings.family == "auto":
+        predictor = Blend.fit(splitter, settings, progress).predictor()
+    elif settings.family == "net":
+        predictor = network_model(splitter, settings, progress, start, validation)
+    else:
+        predictor = linear_model(splitter, settings, progress, start)
+    return labelled(predictor, settings)
+
+
+def labelled(predictor: Predictor, settings: Settings) -> Predictor:
+    return replace(predictor, estimator=settings.estimator, parameters=settings.parameters())
+
+
+def _examples(settings: Settings, arguments: FitArguments) -> Shards[Examples]:
+    numeric = settings.task == "regress" or arguments.soft is not None
+    return gather_examples(arguments.X, arguments.y, arguments.weights, numeric)
+
+
+def _dataset(
+    examples: Shards[Examples], settings: Settings, arguments: FitArguments, start: Predictor | None
+) -> Dataset:
+    if start is None:
+        return Dataset.learn(examples, settings, arguments.soft, arguments.classes)
+    weighting = weighting_for(examples, settings, start.target, arguments.classes)
+    likelihood = named(settings.loss, usual_for(start.target))
+    return Dataset.encode(examples, start.encoding, start.target, likelihood, weighting)

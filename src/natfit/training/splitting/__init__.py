@@ -1,0 +1,1 @@
+"""Choosing the rows to hold out."""
