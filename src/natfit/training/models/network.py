@@ -110,7 +110,7 @@ def finished(
 
 
 def _twin(
-    """The network at `point` with its posterior, and the calibration that this implies."""
+    splitter: Splitter,
     design: NetworkDesign,
     member: NetworkMember,
     trainee: Trainee,
