@@ -1,10 +1,12 @@
 """A table of counts is the rows that it stands for."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import entropy, norm
 
 import natfit
+from natfit.cli import main
 
 
 @pytest.mark.parametrize("kind", [natfit.NetClassifier, natfit.AutoClassifier])
@@ -33,3 +35,13 @@ def test_a_regressions_held_out_loss_is_in_the_targets_own_units():
     held_out = natfit.LinearRegressor().fit_and_assess(X, 40 * X[:, 0] + rng.normal(0, 30, 1000))
     assert held_out.loss == pytest.approx(norm(scale=30).entropy(), abs=0.06)
     assert held_out.baseline_loss == pytest.approx(norm(scale=50).entropy(), abs=0.06)
+
+
+def test_a_network_from_the_command_line_remembers_its_total_count(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"x": rng.normal(size=60), "y": rng.normal(size=60), "n": [5] * 60})
+    table.write_csv(tmp_path / "t.csv")
+    options = ["--target", "y", "--hidden", "4", "--count", "n", "--out", str(tmp_path / "m")]
+    assert main(["fit", str(tmp_path / "t.csv"), *options]) == 0
+    model = natfit.load(tmp_path / "m").partial_fit(table.select("x"), table["y"])
+    assert model.history_[-1]["rows"] == 300 + 60
