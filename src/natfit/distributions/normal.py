@@ -32,6 +32,15 @@ class NormalMixture(RealDistribution):
 
     def _quantile(self, levels: np.ndarray) -> np.ndarray:
         noise = np.array([self.shape.quantile(level) for level in levels.tolist()])
+        return self._values(noise)
+
+    def _sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        size = (*self.location.shape, n)
+        return self._values(
+            rng.normal(0, rng.choice(self.shape.spreads, size, p=self.shape.shares))
+        )
+
+    def _values(self, noise: np.ndarray) -> np.ndarray:
         values = self.location[..., None] + self.spread[..., None] * noise
         return np.exp(values) if self.log else values
 

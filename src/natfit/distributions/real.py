@@ -3,17 +3,24 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 
+# The CRPS is an integral over quantile levels. These crowd toward the ends, where a long tail's
+# pinball loss changes fastest, and come within about 0.1% of the closed forms on average.
+_ANGLES = (np.arange(40) + 0.5) * np.pi / 40
+_CRPS_LEVELS, _CRPS_WEIGHTS = (1 - np.cos(_ANGLES)) / 2, np.sin(_ANGLES) / np.sin(_ANGLES).sum()
+
 
 class RealDistribution(Distribution):
     """Arrays have an entry for each row, or are (rows, targets) where there are several targets.
 
-    A subclass writes `mean`, `std` and the three private methods, whose arguments are checked.
+    A subclass writes `mean`, `std` and the abstract private methods, whose arguments are checked.
+    If single values have a probability of their own, it writes `_atom` too.
     """
 
     @property
@@ -25,13 +32,25 @@ class RealDistribution(Distribution):
     def std(self) -> np.ndarray: ...
 
     @abstractmethod
-    def _quantile(self, levels: np.ndarray) -> np.ndarray: ...
+    def _quantile(self, levels: np.ndarray) -> np.ndarray:
+        """The least values whose CDFs reach `levels`, which are a vector.
+
+        Unless the subclass writes `_sample`, they may also be a vector for each row.
+        """
 
     @abstractmethod
     def _cdf(self, y: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def _log_density(self, y: np.ndarray) -> np.ndarray: ...
+
+    def _atom(self, y: np.ndarray) -> np.ndarray:
+        """The probability of exactly `y`. Where it is not zero, `_log_density` is its logarithm."""
+        return np.zeros(y.shape)
+
+    def _sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        levels = rng.uniform(np.finfo(float).tiny, 1, (*self.mean.shape, n))
+        return self._quantile(levels)
 
     def __len__(self) -> int:
         return len(self.mean)
@@ -55,6 +74,29 @@ class RealDistribution(Distribution):
         logs = self._log_density(self._matched(y))
         return logs if logs.ndim == 1 else logs.sum(axis=1)
 
+    def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
+        """`n` independent draws for each row, along a new last axis."""
+        if not isinstance(n, Integral) or n < 0:
+            raise ValueError(f"n must be a whole number of draws, not {n!r}")
+        return self._sample(n, np.random.default_rng(random_state))
+
+    def crps(self, y: Any) -> np.ndarray:
+        """The continuous ranked probability score: twice the mean pinball loss over all levels.
+
+        It is in the target's units, and is the absolute error of a prediction with no spread.
+        """
+        errors = self._matched(y)[..., None] - self._quantile(_CRPS_LEVELS)
+        return 2 * (errors * (_CRPS_LEVELS - (errors < 0))) @ _CRPS_WEIGHTS
+
+    def pit(self, y: Any, random_state: Any = None) -> np.ndarray:
+        """The probability integral transform, which is uniform if `y` comes from the distribution.
+
+        It is the CDF at `y` or, where the CDF jumps there, a point drawn from within the jump.
+        """
+        y = self._matched(y)
+        within = np.random.default_rng(random_state).random(y.shape)
+        return np.clip(self._cdf(y) - within * self._atom(y), 0, 1)
+
     def covers(self, truth: np.ndarray, level: float) -> np.ndarray:
         """Whether each true value lies in its central interval."""
         ends = self.interval(level)
@@ -70,6 +112,7 @@ class RealDistribution(Distribution):
         variance = weighted_mean((truth - weighted_mean(truth, weights)) ** 2, weights)
         return {
             "loss": self.loss(truth, weights),
+            "crps": weighted_mean(self.crps(truth), weights),
             "rmse": error**0.5,
             "r2": 1 - error / (variance or np.nan),
             "coverage": weighted_mean(self.covers(truth, 0.9), weights),
@@ -108,6 +151,12 @@ class _Concatenated(RealDistribution):
 
     def _log_density(self, y: np.ndarray) -> np.ndarray:
         return np.concatenate([part._log_density(own) for part, own in self._beside(y)])
+
+    def _atom(self, y: np.ndarray) -> np.ndarray:
+        return np.concatenate([part._atom(own) for part, own in self._beside(y)])
+
+    def _sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return np.concatenate([part._sample(n, rng) for part in self.parts])
 
     def _beside(self, values: np.ndarray) -> list[tuple[RealDistribution, np.ndarray]]:
         ends = np.cumsum([len(part) for part in self.parts])

@@ -13,6 +13,7 @@ _TITLES = {
     "accuracy": "Accuracy",
     "auc": "AUC",
     "average_precision": "Average precision",
+    "crps": "CRPS",
     "rmse": "RMSE",
     "r2": "R²",
     "coverage": "In 90% interval",
@@ -42,7 +43,7 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
 
 
 def _score(name: str, value: float | None) -> str:
-    if value is None or name in ("loss", "rmse"):
+    if value is None or name in ("loss", "crps", "rmse"):
         return figure(value)
     digits = 3
     while 0 < 1 - value < 3 * 10**-digits and digits < 6:  # Nearly perfect is not perfect.
