@@ -2,6 +2,8 @@
 
 import dataclasses
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
@@ -62,6 +64,22 @@ def empty_on(device: str, dtype: Any) -> Array:
         found = torch.cuda.device_count()
         raise ValueError(f"device={device!r} is not there: torch finds {found} CUDA devices")
     return torch.asarray(template, device=device)
+
+
+@contextmanager
+def computing_on(device: str) -> Iterator[None]:
+    """Check that `device` is there, and set aside the caller's torch modes meanwhile.
+
+    Autocast would halve the precision of products, and inference mode forbids updates in place.
+    """
+    template = empty_on(device, np.float32)
+    if isinstance(template, np.ndarray):
+        yield
+        return
+    import torch
+
+    with torch.inference_mode(False), torch.autocast(template.device.type, enabled=False):
+        yield
 
 
 def on_host(value: Any) -> Any:

@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -63,7 +65,7 @@ def test_a_model_from_a_device_predicts_without_torch(table, device, tmp_path):
     model.save(tmp_path / "model.natfit")
     np.save(tmp_path / "X.npy", X)
     script = (
-        "import sys, numpy; sys.modules['torch'] = None; from natfit.predictor import load;"
+        "import sys, numpy; sys.modules['torch'] = None; from natfit.storage import load;"
         "numpy.save('p.npy', load('model.natfit').probabilities(numpy.load('X.npy')))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
@@ -79,3 +81,32 @@ def test_a_gpu_that_is_not_there_is_an_error(table):
     model = LinearClassifier(1.0).fit(*table[:2]).set_params(device=missing)
     with pytest.raises(ValueError, match="is not there"):
         model.predict(table[0])
+
+
+@pytest.mark.parametrize("mode", ["inference_mode", "no_grad", "autocast"])
+@pytest.mark.parametrize("kind", [LinearClassifier, partial(NetClassifier, (8,), epochs=2)])
+def test_the_callers_torch_modes_change_nothing(table, device, mode, kind):
+    X, y = table[0][["a", "b"]], table[1]
+    expected = kind(device=device).fit(X, y).predict_proba(X)
+    where = ["cpu" if device == "torch" else "cuda"] * (mode == "autocast")
+    with getattr(torch, mode)(*where):
+        assert_allclose(kind(device=device).fit(X, y).predict_proba(X), expected, atol=1e-6)
+
+
+def test_folds_take_turns_on_a_device(table, device, monkeypatch):
+    threads, factorise = set(), torch.linalg.cholesky_ex
+
+    def noting_the_thread(*arguments, **options):
+        threads.add(threading.get_ident())
+        return factorise(*arguments, **options)
+
+    monkeypatch.setattr(torch.linalg, "cholesky_ex", noting_the_thread)
+    NetClassifier((8,), epochs=2, early_stopping=True, device=device).fit(*table[:2])
+    assert threads == {threading.get_ident()}
+
+
+def test_a_pickled_stream_holds_no_tensors_and_goes_on(table, device):
+    X, y, _ = table
+    content = pickle.dumps(NetClassifier((8,), device=device).partial_fit(X, y))
+    assert b"torch._" not in content
+    assert pickle.loads(content).partial_fit(X, y).n_iter_ == 2

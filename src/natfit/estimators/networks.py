@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from natfit import training
+from natfit.arrays import to_numpy
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.training import FitArguments
@@ -50,6 +53,13 @@ class NetModel(SingleModel):
         self._adopt(fitted)
         self._stream = stream
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without an optimiser's tensors, so that a pickle opens where there is no such device."""
+        state = dict(super().__getstate__())
+        if "_stream" in state and not isinstance(state["_stream"].learner.weights, np.ndarray):
+            del state["_stream"]
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,6 +116,7 @@ class NetClassifier(Classifier, NetModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch on these rows. The first call fixes the columns' scaling, and the `classes`."""
+        classes = None if classes is None else to_numpy(classes)
         return self._partial_fit(FitArguments(X, self._target(y), sample_weight, classes=classes))
 
     def __sklearn_tags__(self) -> Any:

@@ -1,12 +1,12 @@
 """Predicting a table in pieces that fit in the processor's cache."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from natfit.arrays import Array, empty_on, like
+from natfit.arrays import Array, computing_on, empty_on, like
 from natfit.data.blas import serial_blas
 from natfit.kernels.threads import map_threads
 from natfit.model.operators import Dense, Operator
@@ -52,6 +52,9 @@ class Chunks:
 
     def each(self, compute: Callable[[Chunk], Result]) -> list[Result]:
         count, step = len(self.table), self._step
+        if self.device != "cpu":
+            with computing_on(self.device):
+                return [compute(self._chunk(start, step)) for start in range(0, count or 1, step)]
         if count * self.entries_per_row**2 <= _SMALL_PRODUCT or count == 1:
             return [compute(self._chunk(0, count))]
         with serial_blas():
@@ -62,7 +65,8 @@ class Chunks:
         """The results end to end, each written to its place while it is still in cache."""
         if len(self.table) <= self._step:
             return self.each(compute)[0]
-        results = np.empty((len(self.table), compute(self._chunk(0, 1)).shape[1]), dtype)
+        (first,) = replace(self, table=self.table.take(slice(0, 1))).each(compute)
+        results = np.empty((len(self.table), first.shape[1]), dtype)
 
         def fill(chunk: Chunk) -> None:
             results[chunk.rows[0] : chunk.rows[-1] + 1] = compute(chunk)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from natfit.arrays import empty_on
+from natfit.arrays import computing_on
 from natfit.data.shards import Shards
 from natfit.model.likelihoods.choice import named, usual_for
 from natfit.predictor import Predictor
@@ -74,8 +74,7 @@ def fit_more(
 
 @contextmanager
 def working(settings: Settings) -> Iterator[Progress]:
-    empty_on(settings.device, np.float32)  # A missing GPU should be heard of before any work.
-    with reporting(settings.verbose) as progress:
+    with computing_on(settings.device), reporting(settings.verbose) as progress:
         yield progress
 
 

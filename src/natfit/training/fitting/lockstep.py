@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -136,8 +137,10 @@ def log_of(result: Result) -> TrainingLog:
 
 def _rounds(design: NetworkDesign, trainees: list[Trainee]) -> Iterator[Step]:
     held_out = sum(trainee.held_out.weight for trainee in trainees if trainee.held_out)
+    # On a device they take turns, because torch's first linear-algebra call is not thread-safe.
+    each: Any = map_threads if isinstance(trainees[0].learner.weights, np.ndarray) else map
     for index in range(design.plan.rounds):
-        checkpoints = map_threads(partial(Trainee.advance, design=design, index=index), trainees)
+        checkpoints = list(each(partial(Trainee.advance, design=design, index=index), trainees))
         losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
         for trainee, checkpoint in zip(trainees, checkpoints, strict=True):
             others = float(np.min(losses - checkpoint.losses))
