@@ -15,6 +15,7 @@ SUITES = (
     "evidence",
     "quality",
     "uci",
+    "calibration",
     "command_line",
     "cluster",
     "gpu",
