@@ -15,7 +15,7 @@ def catboost(split: Split) -> Any:
 
     def name_the_gaps(frame: pd.DataFrame) -> pd.DataFrame:
         """CatBoost refuses a gap in a categorical feature."""
-        return frame.astype(dict.fromkeys(text, str))
+        return frame.astype(dict.fromkeys(text, str)).fillna(dict.fromkeys(text, "nan"))
 
     booster = CatBoostRegressor if split.is_regression else CatBoostClassifier
     return make_pipeline(
