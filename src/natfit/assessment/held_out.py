@@ -1,5 +1,6 @@
 """Fitting a model to all the rows, and assessing it on folds that were held out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from natfit.assessment.assessment import Assessment
 from natfit.assessment.influence import Probe, take_rows
-from natfit.distributions import Distribution, Forecast
+from natfit.distributions import ClassDistribution, Distribution, Forecast
 from natfit.predictor import Predictor
 from natfit.training.models.blend import Blend
 from natfit.training.preparing.dataset import Dataset
@@ -60,7 +61,8 @@ def _assessed_blend(
     blend = Blend.fit(splitter, settings, progress)
     if len(blend.folds) > 2:
         final = labelled(blend.predictor(), settings)
-        return final, (blend.folds, blend.held_out(), blend.without_last_fold())
+        predictive = _with_odds(blend.held_out(), partial(_blend_odds, blend, final))
+        return final, (blend.folds, predictive, blend.without_fold(-1))
     # One fold has no other to make its choices. Each of two trains on the other's test rows, so
     # a chance likeness between them would sway the choices and flatter the score alike.
     return labelled(blend.predictor(), settings), _refits(splitter, settings, progress)
@@ -78,10 +80,26 @@ def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outc
         if fit.likelihood.has_noise and fit.calibrator.noise is None:
             raise ValueError("a held-out density needs the posterior: fit with uncertainty=True")
         forecast = Forecast.concatenate(dataset.on_rows(fold.test, fit.forecast))
-        distributions.append(fit.distribution(forecast))
+        odds = partial(dataset.predict, fold.test, fit.log_odds)
+        distributions.append(_with_odds(fit.distribution(forecast), odds))
     if fit is None:
         raise ValueError("there are too few independent rows to hold any out")
     return folds, distributions[0].followed_by(distributions[1:]), fit
+
+
+def _with_odds(predictive: Distribution, odds: Callable[[], np.ndarray]) -> Distribution:
+    if isinstance(predictive, ClassDistribution):
+        return replace(predictive, odds=odds)
+    return predictive
+
+
+def _blend_odds(blend: Blend, final: Predictor) -> np.ndarray:
+    """Each fold's, from the members that never saw it."""
+    each = []
+    for index, fold in enumerate(blend.folds):
+        unseeing = blend.without_fold(index).calibrated(odds=final.calibrator.odds)
+        each.append(blend.crossfit.dataset.predict(fold.test, unseeing.log_odds))
+    return np.concatenate(each)
 
 
 def _baseline(dataset: Dataset, fold: Fold) -> Distribution:

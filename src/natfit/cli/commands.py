@@ -154,6 +154,9 @@ def predict(
     level: Annotated[
         float, Option(metavar="SHARE", help="How sure a regression's interval is.")
     ] = 0.9,
+    quantiles: Annotated[
+        str | None, Option(metavar="LEVELS", help="A regression's quantiles, such as 0.1,0.5,0.9.")
+    ] = None,
     device: Device = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -165,7 +168,7 @@ def predict(
     """
     from natfit.cli import predicting
 
-    request = predicting.Request(keep or [], level, device or "cpu")
+    request = predicting.Request(keep or [], level, predicting.levels(quantiles), device or "cpu")
     predicting.predict(model, data, hints, out, request, scheduler)
 
 

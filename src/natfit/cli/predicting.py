@@ -14,6 +14,7 @@ from natfit.cli.cluster import running
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
+from natfit.distributions.base import tails
 from natfit.files import CellBatch, Hints, Reader, TableFile, open_table
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.predictions import as_csv, check_format, write_predictions
@@ -31,7 +32,19 @@ class Request:
 
     keep: Sequence[str]
     level: float
+    quantiles: Sequence[float]
     device: str
+
+
+def levels(typed: str | None) -> list[float]:
+    """Those of `--quantiles`, each once."""
+    try:
+        found = [] if typed is None else [float(word) for word in typed.split(",")]
+        if all(0 < level < 1 for level in found):
+            return list(dict.fromkeys(found))
+    except ValueError:
+        pass
+    raise ValueError(f"--quantiles takes shares between 0 and 1, such as 0.1,0.9, not {typed!r}")
 
 
 def predict(
@@ -44,6 +57,8 @@ def predict(
         check_format(out)
     check_outputs([out], [model, data])
     saved = Saved.load(model)
+    if request.quantiles and saved.predictor.classes is not None:
+        raise ValueError("--quantiles needs a model of a number, but this one predicts classes")
     on_screen = out is None and sys.stdout.isatty()
     with (
         nullcontext() if scheduler is None else running(scheduler),
@@ -105,7 +120,8 @@ def _predictions(
     request: Request,
 ) -> Iterator[pl.DataFrame]:
     frame = pl.DataFrame(features)
-    step = _MOST_OUTPUT_CELLS // (4 if predictor.classes is None else len(predictor.classes))
+    classes = predictor.classes
+    step = _MOST_OUTPUT_CELLS // (4 + len(request.quantiles) if classes is None else len(classes))
     for start in range(0, frame.height, step):
         columns = _outputs(predictor, frame.slice(start, step), request)
         for name, values in copies.items():
@@ -120,8 +136,9 @@ def _outputs(
 ) -> dict[str, pl.Series]:
     predictive = predictor.predictive(features, request.device)
     if predictor.classes is None:
-        names = ("prediction", "std", "lower", "upper")
-        arrays = (predictive.mean, predictive.std, *predictive.interval(request.level).T)
+        names = ("prediction", "std", "lower", "upper", *(f"q_{q}" for q in request.quantiles))
+        quantiles = predictive.quantile([*tails(request.level), *request.quantiles])
+        arrays = (predictive.mean, predictive.std, *quantiles.T)
         return dict(zip(names, map(pl.Series, arrays), strict=True))
     classes, probabilities = predictor.classes.tolist(), predictive.probabilities
     columns = {"prediction": pl.Series(classes).gather(probabilities.argmax(axis=1))}

@@ -3,23 +3,29 @@
 The scores are not scikit-learn's, which takes longer to import than most fits run.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from natfit import kernels
-from natfit.distributions.base import Distribution, Scores, weighted_mean
+from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 
 
 @dataclass(frozen=True)
 class ClassDistribution(Distribution):
-    """`logits` has one column for two classes, and one for each label if `multilabel`."""
+    """`logits` has one column for two classes, and one for each label if `multilabel`.
+
+    `odds` returns the mean and the variance of each class's log odds, as (rows, classes, 2). They
+    cost a posterior variance for each class, so they wait until an interval is asked for.
+    """
 
     logits: np.ndarray
     multilabel: bool = False
+    odds: Callable[[], np.ndarray] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -45,6 +51,31 @@ class ClassDistribution(Distribution):
         return kernels.log_softmax(logits)
 
     @property
+    def log_odds(self) -> np.ndarray:
+        """Of each class against all the others."""
+        if self.multilabel:
+            return self.logits
+        logs = self.log_probabilities.astype(np.float64)
+        leading = np.arange(logs.shape[1]) == logs.argmax(axis=1, keepdims=True)
+        # The leader's 1 − p could round to zero, so its rivals are added up instead.
+        rivals = np.logaddexp.reduce(np.where(leading, -np.inf, logs), axis=1, keepdims=True)
+        return logs - np.where(leading, rivals, np.log1p(-np.exp(np.where(leading, -1, logs))))
+
+    def interval(self, level: float = 0.9) -> np.ndarray:
+        """Ends that hold each true probability with chance `level`, as (rows, classes, 2)."""
+        deviations = np.array([NormalDist().inv_cdf(tail) for tail in tails(level)])
+        ends = kernels.sigmoid(self._odds[..., :1] + np.sqrt(self._odds[..., 1:]) * deviations)
+        # A probability is the mean of a skewed posterior, which a narrow interval could miss.
+        stated = self.probabilities
+        return np.stack([np.minimum(ends[..., 0], stated), np.maximum(ends[..., 1], stated)], -1)
+
+    @cached_property
+    def _odds(self) -> np.ndarray:
+        if self.odds is None:
+            raise ValueError("an interval needs the posterior: fit with uncertainty=True")
+        return self.odds()
+
+    @property
     def likeliest(self) -> np.ndarray:
         """The index of each row's likeliest class, or a 0 or a 1 for each of several labels."""
         if self.multilabel:
@@ -63,7 +94,9 @@ class ClassDistribution(Distribution):
         return (y * logs).sum(axis=1)
 
     def followed_by(self, others: Sequence[Any]) -> "ClassDistribution":
-        return replace(self, logits=np.concatenate([part.logits for part in (self, *others)]))
+        parts = [self, *others]
+        logits = np.concatenate([part.logits for part in parts])
+        return replace(self, logits=logits, odds=partial(_joined_odds, parts))
 
     def scores(self, truth: np.ndarray, weights: np.ndarray, baseline: bool = False) -> Scores:
         scores = {"loss": self.loss(truth, weights)}
@@ -78,6 +111,10 @@ class ClassDistribution(Distribution):
         rarer = 0 if totals[0] < totals[1] else 1
         tallies = _tallies(chances[:, rarer], truth == rarer, weights)
         return scores | {"auc": _auc(*tallies), "average_precision": _average_precision(*tallies)}
+
+
+def _joined_odds(parts: Sequence[ClassDistribution]) -> np.ndarray:
+    return np.concatenate([part._odds for part in parts])
 
 
 def _tallies(chances: np.ndarray, is_hit: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:

@@ -22,11 +22,16 @@ Method = Callable[..., np.ndarray]
 
 
 def apply_lazily(
-    method: Method, predictor: Predictor, X: Any, device: str, aligned: Sequence[Any]
+    method: Method,
+    predictor: Predictor,
+    X: Any,
+    device: str,
+    aligned: Sequence[Any],
+    numbered: bool = False,
 ) -> da.Array:
     """`method(predictor, X, device, *aligned)` as an array with a chunk for each partition.
 
-    `aligned` is empty, or holds y.
+    `aligned` is empty, or holds y. A `numbered` method is told which `partition` it has.
     """
     rows = align(X, **dict(zip(["y"], aligned, strict=False)))
     # No rows at all show the result's type and shape, and any fault in the columns.
@@ -36,7 +41,8 @@ def apply_lazily(
     graph = {**rows.graph, model: DataNode(model, predictor)}
     for number, source in enumerate(rows.keys):
         key = (name, number, *[0] * (meta.ndim - 1))
-        apply = partial(_apply, method, device, meta, number)
+        own = partial(method, partition=number) if numbered else method
+        apply = partial(_apply, own, device, meta, number)
         graph[key] = Task(key, apply, TaskRef(model), TaskRef(source))
     lengths = tuple(rows.lengths or [math.nan] * len(rows.keys))
     return da.Array(graph, name, (lengths, *((size,) for size in meta.shape[1:])), meta=meta)

@@ -43,6 +43,33 @@ class Classifier(ClassifierMixin, Estimator):
         """A probability for each of `classes_`."""
         return self._apply(Predictor.probabilities, X)
 
+    def predict_distribution(self, X: Any) -> Any:
+        """The probabilities of the classes, with how sure the model is of each.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask collection
+            The rows to predict.
+
+        Returns
+        -------
+        ClassDistribution
+            Its `probabilities` are those of `predict_proba`. `interval(level)` has the shape
+            (rows, classes, 2). On a Dask collection, both are lazy arrays.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> model = LinearClassifier().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict_distribution([[2.5]]).interval(0.9).shape
+        (1, 2, 2)
+        """
+        if inputs.is_dask(X):
+            from natfit.estimators.lazy_distributions import LazyClassDistribution
+
+            return LazyClassDistribution(self._fitted, X, self.device)
+        return self._fitted.with_intervals(X, self.device)
+
     def predict_log_proba(self, X: Any) -> Any:
         return self._apply(_log_probabilities, X)
 
@@ -66,6 +93,34 @@ class Regressor(RegressorMixin, Estimator):
             return self._apply(Predictor.mean, X)
         both = self._apply(_mean_and_std, X)
         return both[..., 0], both[..., 1]
+
+    def predict_distribution(self, X: Any) -> Any:
+        """The whole distribution of a new observation, for each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask collection
+            The rows to predict.
+
+        Returns
+        -------
+        RealDistribution
+            It has `mean`, `std`, `quantile(levels)`, `interval(level)`, `cdf(y)`,
+            `log_density(y)`, `crps(y)` and `sample(n, random_state)`. Levels and draws lie along
+            the last axis. On a Dask collection, each gives a lazy array.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> model = LinearRegressor().fit([[0], [1], [2], [3]], [0.1, 0.9, 2.2, 2.9])
+        >>> model.predict_distribution([[1.5], [4]]).quantile([0.1, 0.5, 0.9]).shape
+        (2, 3)
+        """
+        if inputs.is_dask(X):
+            from natfit.estimators.lazy_distributions import LazyRealDistribution
+
+            return LazyRealDistribution(self._fitted, X, self.device)
+        return self._fitted.predictive(X, self.device)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """Lower and upper ends that hold a new observation with probability `level`.

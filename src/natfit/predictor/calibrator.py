@@ -7,9 +7,11 @@ import numpy as np
 
 from natfit.distributions import Forecast, NoiseShape
 from natfit.model.likelihoods import Likelihood
+from natfit.model.targets import Classes
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.novelty import Novelty
+from natfit.predictor.odds import OddsVariance
 from natfit.schema import stored
 
 _WIDEST_LOG_FACTOR = 15  # On the dispersion, either way. It only keeps exp() finite.
@@ -45,7 +47,7 @@ def bounded_exp(logs: Any) -> np.ndarray:
     return np.exp(np.clip(logs, -_WIDEST_LOG_FACTOR, _WIDEST_LOG_FACTOR))
 
 
-@stored("calibrator", "shares moderation noise novelty")
+@stored("calibrator", "shares moderation noise novelty odds")
 @dataclass(frozen=True)
 class Calibrator:
     """The pooled outputs are base + Σ share · (member's outputs − base).
@@ -58,6 +60,7 @@ class Calibrator:
     moderation: float = 0.0
     noise: Noise | None = None
     novelty: Novelty = field(default_factory=Novelty)
+    odds: OddsVariance = field(default_factory=OddsVariance)
 
     def pool(self, outputs: list[np.ndarray], base: np.ndarray) -> np.ndarray:
         if self.shares == (1.0,):
@@ -91,6 +94,20 @@ class Calibrator:
         usual = np.maximum(noise.variance / information, dispersion / information + variances)
         novelty = self.novelty.variances(chunk, usual)
         return Forecast(outputs, variances, dispersion, novelty, noise.shape)
+
+    def log_odds(
+        self, members: list[Member], likelihood: Likelihood, target: Classes, chunk: Chunk
+    ) -> np.ndarray:
+        """The posterior mean and variance of each class's log odds, as (rows, classes, 2)."""
+        if len(members) == 1 and self.odds.factor:
+            outputs, variance = members[0].posterior(chunk)
+            each = [outputs]
+            variances = self.odds.of_one(likelihood.odds_variances(target, outputs, variance))
+        else:
+            each = [member.outputs(chunk) for member in members]
+            between = self._between([likelihood.log_odds(target, own) for own in each])
+            variances = self.odds.of_several(between)
+        return np.stack([likelihood.log_odds(target, self.pool(each, target.base)), variances], -1)
 
     def _between(self, outputs: list[np.ndarray]) -> np.ndarray:
         """The variance between the members."""

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from natfit.distributions import Forecast
+from natfit.distributions import ClassDistribution, Forecast
 from natfit.model.likelihoods import Likelihood
-from natfit.model.targets import Target
+from natfit.model.targets import Classes, Target
 from natfit.predictor.calibrator import Calibrator
 from natfit.predictor.chunks import Chunk, Chunks
-from natfit.predictor.member import Member
+from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.records import Provenance, TrainingLog
 from natfit.schema import stored
@@ -73,6 +73,22 @@ class Predictor:
     def predictive(self, X: Any, device: str = "cpu") -> Any:
         """The distribution of each row's target: a `ClassDistribution` or a `RealDistribution`."""
         return self.distribution(self.forecast(self.encoding.table(X), device))
+
+    def with_intervals(self, X: Any, device: str = "cpu") -> ClassDistribution:
+        """A classifier's `predictive`, with intervals on the probabilities if it can give them."""
+        table = self.encoding.table(X)
+        distribution = self.distribution(self.forecast(table, device))
+        try:
+            return replace(distribution, odds=self.log_odds(table, device).view)
+        except NoPosterior:
+            return distribution
+
+    def log_odds(self, table: Table, device: str = "cpu") -> np.ndarray:
+        """The posterior mean and variance of each class's log odds, as (rows, classes, 2)."""
+        assert isinstance(self.target, Classes)
+        compute = partial(self.calibrator.log_odds, self.members, self.likelihood, self.target)
+        with naming_columns(self.encoding):
+            return np.concatenate(self.chunks(table, device).each(compute))
 
     def distribution(self, forecast: Forecast) -> Any:
         return self.likelihood.distribution(self.target, forecast)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from natfit.arrays import Array
-from natfit.distributions import Distribution, Forecast
+from natfit.distributions import ClassDistribution, Distribution, Forecast
 from natfit.model.row_fisher import RowFisher
 from natfit.model.targets import Marginal, Quantity
 
@@ -101,6 +101,18 @@ class Likelihood(ABC):
         """The posterior variances that bear on a prediction: by default, each output's."""
         units = (np.tile(unit, (len(outputs), 1)) for unit in np.eye(outputs.shape[1]))
         return np.stack([variance(unit) for unit in units], axis=1)
+
+    def log_odds(self, target: Any, outputs: np.ndarray) -> np.ndarray:
+        """For classes: the log odds of each against all the others."""
+        distribution = self.distribution(target, Forecast(outputs))
+        assert isinstance(distribution, ClassDistribution)
+        return distribution.log_odds
+
+    def odds_variances(self, target: Any, outputs: np.ndarray, variance: Variance) -> np.ndarray:
+        """The posterior variances of `log_odds`, each of which by default rests on one output."""
+        step = np.sqrt(self.output_variances(outputs, variance))
+        low, middle, high = (self.log_odds(target, outputs + sign * step) for sign in (-1, 0, 1))
+        return ((low - middle) ** 2 + (high - middle) ** 2) / 2
 
     def moderate(self, outputs: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """Outputs that predict as the mean over Gaussian ones with these variances would."""

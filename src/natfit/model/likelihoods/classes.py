@@ -99,6 +99,12 @@ class Categorical(LogitLikelihood):
         """That of the leading class's log odds, which stands for them all."""
         return variance(self.odds_direction(outputs, outputs.argmax(axis=1)))[:, None]
 
+    def odds_variances(
+        self, target: Classes, outputs: np.ndarray, variance: Variance
+    ) -> np.ndarray:
+        each = (np.full(len(outputs), index) for index in range(outputs.shape[1]))
+        return np.stack([variance(self.odds_direction(outputs, own)) for own in each], axis=1)
+
 
 @dataclass(frozen=True)
 class SquaredProbabilities(Likelihood):

@@ -15,13 +15,14 @@ from natfit.model.likelihoods import Gaussian
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.training.calibrating.blend_noise import BlendNoise
 from natfit.training.calibrating.novelty import with_novelty
+from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.shares import blend_shares
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
 from natfit.training.models.transform import with_better_transform
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
-from natfit.training.splitting.folds import FOLDS, Fold, Splitter, training_truth
+from natfit.training.splitting.folds import FOLDS, Fold, Splitter, tested_rows, training_truth
 
 _LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
 _CALIBRATION_COST = 0.6  # Beside the candidates' costs, to leave it some of a budget.
@@ -88,11 +89,12 @@ class Blend:
             predictor = predictor.calibrated(
                 noise=self.noise.for_whole_blend(self.crossfit, predictor)
             )
+        predictor = with_odds(predictor, dataset, tested_rows(self.folds), self.pooled)
         return with_novelty(predictor, dataset, bends=True)
 
-    def without_last_fold(self) -> Predictor:
-        """Only the members that never saw the last fold's test rows."""
-        return self._of([own.by_fold[-1:] for own in self.fitted])
+    def without_fold(self, index: int) -> Predictor:
+        """Only the members that never saw that fold's test rows."""
+        return self._of([[own.by_fold[index]] for own in self.fitted])
 
     def held_out(self) -> Distribution:
         """Each fold's predictions, from the checkpoints and shares that the other folds chose."""

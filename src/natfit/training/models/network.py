@@ -14,6 +14,7 @@ from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
 from natfit.predictor.records import FitStatistics
 from natfit.training.calibrating.novelty import with_novelty
+from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting import lockstep
 from natfit.training.fitting.design import NetworkDesign, NetworkSpec
@@ -68,6 +69,7 @@ def network_model(
         member = without_rows(member, splitter)
         # At a numeric weight decay, a classifier's probabilities are left as they were trained.
         adjustable = isinstance(settings.weight_decay, str) or dataset.stated.has_noise
+        twins = []
         if tests and stop_early and adjustable:
             twins = [
                 TwinOutputs.of(_twin(splitter, design, member, own, point), judged, test)
@@ -78,6 +80,9 @@ def network_model(
         calibrator = replace(calibrator, noise=None)
     log = replace(lockstep.log_of(result), weight=float(dataset.weight))
     predictor = replace(dataset.predictor([member], calibrator), log=log)
+    if twins and validation is None:
+        unseen = calibrator.pool([np.vstack([own.outputs for own in twins])], dataset.target.base)
+        predictor = with_odds(predictor, dataset, np.concatenate(tests), unseen)
     return with_novelty(predictor, dataset, bends=True)
 
 

@@ -1,0 +1,51 @@
+"""The size of a classifier's uncertainty, from how much better it does on rows that it saw.
+
+That optimism, summed over the rows, is the model's degrees of freedom. It is also the sum of each
+row's Fisher information times the variance of its outputs, so it shows how large that variance is.
+"""
+
+import numpy as np
+
+from natfit.distributions import Forecast
+from natfit.predictor import Predictor
+from natfit.predictor.odds import OddsVariance
+from natfit.training.preparing.dataset import Dataset
+
+_MOST_ROWS = 5000  # Each is compared with itself, so the difference in loss is steady.
+# The rest trade width for safety, and were chosen by the coverage of simulated probabilities.
+# On few rows the optimism can vanish by chance, so it is at least this multiple of the divergence
+# between the two fits, which share most of their rows.
+_DIVERGENCE = 2.0
+_LEAST_FREEDOM = 3.0  # For each output. A fit that found nothing could have missed this much.
+# The share of the optimism that is error common to a blend's members, which their spread misses.
+_COMMON = 0.5
+_BIAS = 2.0  # A network that was stopped early errs by more than its variance.
+
+
+def with_odds(
+    predictor: Predictor, dataset: Dataset, rows: np.ndarray, outputs: np.ndarray
+) -> Predictor:
+    """`outputs` are for `rows`, from fits like `predictor` that never saw them."""
+    if predictor.classes is None:
+        return predictor
+    some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
+    (targets, weights), likelihood = dataset.truth(rows[some]), predictor.likelihood
+    unseen, seen = outputs[some], dataset.predict(rows[some], predictor.outputs)
+    truth = dataset.target.decode(targets)
+    on_unseen, on_seen = (predictor.distribution(Forecast(own)) for own in (unseen, seen))
+    optimism = on_unseen.loss(truth, weights) - on_seen.loss(truth, weights)
+    free = dataset.outputs - likelihood.shift_invariant
+    chances = on_unseen.probabilities
+    moved = on_seen.probabilities - chances, on_seen.log_probabilities - on_unseen.log_probabilities
+    divergence = np.average(np.vecdot(*moved), weights=weights)
+    freedom = max(max(optimism, _DIVERGENCE * divergence) * dataset.weight, _LEAST_FREEDOM * free)
+    information = np.average((chances * (1 - chances)).sum(axis=1), weights=weights) + 1e-12
+    if dataset.target.is_single:  # One class's log odds follow from the others'.
+        information *= 1 - 1 / chances.shape[1]
+    typical = float(freedom / (dataset.weight * information))
+    odds = OddsVariance(0.0, _COMMON * typical)
+    if len(predictor.members) == 1:
+        counted = predictor.describe()["members"][0].get("effective_parameters")
+        factor = min(_BIAS * freedom / counted, 1.0) if counted else 0.0
+        odds = OddsVariance(factor, 0.0 if counted else typical)
+    return predictor.calibrated(odds=odds)
