@@ -6,6 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from natfit.estimators import *  # noqa: F403
     from natfit.measures import *  # noqa: F403
+    from natfit.model.likelihoods import (  # noqa: F401
+        Gamma,
+        NegativeBinomial,
+        Ordinal,
+        Poisson,
+        StudentT,
+        Tweedie,
+    )
     from natfit.optimize import *  # noqa: F403
 
 __version__ = "0.2.0"
@@ -30,6 +38,7 @@ _EXPORTS = {
         "surprisal",
     ),
     "optimize": ("ConjugateGradient", "Momentum", "NaturalGradient", "minimize"),
+    "model.likelihoods": ("Gamma", "NegativeBinomial", "Ordinal", "Poisson", "StudentT", "Tweedie"),
     "estimators": (
         "AutoClassifier",
         "AutoRegressor",

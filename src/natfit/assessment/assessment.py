@@ -95,9 +95,8 @@ def assess(
         raise ValueError(f"the model knows no class {labels[int(truth.argmin())]!r}")
     weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
     own, rows = predictor.target, np.arange(len(truth))
-    marginal = (
-        predictor.provenance.marginal if predictor.provenance else own.marginal(truth, weights)
-    )
+    made = predictor.provenance
+    marginal = made.marginal if made else predictor.likelihood.marginal(own, truth, weights)
     return Assessment(
         predictor,
         predictor.predictive(X),

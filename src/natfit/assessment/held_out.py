@@ -105,5 +105,5 @@ def _blend_odds(blend: Blend, final: Predictor) -> np.ndarray:
 def _baseline(dataset: Dataset, fold: Fold) -> Distribution:
     """For the fold's test rows, from its training targets alone."""
     target, (targets, weights) = dataset.target, training_truth(dataset, fold)
-    marginal = target.marginal(target.decode(targets), weights)
+    marginal = dataset.stated.marginal(target, target.decode(targets), weights)
     return dataset.stated.baseline(target, marginal, len(fold.test))

@@ -109,7 +109,9 @@ def _provenance(assessment: Assessment, examples: FileExamples) -> Provenance:
         rows=len(truth),
         held_out={"rows": len(assessment.truth), **assessment.scores},
         columns=examples.columns,
-        marginal=assessment.predictor.target.marginal(truth, weights),
+        marginal=assessment.predictor.likelihood.marginal(
+            assessment.predictor.target, truth, weights
+        ),
         recipe=examples.recipe,
     )
 

@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from natfit import training
 from natfit.arrays import to_numpy
 from natfit.estimators import advice
+from natfit.model.likelihoods import Likelihood
 from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
@@ -80,6 +81,11 @@ class Estimator(BaseEstimator):
         from natfit import storage
 
         storage.save(self._fitted, path)
+
+    @property
+    def likelihood_(self) -> Likelihood:
+        """The likelihood that it predicts with: its `name`, and the values of its parameters."""
+        return self._fitted.likelihood.in_own_units(self._fitted.target)
 
     @property
     def history_(self) -> list[HistoryRecord]:

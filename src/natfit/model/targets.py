@@ -9,13 +9,17 @@ from natfit.distributions import ClassDistribution, NormalMixture
 from natfit.schema import stored
 
 
-@stored("marginal", "mean std")
+@stored("marginal", "mean std likelihood")
 @dataclass(frozen=True)
 class Marginal:
-    """The target's distribution over some rows, whatever X. For classes, `mean` is their shares."""
+    """The target's distribution over some rows, whatever X. For classes, `mean` is their shares.
+
+    For a named family, `likelihood` has the parameters that suit the constant output `mean`.
+    """
 
     mean: np.ndarray
     std: np.ndarray | None = None
+    likelihood: Any = None
 
 
 @stored("classes", "labels base multilabel")

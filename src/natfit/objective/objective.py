@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from natfit.arrays import Array, namespace
 from natfit.data.rows import Batch, Rows
+from natfit.model.likelihoods import Likelihood
 from natfit.model.prior import Prior
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature, OfBatch, Preconditioner
@@ -53,6 +55,11 @@ class Objective:
         """The same model and prior, on other rows."""
         return Objective(self.model, rows, self.prior, self.cache.max_squares)
 
+    def use_likelihood(self, likelihood: Likelihood) -> None:
+        """Go on with other values of the likelihood's own parameters."""
+        self.model = replace(self.model, likelihood=likelihood)
+        self.cache.exact_at = math.nan
+
     def sum(self, function: Callable[[Batch], Array], batch_rows: int | None = None) -> Array:
         self.passes += 1
         return self.rows.sum(function, batch_rows or self._batch_rows)
@@ -87,7 +94,7 @@ class Objective:
     def distance(self, value: float, gradient: Array, gap: float) -> float:
         """How many standard errors away the optimum is, if it is lower by `gap`."""
         freedom = self.rows.weight * self.model.network.outputs
-        noise = float(self.model.likelihood.dispersion(value, freedom)) + self.rounding**2
+        noise = float(self.model.likelihood.implied_dispersion(value, freedom)) + self.rounding**2
         return (2 * max(gap, 0) / noise) ** 0.5
 
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:

@@ -43,6 +43,7 @@ class Learner:
     prior: Prior
     weights: Array
     rng: np.random.Generator
+    loss_scale: float = 1.0  # The unit of the losses, and so of a step's squared radius.
     velocity: Array = None
     average: Array = None  # Of the weights over the last call of `train`.
     curvature: RunningCurvature = field(default_factory=RunningCurvature)
@@ -116,7 +117,7 @@ def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block)
 def _step(learner: Learner, batch: Batch, schedule: Schedule, pace: float) -> tuple[Array, ...]:
     """The batch's loss, and the next weights and velocity."""
     model, prior, weights = learner.model, learner.prior, learner.weights
-    total, radius = float(schedule.total), float(schedule.radius)
+    total, radius = float(schedule.total), float(schedule.radius) * math.sqrt(learner.loss_scale)
     minibatch = Minibatch(
         model, prior, weights, batch, total, radius, learner.curvature, learner.rng
     )

@@ -55,7 +55,7 @@ class Laplace:
         if model.likelihood.has_noise:
             losses = evidence.output_losses(objective, weights) if losses is None else losses
             freedom = rows.weight - (determined + fitted) / len(losses)
-            noise = model.likelihood.dispersion(losses, freedom)
+            noise = model.likelihood.implied_dispersion(losses, freedom)
         return cls(curvature, covariance, by_input, fitted if flat else determined, losses, noise)
 
 

@@ -59,13 +59,14 @@ class Decay:
     values: np.ndarray
     groups: np.ndarray
     units: np.ndarray  # Zero for the intercept.
+    information: float = 1.0  # The Fisher information of a typical row.
 
     def prior(self, model: Model, template: Array) -> Prior:
         return Prior(model.network, [like(self.values[self.groups] * self.units, template)])
 
     def equivalent_to(self, rows: float) -> float:
         """The λ that pulls on a typical weight about as hard as so many rows do."""
-        return rows / float(np.median(self.units[self.units > 0]))
+        return rows * self.information / float(np.median(self.units[self.units > 0]))
 
     def totals(self, per_input: np.ndarray) -> np.ndarray:
         return np.bincount(self.groups, per_input, len(self.values))

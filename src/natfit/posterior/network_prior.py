@@ -30,7 +30,13 @@ class Shrinkage:
     reach: float = 3.0
 
     def revised(
-        self, prior: Prior, weights: Array, curvature: Curvature, noise: float, columns: np.ndarray
+        self,
+        prior: Prior,
+        weights: Array,
+        curvature: Curvature,
+        noise: float,
+        columns: np.ndarray,
+        loss_scale: float = 1.0,
     ) -> Prior:
         """The prior after one update. `columns` gives each input's column of X."""
         model = curvature.model
@@ -48,7 +54,8 @@ class Shrinkage:
             return (count / square)[labels]
 
         new = self.strength * update(layer) * (update(groups) / update(layer)) ** self.contrast
-        new = np.clip(np.clip(new, old / self.reach, old * self.reach), *_RANGE) * penalised
+        new = np.clip(new, old / self.reach, old * self.reach)
+        new = np.clip(new, *np.multiply(_RANGE, loss_scale).tolist()) * penalised
         by_layer = np.split(new, np.cumsum(sizes)[:-1])
         return Prior(model.network, [like(own, weights) for own in by_layer])
 

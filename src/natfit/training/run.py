@@ -117,4 +117,5 @@ def _dataset(
         return Dataset.learn(examples, settings, arguments.soft, arguments.classes)
     weighting = weighting_for(examples, settings, start.target, arguments.classes)
     likelihood = named(settings.loss, usual_for(start.target))
+    likelihood = likelihood.started(start.target, start.likelihood)
     return Dataset.encode(examples, start.encoding, start.target, likelihood, weighting)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from natfit.model.activations import ACTIVATIONS
-from natfit.model.likelihoods import LOSSES, Likelihood
+from natfit.model.likelihoods import LOSSES, Gaussian, Likelihood, Parametric
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
 
 
@@ -111,6 +111,9 @@ class Settings:
 
 def restored_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
     """The inverse of `Settings.parameters`."""
+    if isinstance(loss := parameters.get("loss"), dict):
+        values = {name: value for name, value in loss.items() if name != "name"}
+        parameters = {**parameters, "loss": type(LOSSES[loss["name"]](Gaussian()))(**values)}
     if isinstance(optimizer := parameters.get("optimizer"), dict):
         settings = {name: value for name, value in optimizer.items() if name != "name"}
         return {**parameters, "optimizer": OPTIMIZERS[optimizer["name"]](**settings)}
@@ -122,6 +125,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Optimizer):
         name = next(name for name, kind in OPTIMIZERS.items() if isinstance(value, kind))
         return {"name": name, **vars(value)}
+    if isinstance(value, Parametric):
+        return _plain({"name": value.name, **value.values})
     if isinstance(value, np.generic | range):
         return value.item() if isinstance(value, np.generic) else list(value)
     if isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Likelihood(ABC):
     constant: ClassVar[float] = 0.0
     # The values of y that `refuses` lets through, in words that complete "y must be".
     support: ClassVar[str] = "finite"
+    tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
+    several_targets: ClassVar[bool] = True  # Whether y may have several columns.
+    # Why the likelihood may have no maximum.
+    no_maximum: ClassVar[str] = "the classes are separable, wholly or in part"
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -60,7 +64,7 @@ class Likelihood(ABC):
         # With an exponential family's natural parameters as outputs, Hessian and Fisher agree.
         return self.fisher(outputs, weights).product(vectors)
 
-    def dispersion(self, losses: Any, freedom: float) -> Any:
+    def implied_dispersion(self, losses: Any, freedom: float) -> Any:
         """The noise variance that summed `losses` imply, with so many degrees of freedom left."""
         if not self.has_noise or freedom < 1e-6:
             return np.ones_like(losses)  # A standardised target's own variance.
@@ -70,11 +74,49 @@ class Likelihood(ABC):
         """Pearson's residuals, whose variance is the dispersion."""
         return -self.loss(outputs, targets, None)[1] / np.sqrt(self.fisher(outputs, None).diagonal)
 
+    def information(self, base: np.ndarray) -> float:
+        """A row's Fisher information at the `base` outputs, if that may be far from 1."""
+        return 1.0
+
+    def null_variance(self, base: np.ndarray, truth: Callable[[], Any]) -> float:
+        """How far the targets lie from `base`, as a variance of the outputs, if not about 1.
+
+        `truth` gives the targets and the weights of some rows.
+        """
+        return 1.0
+
+    # Parameters of its own, which only a `Parametric` one has.
+
+    def started(self, target: Any, earlier: "Likelihood | None" = None) -> Self:
+        """Ready to train, with a first value for each open parameter: `earlier`'s, if given."""
+        return self
+
+    def fixed(self) -> Self:
+        """With nothing left to fit."""
+        return self
+
+    def in_own_units(self, target: Any) -> Self:
+        """As the user would write it."""
+        return self
+
+    @property
+    def fixed_dispersion(self) -> float | None:
+        """The dispersion, if it has noise and the user has said how much."""
+        return None
+
     # The target.
 
     def refuses(self, y: np.ndarray) -> np.ndarray:
         """Which of a regression's values lie outside the `support`."""
         return np.zeros(y.shape, bool)
+
+    def bulk(self, y: np.ndarray) -> np.ndarray:
+        """`y`, with any values pulled in that should not sway its mean and spread."""
+        return y
+
+    def base_outputs(self, target: Any) -> np.ndarray:
+        """The outputs that knowing nothing about X would give."""
+        return target.base
 
     def quantity(self, mean: np.ndarray, scale: np.ndarray) -> Quantity:
         """How to encode a regression's y, which has this mean and spread."""
@@ -120,6 +162,9 @@ class Likelihood(ABC):
 
     def distribution(self, target: Any, forecast: Forecast) -> Distribution:
         raise NotImplementedError(f"{type(self).__name__} only trains")
+
+    def marginal(self, target: Any, truth: np.ndarray, weights: np.ndarray) -> Marginal:
+        return target.marginal(truth, weights)
 
     def baseline(self, target: Any, marginal: Marginal, rows: int) -> Distribution:
         """The predictions of someone who knows only the target's `marginal` distribution."""

@@ -19,7 +19,12 @@ def usual_for(target: Target) -> Likelihood:
 
 def named(loss: str | Likelihood | None, usual: Likelihood) -> Likelihood:
     """The likelihood to train with."""
-    return LOSSES[loss](usual) if isinstance(loss, str) else loss or usual
+    likelihood = LOSSES[loss](usual) if isinstance(loss, str) else loss or usual
+    task = "classify" if isinstance(usual, LogitLikelihood) else "regress"
+    if task not in likelihood.tasks:
+        other = "a regressor" if task == "classify" else "a classifier"
+        raise ValueError(f"loss={likelihood.name!r} is for {other}")
+    return likelihood
 
 
 def stated(likelihood: Likelihood, target: Target) -> Likelihood:

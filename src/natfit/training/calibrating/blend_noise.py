@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from natfit.model.likelihoods import LogVariance
+from natfit.model.likelihoods import Likelihood, LogVariance, Outcomes, Parametric
 from natfit.posterior.network_prior import Shrinkage
 from natfit.predictor import Predictor
 from natfit.predictor.calibrator import Noise, bounded_exp
 from natfit.training.calibrating.noise import noise_by_output, scaled_noise
+from natfit.training.calibrating.parameters import rescaled_noise
 from natfit.training.calibrating.shares import blend_shares
 from natfit.training.fitting.crossfit import CrossFit
 from natfit.training.fitting.design import NetworkSpec
@@ -31,12 +32,18 @@ class BlendNoise:
     noise: Noise
     residuals: np.ndarray
     dispersions: np.ndarray  # For the held-out rows, from the fits that never saw them.
+    likelihood: Likelihood  # With the parameters that go with this noise.
 
     @classmethod
     def fit(cls, crossfit: CrossFit, outputs: np.ndarray, progress: Progress) -> "BlendNoise":
         """`outputs` are the blend's, for the held-out rows."""
         (targets, weights), dataset, folds = crossfit.truth, crossfit.dataset, len(crossfit.folds)
         residuals = dataset.stated.residuals(outputs, targets)
+        likelihood = dataset.likelihood
+        if (fixed := likelihood.fixed_dispersion) is not None:
+            return cls(
+                Noise(np.array([fixed])), residuals, np.full(outputs.shape, fixed), likelihood
+            )
         noise = noise_by_output(outputs, residuals, weights)
         variances = noise.variance * np.exp(noise.trend_at(outputs))
         factors = np.ones_like(variances)
@@ -60,7 +67,13 @@ class BlendNoise:
             impartial = noise_by_output(outputs[~own], residuals[~own], weights[~own])
             variances[own] = impartial.variance * np.exp(impartial.trend_at(outputs[own]))
         noise = replace(noise, variance=noise.variance * factor, shape=shape)
-        return cls(noise, residuals, factor * variances * factors)
+        dispersions = factor * variances * factors
+        if isinstance(likelihood, Parametric):
+            held_out = Outcomes(outputs, targets, weights)
+            likelihood, noise, dispersions = rescaled_noise(
+                likelihood, noise, dispersions, held_out
+            )
+        return cls(noise, residuals, dispersions, likelihood)
 
     def for_whole_blend(self, crossfit: CrossFit, blend: Predictor) -> Noise:
         """Narrowed, because the whole blend errs less than the members that were measured.
@@ -70,6 +83,8 @@ class BlendNoise:
         the part of it that training on a row removes can go on falling.
         """
         dataset, (targets, weights) = crossfit.dataset, crossfit.truth
+        if self.likelihood.fixed_dispersion is not None:
+            return self.noise
         rows = tested_rows(crossfit.folds)
         some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
         spreads, weights = np.sqrt(self.dispersions[some]), weights[some]
@@ -80,7 +95,8 @@ class BlendNoise:
         )
         reducible = 1 - min((seen / (unseen + 1e-300)) ** 2, 1)
         # The deviation, which is 1 for a model of no rows, has fallen to rows ** −exponent.
-        exponent = -np.average(np.log(spreads[:, 0]), weights=weights) / math.log(len(dataset.used))
+        fallen = spreads[:, 0] / math.sqrt(dataset.loss_scale)
+        exponent = -np.average(np.log(fallen), weights=weights) / math.log(len(dataset.used))
         deviation_factor = 2 ** -(reducible * np.clip(exponent, 0, 1))
         variance = self.noise.variance * deviation_factor**2
         return replace(self.noise, variance=variance, disagreement=_DISAGREEMENT)

@@ -26,7 +26,9 @@ def blend_shares(
     targets = targets if targets.ndim == 1 else targets.astype(np.float64)
     if likelihood.has_noise:
         losses = likelihood.loss(base + moves.mean(axis=0), targets, weights)[0]
-        weights = weights / (likelihood.dispersion(losses.sum(), weights.sum() * len(base)) + 1e-12)
+        weights = weights / (
+            likelihood.implied_dispersion(losses.sum(), weights.sum() * len(base)) + 1e-12
+        )
     moves = moves.reshape(count, -1)
 
     def objective(roots: np.ndarray) -> tuple[float, np.ndarray]:

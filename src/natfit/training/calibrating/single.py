@@ -1,15 +1,17 @@
 """Calibrating one member by its twins: fits like it, each of which lacked some rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
 from natfit.predictor import Calibrator, Chunk, NetworkMember
 from natfit.predictor.calibrator import Noise
 from natfit.tables.table import Table
 from natfit.training.calibrating.noise import scaled_noise
+from natfit.training.calibrating.parameters import by_density, pooled_parameters
 from natfit.training.calibrating.shares import blend_shares
 from natfit.training.preparing.dataset import Dataset
 
@@ -49,13 +51,31 @@ def _outputs_and_variances(twin: NetworkMember, likelihood: Likelihood, chunk: C
     return np.hstack([outputs, np.broadcast_to(variances, outputs.shape)])
 
 
-def calibrated_by(twins: list[TwinOutputs], dataset: Dataset) -> Calibrator:
-    """The moderation, and with it the noise or the temperature, that give the least loss."""
+def calibrated_by(twins: list[TwinOutputs], dataset: Dataset) -> tuple[Dataset, Calibrator]:
+    """The moderation, and with it the noise or the temperature, that give the least loss.
+
+    The dataset comes back with the likelihood's own parameters fitted to the same rows.
+    """
     held_out = TwinOutputs(*map(np.concatenate, zip(*twins, strict=True)))
     trial = _with_noise if dataset.stated.has_noise else _with_temperature
     moderations = _MODERATIONS if held_out.variances.any() else (0.0,)
+    if isinstance(dataset.likelihood, Parametric):
+        return _with_parameters(dataset.likelihood, held_out, moderations, dataset)
     trials = [trial(held_out, moderation, dataset) for moderation in moderations]
-    return min(trials, key=lambda pair: pair[0])[1]
+    return dataset, min(trials, key=lambda pair: pair[0])[1]
+
+
+def _with_parameters(
+    likelihood: Parametric, rows: TwinOutputs, moderations: tuple[float, ...], dataset: Dataset
+) -> tuple[Dataset, Calibrator]:
+    outcomes = Outcomes(rows.outputs, rows.targets, rows.weights, rows.variances)
+    base, share = dataset.target.base, 1.0
+    if dataset.target.labels is not None:  # A temperature would bias a regression's total.
+        likelihood, (share,) = pooled_parameters(likelihood, base, rows.outputs[None], outcomes)
+        outcomes = replace(outcomes, outputs=base + share * (rows.outputs - base))
+    likelihood, moderation = by_density(likelihood, dataset.target, outcomes, moderations)
+    noise = Noise(np.array([likelihood.noise_variance])) if likelihood.has_noise else None
+    return dataset.with_likelihood(likelihood), Calibrator((float(share),), moderation, noise)
 
 
 def _with_noise(rows: TwinOutputs, moderation: float, dataset: Dataset) -> tuple[float, Calibrator]:

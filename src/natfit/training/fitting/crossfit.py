@@ -3,12 +3,13 @@
 import math
 import time
 from abc import ABC
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Member
 from natfit.predictor.records import TrainingLog
 from natfit.training.preparing.dataset import Dataset
@@ -42,6 +43,10 @@ class CrossFit:
     def which_fold(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
+    def with_likelihood(self, likelihood: Likelihood) -> "CrossFit":
+        dataset = self.dataset.with_likelihood(likelihood)
+        return replace(self, splitter=replace(self.splitter, dataset=dataset))
+
     def time_left(self) -> float:
         return self.deadline - time.perf_counter()
 
@@ -65,6 +70,7 @@ class CrossFitted:
     outputs: np.ndarray
     impartial: np.ndarray
     log: TrainingLog = field(default_factory=TrainingLog)
+    likelihood: Likelihood | None = None  # With parameters for the later candidates to train by.
 
     @property
     def validation_loss(self) -> float:

@@ -1,17 +1,19 @@
 """The choices that make a network: its inputs, its shape, its prior and its plan of training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from natfit.arrays import Array, like
 from natfit.data.rows import Rows
+from natfit.model.likelihoods import Likelihood
 from natfit.model.network import Network
 from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature, KroneckerFisher
 from natfit.objective.kronecker import WIDEST_FACTOR, Kronecker
+from natfit.objective.minibatch import RunningCurvature
 from natfit.objective.model import Model
 from natfit.optimize.learner import Learner, Schedule
 from natfit.optimize.optimizer import Optimizer, choose
@@ -30,6 +32,7 @@ _WIDEST_RADIUS = 0.16
 _STEADY_BATCH = 64  # Rows. A smaller batch has a noisy gradient, and takes a shorter step.
 _CURVATURE_ROWS = 2000  # To measure Kronecker factors on, for an optimiser that keeps none.
 _FIRST_NOISE = 0.3  # A guess at the noise's share of the target's variance, until it is measured.
+_STALE_CURVATURE = 1.5  # A running curvature that is off by this round factor is begun again.
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,8 @@ class NetworkDesign:
     columns: np.ndarray  # For each input, the column of X that it comes from.
     input_energy: float
     start: NetworkMember | None
+    loss_scale: float  # The squared radius and the first λ are in these units.
+    output_scale: float  # About how far the outputs will range, if that is well below 1.
 
     @classmethod
     def of(
@@ -130,7 +135,13 @@ class NetworkDesign:
             # The variance of a ramp is about a fifth.
             input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
             start=start,
+            loss_scale=dataset.loss_scale,
+            output_scale=math.sqrt(min(dataset.null_variance, 1)),
         )
+
+    def using(self, likelihood: Likelihood) -> "NetworkDesign":
+        """With other values of the likelihood's own parameters."""
+        return replace(self, model=replace(self.model, likelihood=likelihood))
 
     @property
     def revision_interval(self) -> int:
@@ -148,15 +159,34 @@ class NetworkDesign:
         if isinstance(decay, Shrinkage):
             # λ is relative to the noise variance, which is well below the target's.
             decay = decay.first * (_FIRST_NOISE if self.model.likelihood.has_noise else 1)
+            decay *= self.loss_scale
             if self.start is not None and self.start.statistics is not None:
                 decay = float(np.min(self.start.statistics.weight_decay)) or decay
         if self.start is None:
             weights = network.initial_weights(own, self.input_energy * smallness)
+            network.split(weights)[-1] *= self.output_scale
             network.split(weights)[-1][-1] = self.base
         else:
             weights = self.start.weights
         prior = Prior.uniform(network, decay, template)
-        return Learner(self.model, self.optimizer, prior, like(weights, template), own)
+        return Learner(
+            self.model, self.optimizer, prior, like(weights, template), own, self.loss_scale
+        )
+
+    def switched(self, learner: Learner, likelihood: Likelihood, rows: Rows) -> Learner:
+        """`learner` with other values of the likelihood's parameters, which rescale its losses."""
+        change = likelihood.information(self.base) / learner.model.likelihood.information(self.base)
+        new = replace(learner, model=self.using(likelihood).model)
+        before, after = (own.measured(rows).loss for own in (learner, new))
+        new.loss = learner.loss * after / before if before > 0 else after
+        new.loss_scale *= change
+        if isinstance(self.weight_decay, Shrinkage):
+            new.prior = replace(
+                new.prior, precisions=[own * change for own in new.prior.precisions]
+            )
+        if not 1 / _STALE_CURVATURE < change < _STALE_CURVATURE:
+            new.curvature = RunningCurvature(steps=learner.curvature.steps)
+        return new
 
     def curvature(self, factors: Kronecker | None, rows: Rows, weights: Array) -> Curvature:
         """The `factors` that the optimiser kept or, if it has no use for any, fresh ones."""
@@ -171,10 +201,15 @@ class NetworkDesign:
     def revised_prior(self, learner: Learner, rows: Rows) -> Prior:
         if not isinstance(self.weight_decay, Shrinkage) or not math.isfinite(learner.loss):
             return learner.prior
-        curvature = self.curvature(learner.curvature.factors, rows, learner.weights)
-        noise = float(self.model.likelihood.dispersion(learner.loss, self.model.network.outputs))
+        likelihood = learner.model.likelihood
+        factors, outputs = learner.curvature.factors, self.model.network.outputs
+        curvature = self.using(likelihood).curvature(factors, rows, learner.weights)
+        noise = float(likelihood.implied_dispersion(learner.loss, outputs))
+        if not likelihood.has_noise:
+            # Counts that vary more than the likelihood allows would pass for signal.
+            noise = max(noise, min(2 * learner.loss, learner.loss_scale))
         return self.weight_decay.revised(
-            learner.prior, learner.weights, curvature, noise, self.columns
+            learner.prior, learner.weights, curvature, noise, self.columns, learner.loss_scale
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from natfit.arrays import Array, empty_on, like, on_host, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Block
-from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
 from natfit.model.network import Network
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature
@@ -29,6 +29,7 @@ from natfit.training.fitting.held_out_decay import (
     has_more_weights_than_rows,
     held_out_decay,
 )
+from natfit.training.fitting.parameters import alternate, outcomes_of, with_leverage
 from natfit.training.fitting.solver import Solver, separable
 from natfit.training.fitting.statistics import fit_statistics, input_columns, per_column
 from natfit.training.preparing.dataset import Dataset
@@ -44,6 +45,7 @@ _MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near i
 _MOST_WEIGHTS_WITH_POSTERIOR = 200
 _SINGLE_PRECISION_WORK = 50_000  # Rows times weights. Below it, double precision is no slower.
 _STRONG_PRIOR_ROWS = 300  # A first λ of one for so many rows makes a wide problem easy.
+_ROWS_TO_COUNT_WEIGHTS = 50  # For each weight. With more, their number is near enough to γ.
 
 
 @dataclass
@@ -60,6 +62,7 @@ class LinearFit:
     laplace: Laplace | None = None
     curvature: Curvature | None = None  # At the optimum, where there is no `laplace` yet.
     by_evidence: bool = False  # Whether the evidence chose λ, and not the user or held-out rows.
+    outcomes: Outcomes | None = None  # At the optimum, for a named family.
 
     @classmethod
     @serial_blas()
@@ -83,13 +86,60 @@ class LinearFit:
         if searched and start is None and not costs.posterior_form(model, rows, False).exact:
             # A strong prior makes an easy problem, and its answer is a good start for the next.
             decay = replace(decay, values=decay.values * max(1, rows.weight / _STRONG_PRIOR_ROWS))
-        extremes = like(_extremes(dataset, features), template)
+        extremes = like(_extremes(dataset, features) * decay.information, template)
         objective = Objective(model, rows, decay.prior(model, template), extremes)
         steps = _MOST_STEPS if settings.max_iter is None else settings.max_iter
         solver = Solver(objective, choose(settings.optimizer), steps, progress)
         fit = cls(splitter, settings, features, solver, decay, tol)
-        fit._solve(like(_first_weights(dataset, features, start), template))
+        weights = like(_first_weights(dataset, features, start), template)
+        if isinstance(model.likelihood, Parametric):
+            fit._solve_with_parameters(model.likelihood, weights)
+        else:
+            fit._solve(weights)
         return fit
+
+    def _solve_with_parameters(self, likelihood: Parametric, weights: Array) -> None:
+        """Fit the weights and the likelihood's own parameters in turn."""
+
+        def refit(own: Parametric) -> Outcomes:
+            self._use(own)
+            self.laplace = None
+            self._solve(weights if self.result is None else self.result.x)
+            return self._outcomes(own)
+
+        if likelihood.reweights or (
+            likelihood.free and isinstance(self.settings.weight_decay, str)
+        ):
+            likelihood, self.outcomes = alternate(likelihood, refit, self.tol)
+        else:
+            self.outcomes = refit(likelihood)
+            likelihood = likelihood.fitted(self.outcomes, max(self.tol, 1e-6))[0]
+        self._use(likelihood)
+        if self.laplace is not None:
+            self.laplace = replace(self.laplace, noise=np.array([likelihood.noise_variance]))
+
+    def _use(self, likelihood: Parametric) -> None:
+        self.splitter = replace(
+            self.splitter, dataset=self.splitter.dataset.with_likelihood(likelihood)
+        )
+        self.solver.objective.use_likelihood(likelihood)
+        information = likelihood.information(self.splitter.dataset.target.base)
+        searched = isinstance(self.settings.weight_decay, str)
+        change = information / self.decay.information if searched else 1
+        self.decay = replace(self.decay, values=self.decay.values * change, information=information)
+
+    def _outcomes(self, likelihood: Parametric) -> Outcomes:
+        """With no prior, parameters that the weights depend on are fitted by maximum likelihood."""
+        assert self.result is not None
+        objective, weights = self.solver.objective, self.result.x
+        outcomes = outcomes_of(objective.model, objective.rows, weights)
+        if not likelihood.free or (likelihood.reweights and self.settings.weight_decay == 0):
+            return outcomes
+        if self.laplace is None and len(weights) * _ROWS_TO_COUNT_WEIGHTS < objective.rows.weight:
+            return with_leverage(outcomes, len(weights))
+        self.laplace = self.laplace or Laplace.at(objective, weights, self.curvature)
+        intercept = self.features.constant and self.settings.weight_decay != 0
+        return with_leverage(outcomes, self.laplace.determined + intercept)
 
     def _solve(self, weights: Array) -> None:
         settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
@@ -103,7 +153,7 @@ class LinearFit:
             self.curvature = solver.objective.curvature_near(self.result.fun, self.tol)
         least_miss = partial(_least_miss, dataset.likelihood)
         if flat and self.result.fun < min(dataset.parts.gather(least_miss)):
-            raise separable()
+            raise separable(dataset.likelihood)
 
     def _search(self, weights: Array) -> Result:
         objective, decay = self.solver.objective, self.decay
@@ -155,7 +205,9 @@ class LinearFit:
         values: float | list[float] = float(decay.values[0])
         if settings.weight_decay == "relevance":
             values = per_column(dataset, self.features, decay.values[decay.groups])
-        statistics = fit_statistics(dataset, objective, result.x, self.laplace, result.fun, values)
+        statistics = fit_statistics(
+            dataset, objective, result.x, self.laplace, result.fun, values, self.outcomes
+        )
         covariance = on_host(self.laplace.covariance) if keep and self.laplace else None
         weights = to_numpy(result.x).astype(np.float64)
         return NetworkMember(self.features, network, weights, covariance, statistics)
@@ -198,14 +250,15 @@ def _first_decay(
         units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
     units[features.width - features.constant :] = 0
     groups = np.zeros(features.width, np.intp)
+    information = dataset.likelihood.information(dataset.target.base)
     if not isinstance(settings.weight_decay, str):
-        return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units)
-    value = 1 / np.median(units[units > 0]) if units.any() else 1.0
+        return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units, information)
+    value = dataset.loss_scale / np.median(units[units > 0]) if units.any() else 1.0
     if settings.weight_decay == "relevance":
         groups = np.unique(input_columns(dataset, features), return_inverse=True)[1]
     elif start is not None and start.statistics is not None:
         value = np.min(start.statistics.weight_decay)
-    return mackay.Decay(np.full(groups.max() + 1, value), groups, units)
+    return mackay.Decay(np.full(groups.max() + 1, value), groups, units, information)
 
 
 def _first_weights(

@@ -17,6 +17,7 @@ from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch, Rows
 from natfit.data.shards import Stacked
 from natfit.kernels.threads import map_threads
+from natfit.model.likelihoods import Likelihood, Parametric
 from natfit.model.prior import Prior
 from natfit.objective.kronecker import Kronecker
 from natfit.objective.model import Model, total
@@ -24,12 +25,15 @@ from natfit.optimize.driver import Result, Step, Stopping, drive
 from natfit.optimize.learner import Learner
 from natfit.predictor.records import TrainingLog
 from natfit.training.fitting.design import NetworkDesign
+from natfit.training.fitting.parameters import batch_outcomes, joined, outcomes_of
 from natfit.training.progress import Progress
 from natfit.training.splitting.folds import Fold
 
 # Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
 _TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
 _THREADED_PRODUCTS = 3e7  # Multiplications in a forward pass, from which BLAS's threads pay.
+# A likelihood's own parameters are refitted between rounds, only well enough to train by.
+_REVISION_ROWS, _REVISION_TOL = 4000, 2.0
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,12 @@ class Checkpoint:
     factors: Kronecker | None
     outputs: np.ndarray | None
     losses: np.ndarray
+    likelihood: Likelihood
 
     @classmethod
     def of(cls, learner: Learner, weights: Array) -> "Checkpoint":
-        factors = learner.curvature.factors
-        return cls(weights, learner.prior, factors, None, np.zeros(len(_TEMPERINGS)))
+        factors, losses = learner.curvature.factors, np.zeros(len(_TEMPERINGS))
+        return cls(weights, learner.prior, factors, None, losses, learner.model.likelihood)
 
 
 @dataclass
@@ -77,7 +82,7 @@ class Trainee:
         checkpoint = Checkpoint.of(learner, self.average)
         if self.held_out is None:
             return checkpoint
-        judged = partial(_judge, design.model, self.average, design.base)
+        judged = partial(_judge, learner.model, self.average, design.base)
         outputs, losses = self.held_out.sum(judged, design.model.batch_rows(self.held_out))
         return replace(checkpoint, outputs=outputs.array, losses=losses)
 
@@ -97,11 +102,30 @@ def _judge(
     outputs = model.outputs(weights, batch)
     centre = like(base, outputs)
     tempered = (centre + share * (outputs - centre) for share in _TEMPERINGS)
-    losses = [
-        float(total(model.likelihood.loss(own, batch.targets, batch.weights)[0]))
-        for own in tempered
-    ]
+    losses = [_comparable_loss(model.likelihood, own, batch) for own in tempered]
     return Stacked([to_numpy(outputs)]), np.array(losses)
+
+
+def _comparable_loss(likelihood: Likelihood, outputs: Array, batch: Batch) -> float:
+    """`loss` leaves out a term that changes with the likelihood's own parameters."""
+    if isinstance(likelihood, Parametric) and likelihood.reweights:
+        return -likelihood.log_likelihood(batch_outcomes(outputs, batch))
+    return float(total(likelihood.loss(outputs, batch.targets, batch.weights)[0]))
+
+
+def _revise_likelihood(design: NetworkDesign, trainees: list[Trainee]) -> None:
+    """Refit its own parameters for them all: to their held-out rows, or else to their own."""
+    model = trainees[0].learner.model
+    if not (isinstance(model.likelihood, Parametric) and model.likelihood.reweights):
+        return
+    judges = [own for own in trainees if own.held_out] or trainees
+    most = _REVISION_ROWS // len(judges)
+    outcomes = joined(
+        [outcomes_of(model, own.held_out or own.rows, own.average, most) for own in judges]
+    )
+    likelihood = model.likelihood.fitted(outcomes, _REVISION_TOL)[0]
+    for trainee in trainees:
+        trainee.learner = design.switched(trainee.learner, likelihood, trainee.rows)
 
 
 def train(
@@ -140,6 +164,8 @@ def _rounds(design: NetworkDesign, trainees: list[Trainee]) -> Iterator[Step]:
     # On a device they take turns, because torch's first linear-algebra call is not thread-safe.
     each: Any = map_threads if isinstance(trainees[0].learner.weights, np.ndarray) else map
     for index in range(design.plan.rounds):
+        if index:
+            _revise_likelihood(design, trainees)
         checkpoints = list(each(partial(Trainee.advance, design=design, index=index), trainees))
         losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
         for trainee, checkpoint in zip(trainees, checkpoints, strict=True):

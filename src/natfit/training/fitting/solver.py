@@ -6,6 +6,7 @@ from functools import partial
 
 from natfit.arrays import Array
 from natfit.data.rows import Batch
+from natfit.model.likelihoods import Likelihood
 from natfit.objective import costs
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
@@ -52,7 +53,7 @@ class Solver:
         """
         objective = self.objective
         model, form = objective.model, costs.posterior_form(objective.model, objective.rows, True)
-        self.most_steps = _OTHER_STEPS
+        self.most_steps = self.steps + _OTHER_STEPS
         result, path = self(weights, 0.1), []
         for aim in (1e-4, max(tol, 1e-7), tol):
             if form.exact:
@@ -63,7 +64,7 @@ class Solver:
             path.append(result.x)
             may_run_away = len(path) == 2 and not model.likelihood.constant_curvature
             if may_run_away and objective.sum(partial(_runaways, model, *path)):
-                raise separable()
+                raise separable(model.likelihood)
         return replace(result, stop=Stop.ROUNDING) if result.stop is Stop.STUCK else result
 
     def _watch(self, index: int, step: Step) -> None:
@@ -76,8 +77,8 @@ def _runaways(model: Model, before: Array, after: Array, batch: Batch) -> Array:
     return (abs(model.outputs(after, batch) - outputs) > 0.5 + 0.02 * abs(outputs)).sum()
 
 
-def separable() -> ValueError:
+def separable(likelihood: Likelihood) -> ValueError:
     return ValueError(
-        "the classes are separable, wholly or in part, so there is no maximum-likelihood fit: some "
+        f"{likelihood.no_maximum}, so there is no maximum-likelihood fit: some "
         "coefficients would be infinite. Use weight_decay='evidence', or a weight_decay above 0"
     )

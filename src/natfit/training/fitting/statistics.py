@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import Array
+from natfit.model.likelihoods import Outcomes, Parametric
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence
 from natfit.posterior.laplace import Laplace
@@ -21,13 +22,20 @@ def fit_statistics(
     laplace: Laplace | None,
     value: float,
     weight_decay: Any,
+    outcomes: Outcomes | None = None,
 ) -> FitStatistics:
-    """The log-likelihood, and what the posterior adds. `value` is the objective's at `weights`."""
+    """The log-likelihood, and what the posterior adds. `value` is the objective's at `weights`.
+
+    A named family's log-likelihood comes from its density, and so needs the rows' `outcomes`.
+    """
     model, prior, total = objective.model, objective.prior, objective.rows.weight
     likelihood, log_scale = model.likelihood, float(np.log(dataset.target.scale).sum())
-    if likelihood.has_noise:
+    if isinstance(likelihood, Parametric):
+        assert outcomes is not None
+        best = likelihood.log_likelihood(outcomes) - total * log_scale
+    elif likelihood.has_noise:
         losses = evidence.output_losses(objective, weights) if laplace is None else laplace.losses
-        likeliest = likelihood.dispersion(losses, total)
+        likeliest = likelihood.implied_dispersion(losses, total)
         best = evidence.log_likelihood(model, losses, total, likeliest) - total * log_scale
     else:
         best = float(prior.penalty(weights)[0]) - value
@@ -38,9 +46,11 @@ def fit_statistics(
         flat = evidence.unpenalised(model, prior) / model.network.outputs
         fitted = laplace.determined / model.network.outputs + flat * bool(prior.precisions[0].any())
         freedom, dispersion = max(total - fitted, 1.0), laplace.noise
+        if outcomes is None:
+            fit = evidence.log_likelihood(model, laplace.losses, total, dispersion)
+            fit -= total * log_scale
         # A flat prior has density 1 in the target's own units, not in the standardised ones.
-        fit = evidence.log_likelihood(model, laplace.losses, total, dispersion)
-        fit -= (total - flat) * log_scale
+        fit += flat * log_scale
     if weight_decay != 0:
         occam = evidence.log_occam_factor(model, prior, weights, laplace.covariance, laplace.noise)
         log_evidence = fit + occam

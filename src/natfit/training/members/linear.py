@@ -16,10 +16,12 @@ class Linear(Candidate, name="linear"):
         whole = LinearFit.of(crossfit.splitter, settings, progress)
         # λ is one number, which can hardly flatter a fold, so the folds share it.
         fixed = replace(settings, weight_decay=float(whole.decay.values[0]))
-        members, last = [], None
+        # So are the likelihood's own parameters.
+        likelihood = whole.splitter.dataset.likelihood
+        dataset, members, last = crossfit.dataset.with_likelihood(likelihood.fixed()), [], None
         for fold in crossfit.folds:
-            own = Splitter(crossfit.dataset.only(fold.train))
+            own = Splitter(dataset.only(fold.train))
             members.append(last := LinearFit.of(own, fixed, Progress(), last).member())
         outputs = crossfit.outputs([*members])
         # Averaging convex fits to parts of the rows gains nothing over one fit to them all.
-        return CrossFitted([*members], [whole.member()], outputs, outputs, whole.log)
+        return CrossFitted([*members], [whole.member()], outputs, outputs, whole.log, likelihood)

@@ -11,11 +11,12 @@ import numpy as np
 import natfit.training.members  # noqa: F401  It registers the candidates.
 from natfit.data.blas import serial_blas
 from natfit.distributions import Distribution, Forecast
-from natfit.model.likelihoods import Gaussian
+from natfit.model.likelihoods import Gaussian, Outcomes, Parametric
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.training.calibrating.blend_noise import BlendNoise
 from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_odds
+from natfit.training.calibrating.parameters import pooled_parameters
 from natfit.training.calibrating.shares import blend_shares
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
@@ -54,11 +55,24 @@ class Blend:
                 seconds = crossfit.time_left() * own.cost / (total - spent)
                 span = progress.part(spent, total, own.cost)
                 blend.fitted.append(own.cross_fit(crossfit, span, seconds))
+                if (likelihood := blend.fitted[-1].likelihood) is not None:
+                    blend.crossfit = crossfit = crossfit.with_likelihood(likelihood)
             spent += own.cost
+        blend._fit_parameters()
         if dataset.stated.has_noise:
             span = progress.part(spent, total, _CALIBRATION_COST)
-            blend.noise = BlendNoise.fit(crossfit, blend.pooled, span)
+            blend.noise = BlendNoise.fit(blend.crossfit, blend.pooled, span)
+            blend.crossfit = crossfit.with_likelihood(blend.noise.likelihood)
         return blend
+
+    def _fit_parameters(self) -> None:
+        """Those of the likelihood, to the held-out outputs of the members together."""
+        dataset = self.crossfit.dataset
+        if isinstance(likelihood := dataset.likelihood, Parametric) and likelihood.free:
+            outputs = np.array([own.outputs for own in self.fitted], np.float64)
+            held_out = Outcomes(outputs[0], *self.crossfit.truth)
+            likelihood = pooled_parameters(likelihood, dataset.target.base, outputs, held_out)[0]
+            self.crossfit = self.crossfit.with_likelihood(likelihood)
 
     @property
     def folds(self) -> list[Fold]:

@@ -14,6 +14,7 @@ from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.fitting.privacy import is_wide, without_rows
+from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.splitting.folds import Splitter
@@ -24,32 +25,35 @@ def linear_model(
     splitter: Splitter, settings: Settings, progress: Progress, start: Predictor | None = None
 ) -> Predictor:
     """`start` is a fit to similar rows. The objective is convex, so it only saves time."""
-    dataset = splitter.dataset
     fit = LinearFit.of(splitter, settings, progress, start.only_member if start else None)
     whole = fit.member()
     source = (fit.laplace.curvature, fit.solver.objective.prior) if fit.laplace else None
     member = without_rows(whole, splitter, source)
     if settings.store_rows:
         member = replace(whole, holds_rows=member.covariance is not whole.covariance)
-    predictor = dataset.predictor([member], _calibrator(fit, whole, member))
+    dataset, calibrator = _calibrated(fit, whole, member)
+    predictor = dataset.predictor([member], calibrator)
     return with_novelty(replace(predictor, log=fit.log), dataset, bends=False)
 
 
-def _calibrator(fit: LinearFit, whole: NetworkMember, kept: NetworkMember) -> Calibrator:
+def _calibrated(
+    fit: LinearFit, whole: NetworkMember, kept: NetworkMember
+) -> tuple[Dataset, Calibrator]:
     dataset, laplace = fit.splitter.dataset, fit.laplace
     if laplace is None or kept.covariance is None:
-        return Calibrator()
+        return dataset, Calibrator()
     if not dataset.stated.has_noise:
         # A λ that the user or held-out rows chose is meant for the probabilities as they are.
-        moderation = moderation_for(dataset, whole, kept, laplace) if fit.by_evidence else 0.0
-        return Calibrator(moderation=moderation)
+        moderated = fit.by_evidence or fit.settings.task == "regress"
+        moderation = moderation_for(dataset, whole, kept, laplace) if moderated else 0.0
+        return dataset, Calibrator(moderation=moderation)
     if isinstance(kept.covariance, ExactCovariance):
-        return Calibrator(moderation=1.0, noise=Noise(laplace.noise))
+        return dataset, Calibrator(moderation=1.0, noise=Noise(laplace.noise))
     # A diagonal covariance can be far from the truth, and held-out rows show how far.
     bounded = np.isfinite(kept.covariance.input_variances()[0]).all()
     twin = kept if bounded else replace(kept, covariance=None)
     if not is_wide(fit.splitter, kept.features) or not (folds := fit.folds()):
-        return Calibrator(moderation=float(bounded), noise=Noise(laplace.noise))
+        return dataset, Calibrator(moderation=float(bounded), noise=Noise(laplace.noise))
     twins = [
         TwinOutputs.of(replace(twin, weights=to_numpy(own.fit(fit.decay))), dataset, own.fold.test)
         for own in fit.fold_fits(folds)

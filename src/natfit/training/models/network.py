@@ -7,6 +7,7 @@ import numpy as np
 from natfit.arrays import empty_on, on_host, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Rows
+from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence, network_prior
 from natfit.posterior.laplace import Laplace
@@ -19,6 +20,7 @@ from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting import lockstep
 from natfit.training.fitting.design import NetworkDesign, NetworkSpec
 from natfit.training.fitting.lockstep import Checkpoint, Trainee
+from natfit.training.fitting.parameters import outcomes_of, with_leverage
 from natfit.training.fitting.privacy import without_rows
 from natfit.training.fitting.statistics import fit_statistics, per_column
 from natfit.training.preparing.dataset import Dataset, sample
@@ -65,17 +67,18 @@ def network_model(
         trainees[:0] = lockstep.for_folds(design, rows, folds, rng)
     result = lockstep.train(design, trainees, progress, stop_early=bool(stop_early and tests))
     with serial_blas():
-        member, calibrator = finished(dataset, design, settings, trainees[-1].rows, result.x[-1])
+        final = trainees[-1].rows, result.x[-1]
+        dataset, member, calibrator = finished(dataset, design, settings, *final)
         member = without_rows(member, splitter)
         # At a numeric weight decay, a classifier's probabilities are left as they were trained.
-        adjustable = isinstance(settings.weight_decay, str) or dataset.stated.has_noise
+        adjustable = isinstance(settings.weight_decay, str) or settings.task == "regress"
         twins = []
         if tests and stop_early and adjustable:
             twins = [
                 TwinOutputs.of(_twin(splitter, design, member, own, point), judged, test)
                 for own, point, test in zip(trainees, result.x, tests, strict=False)
             ]
-            calibrator = calibrated_by(twins, dataset)
+            dataset, calibrator = calibrated_by(twins, dataset)
     if member.covariance is None:
         calibrator = replace(calibrator, noise=None)
     log = replace(lockstep.log_of(result), weight=float(dataset.weight))
@@ -89,9 +92,15 @@ def network_model(
 @serial_blas()
 def finished(
     dataset: Dataset, design: NetworkDesign, settings: Settings, rows: Rows, point: Checkpoint
-) -> tuple[NetworkMember, Calibrator]:
-    """The network at `point` with its posterior, and the calibration that the posterior implies."""
+) -> tuple[Dataset, NetworkMember, Calibrator]:
+    """The network at `point` with its posterior, and the calibration that the posterior implies.
+
+    The dataset comes back with the likelihood's own parameters fitted to that network.
+    """
+    design, likelihood, outcomes = design.using(point.likelihood), point.likelihood, None
     model, weights = design.model, point.weights
+    if isinstance(likelihood, Parametric):
+        outcomes = outcomes_of(model, rows, weights, _LOSS_ROWS)
     searched = isinstance(settings.weight_decay, str)
     decay = network_prior.typical(point.prior, weights) if searched else settings.weight_decay
     if settings.weight_decay == "relevance":
@@ -99,7 +108,8 @@ def finished(
     member = NetworkMember(design.features, model.network, to_numpy(weights))
     small = model.network.size <= _MOST_WEIGHTS_WITH_POSTERIOR
     if not ((searched or small) if settings.uncertainty == "auto" else settings.uncertainty):
-        return replace(member, statistics=FitStatistics(decay)), Calibrator()
+        member = replace(member, statistics=FitStatistics(decay))
+        return _refitted(dataset, likelihood, outcomes, 0), member, Calibrator()
     prior = network_prior.proper(point.prior)
     objective = Objective(model, rows, prior)
     some = rows.subset(sample(np.arange(rows.count), _LOSS_ROWS, np.random.default_rng(0)))
@@ -107,11 +117,23 @@ def finished(
     curvature = design.curvature(point.factors, rows, weights)
     laplace = Laplace.at(objective, weights, curvature, losses=losses)
     value = float(losses.sum()) + float(prior.penalty(weights)[0])
-    statistics = fit_statistics(dataset, objective, weights, laplace, value, decay)
+    dataset = _refitted(dataset, likelihood, outcomes, laplace.determined)
+    if isinstance(dataset.likelihood, Parametric):
+        objective.use_likelihood(dataset.likelihood)
+        laplace = replace(laplace, noise=np.array([dataset.likelihood.noise_variance]))
+    statistics = fit_statistics(dataset, objective, weights, laplace, value, decay, outcomes)
     member = replace(member, covariance=on_host(laplace.covariance), statistics=statistics)
     noise = Noise(laplace.noise) if dataset.stated.has_noise else None
-    moderation = float(noise is not None or settings.weight_decay == "evidence")
-    return member, Calibrator(moderation=moderation, noise=noise)
+    moderation = float(settings.task == "regress" or settings.weight_decay == "evidence")
+    return dataset, member, Calibrator(moderation=moderation, noise=noise)
+
+
+def _refitted(
+    dataset: Dataset, likelihood: Likelihood, outcomes: Outcomes | None, determined: float
+) -> Dataset:
+    if isinstance(likelihood, Parametric) and outcomes is not None:
+        likelihood = likelihood.fitted(with_leverage(outcomes, determined), 0.1)[0]
+    return dataset.with_likelihood(likelihood)
 
 
 def _twin(
@@ -125,6 +147,6 @@ def _twin(
     twin = replace(member, weights=to_numpy(point.weights))
     if member.covariance is None:
         return twin
-    curvature = design.curvature(point.factors, trainee.rows, point.weights)
+    curvature = design.using(point.likelihood).curvature(point.factors, trainee.rows, point.weights)
     covariance = on_host(curvature.covariance(network_prior.proper(point.prior)))
     return without_rows(replace(twin, covariance=covariance), splitter)

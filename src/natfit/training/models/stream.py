@@ -9,6 +9,7 @@ from natfit.arrays import empty_on
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Rows
 from natfit.data.shards import Shards, add
+from natfit.model.likelihoods import Outcomes, Parametric
 from natfit.model.targets import Quantity
 from natfit.objective.covariance import FactoredCovariance
 from natfit.objective.objective import Objective
@@ -23,6 +24,7 @@ from natfit.tables.encoding import learn_encoding
 from natfit.tables.statistics import Moments
 from natfit.training.fitting.design import EpochPlan, NetworkDesign, radius_for
 from natfit.training.fitting.lockstep import Checkpoint
+from natfit.training.fitting.parameters import joined, outcomes_of
 from natfit.training.fitting.privacy import without_few_rows
 from natfit.training.models.network import finished, spec_of
 from natfit.training.preparing.dataset import Dataset
@@ -31,6 +33,9 @@ from natfit.training.settings import Settings
 
 _STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
 _NOISE_MEMORY = 300  # Rows. More would steady the noise, but lag behind a network that improves.
+# A likelihood's own parameters follow the latest rows: at most so many, and at least so many unless
+# they are all that there has been. They are refitted when this share of those rows is new.
+_MOST_RECENT_ROWS, _FEWEST_RECENT_ROWS, _NEW_SHARE = 4000, 200, 0.1
 
 
 def open_ended(dataset: Dataset, examples: Shards[Examples], settings: Settings) -> Dataset:
@@ -56,6 +61,8 @@ class Stream:
     noise: Noise | None
     revised_at: int = 0
     moments: Moments | None = None
+    recent: Outcomes | None = None
+    refitted_at: float = 0.0  # The weight so far, when the likelihood's parameters last moved.
 
     @classmethod
     def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
@@ -79,8 +86,12 @@ class Stream:
         rows = dataset.rows(self.design.features, self.learner.weights[:0])
         self.weight += rows.weight
         self._train(rows, settings)
+        if isinstance(likelihood := self.learner.model.likelihood, Parametric) and likelihood.free:
+            self._refit(likelihood, rows)
+        dataset = dataset.with_likelihood(self.learner.model.likelihood)
         checkpoint = Checkpoint.of(self.learner, self.learner.weights)
-        member, calibrator = finished(dataset, self.design, settings, rows, checkpoint)
+        checkpoint = replace(checkpoint, likelihood=checkpoint.likelihood.fixed())
+        _, member, calibrator = finished(dataset, self.design, settings, rows, checkpoint)
         if isinstance(member.covariance, FactoredCovariance):
             member = replace(member, covariance=without_few_rows(member.covariance, self.weight))
         member, calibrator = self._with_first_fit(member, calibrator)
@@ -103,6 +114,16 @@ class Stream:
             learner.prior = self.design.revised_prior(learner, rows)
             self.revised_at = learner.curvature.steps
         self.learner = learner
+
+    def _refit(self, likelihood: Parametric, rows: Rows) -> None:
+        latest = outcomes_of(self.learner.model, rows, self.learner.weights, _MOST_RECENT_ROWS)
+        self.recent = joined([self.recent, latest] if self.recent else [latest], _MOST_RECENT_ROWS)
+        weight = self.recent.weights.sum()
+        enough = self.start is None or weight >= min(_FEWEST_RECENT_ROWS, self.weight / 2)
+        if enough and self.weight - self.refitted_at >= _NEW_SHARE * weight:
+            likelihood = likelihood.fitted(self.recent, 1.0)[0]
+            self.learner = self.design.switched(self.learner, likelihood, rows)
+            self.refitted_at = self.weight
 
     def _record(self, seconds: float) -> None:
         step = self.history[-1]["step"] + 1 if self.history else 1
@@ -134,10 +155,10 @@ class Stream:
         learner, shares = self.learner, np.ones(1)
         if learner.model.network.outputs > 1:
             shares = output_losses(Objective(learner.model, rows, learner.prior), learner.weights)
-        variance = learner.model.likelihood.dispersion(
+        variance = learner.model.likelihood.implied_dispersion(
             learner.loss * shares / (shares.sum() + 1e-30), 1
         )
-        if self.noise is None:
+        if self.noise is None or isinstance(learner.model.likelihood, Parametric):
             return Noise(variance)
         earlier = min(self.weight - rows.weight, _NOISE_MEMORY)
         variance = np.average([self.noise.variance, variance], 0, [earlier, rows.weight])

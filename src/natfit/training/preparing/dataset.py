@@ -1,5 +1,6 @@
 """Encoded rows with their targets, ready to fit any model to."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -88,6 +89,24 @@ class Dataset:
     def like(self, examples: Shards[Examples], weighting: Weighting) -> "Dataset":
         """Other rows, encoded as these are."""
         return self.encode(examples, self.encoding, self.target, self.likelihood, weighting)
+
+    def with_likelihood(self, likelihood: Likelihood) -> "Dataset":
+        """With other values of the likelihood's own parameters. It keeps what it has measured."""
+        dataset = copy.copy(self)
+        object.__setattr__(dataset, "likelihood", likelihood)
+        return dataset
+
+    @cached_property
+    def null_variance(self) -> float:
+        return self.likelihood.null_variance(self.target.base, self._sampled_truth)
+
+    @property
+    def loss_scale(self) -> float:
+        """Twice a row's loss at the base outputs: 1 if standardised, and large for large counts."""
+        return self.null_variance * self.likelihood.information(self.target.base)
+
+    def _sampled_truth(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.truth(sample(self.used, _SAMPLE_ROWS, np.random.default_rng(0)))
 
     @property
     def stated(self) -> Likelihood:

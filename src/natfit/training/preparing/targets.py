@@ -33,11 +33,24 @@ def learn_target(
     if settings.task == "regress":
         likelihood = named(settings.loss, Gaussian())
         log = settings.family == "auto" and settings.target_transform == "log"
+        if log and likelihood != Gaussian():
+            raise ValueError(f"target_transform='log' does not go with loss={likelihood.name!r}")
         _, factor, pieces = _tally(parts, settings, partial(_moments, likelihood, log))
         quantity = _quantity(likelihood, pieces, settings.fit_intercept)
-        return replace(quantity, log=log), likelihood, Weighting(factor)
+        _check_single(likelihood, pieces[0][0].mean.size == 1)
+        return replace(quantity, log=log), likelihood.started(quantity), Weighting(factor)
     classes, weighting = _classes(parts, settings, soft, declared)
-    return classes, named(settings.loss, usual_for(classes)), weighting
+    likelihood = named(settings.loss, usual_for(classes))
+    _check_single(likelihood, soft is None and classes.is_single)
+    likelihood = likelihood.started(classes)
+    return replace(classes, base=likelihood.base_outputs(classes)), likelihood, weighting
+
+
+def _check_single(likelihood: Likelihood, single: bool) -> None:
+    if not (single or likelihood.several_targets):
+        raise ValueError(
+            f"loss={likelihood.name!r} takes one value for each row, and y has several"
+        )
 
 
 def _classes(
@@ -142,7 +155,7 @@ def _quantity(
 def _moments(likelihood: Likelihood, log: bool, part: Examples) -> tuple[Moments, bool]:
     assert isinstance(part.y, np.ndarray)
     _check_support(likelihood, part.y, part.weights)
-    return Moments.of(_logarithm(part) if log else part.y, part.weights), part.flat
+    return Moments.of(_logarithm(part) if log else likelihood.bulk(part.y), part.weights), part.flat
 
 
 def _check_support(likelihood: Likelihood, y: np.ndarray, weights: np.ndarray | None) -> None:
