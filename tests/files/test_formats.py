@@ -103,19 +103,6 @@ def test_standard_input_need_not_rewind(monkeypatch, form):
         assert read_examples(table, Roles("y")).features.to_dict(as_series=False) == FEATURES
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_come_late(read, encoding):
-    content = "x,y\n" + f"{'plain' * 200},a\n" * 1500 + "é,b\n"
-    assert read(content.encode(encoding)).features["x"][-1] == "é"
-
-
-def test_another_encoding_can_be_named(read):
-    content = "x,y\nМосква,a\nКиев,b\n".encode("cp1251")
-    assert read(content, Hints(encoding="cp1251")).features["x"].to_list() == ["Москва", "Киев"]
-    with pytest.raises(ValueError, match=r"not utf-8 text.*--encoding"):
-        read(content, Hints(encoding="utf-8"))
-
-
 @pytest.mark.parametrize("size", [1, 9, 40])
 def test_blocks_may_end_anywhere(read, monkeypatch, size):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", size)

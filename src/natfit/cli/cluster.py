@@ -12,8 +12,8 @@ from natfit.cli.failures import reading
 from natfit.files import FileExamples, Hints, Reader, Roles, TableFile, open_table, read_examples
 from natfit.files.examples import data_rows
 from natfit.files.limits import CELLS_IN_MEMORY, MEMORY_PER_CELL
+from natfit.files.parquet import ParquetParts, is_parquet, is_pattern
 from natfit.files.partitioned_table import PartitionedTable
-from natfit.files.parts import ParquetParts, is_parquet, is_pattern
 from natfit.kernels.limits import memory_limit
 
 _CONNECT_SECONDS = 4

@@ -7,9 +7,8 @@ without a word, so any other block goes through the standard library's reader, r
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import TextIO
 
 import numpy as np
@@ -19,55 +18,32 @@ from natfit.cells.batch import CellBatch, row_numbers
 from natfit.cells.hints import Hints
 from natfit.cells.names import counted
 from natfit.files import limits
-from natfit.files.header import ROWS_SEARCHED, Grid, Header, count_wanted, find_header
+from natfit.files.dialect import Dialect, find_dialect, split
+from natfit.files.header import COMMENT, Grid
 from natfit.files.source import read_line, read_lines
 
-# Rarest inside cells first, which settles ties.
-_SEPARATORS = "\t;|,"
-_SAMPLE_CHARACTERS = 2**16
 BLOCK_CHARACTERS = 2**22
 _CHARACTERS_PER_COLUMN = 500  # Each column of each block has a fixed cost.
 
 
 def read_delimited(text: TextIO, wanted: Collection[str], hints: Hints) -> Grid:
-    csv.field_size_limit(limits.CELL_CHARACTERS)
-    sample = read_lines(text, _SAMPLE_CHARACTERS).decode() + read_line(text)
-    sample += "".join(read_line(text) for _ in range((hints.header or 0) - sample.count("\n")))
-    separator = hints.separator or max(_SEPARATORS, key=lambda s: _merit(sample, s, wanted))
-    top = _top_rows(sample, separator, max(ROWS_SEARCHED, hints.header or 0))
-    header = find_header(top, wanted, hints)
+    dialect = find_dialect(text, wanted, hints)
     text.seek(0)
-    batches = _Body(text, separator, header, hints).batches()
-    return Grid(header, batches, typed_by_hand=True, separator=separator)
-
-
-def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _top_rows(sample: str, separator: str, count: int = ROWS_SEARCHED) -> list[list[str]]:
-    # No cell of the sample is too long, so that a wrong separator is no reason to refuse a file.
-    limit = csv.field_size_limit(len(sample) + 1)
-    try:
-        return list(islice(_split(io.StringIO(sample), separator), count))
-    finally:
-        csv.field_size_limit(limit)
-
-
-def _merit(sample: str, separator: str, wanted: Collection[str]) -> tuple[int, int, int]:
-    """The right separator reveals the wanted names, and gives rows of one length."""
-    rows = _top_rows(sample, separator)
-    found = count_wanted(rows, wanted)
-    lengths = Counter(len(row) for row in rows if len(row) > (0 if found else 1))
-    beside_others = count_wanted([row for row in rows if len(row) > 1], wanted)
-    return found, beside_others, max(lengths.values(), default=0)
+    batches = _Body(text, dialect, hints).batches()
+    grid = Grid(dialect.header, batches, typed_by_hand=True, separator=dialect.separator)
+    if dialect.has_row_names:
+        grid.notes.append("The header is one name short, so the first column names the rows.")
+    if len(dialect.header.cells) == 1:
+        grid.doubt = "nothing seems to separate its cells, so say what does with --separator"
+    return grid
 
 
 class _Body:
     """The rows below the header."""
 
-    def __init__(self, text: TextIO, separator: str, header: Header, hints: Hints) -> None:
-        self.text, self.separator, self.header, self.hints = text, separator, header, hints
+    def __init__(self, text: TextIO, dialect: Dialect, hints: Hints) -> None:
+        self.text, self.dialect, self.hints = text, dialect, hints
+        self.separator, header = dialect.separator, dialect.header
         self.names = header.names()
         self.schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
         named = [position for position, cell in enumerate(header.cells, 1) if cell]
@@ -75,11 +51,16 @@ class _Body:
         self.row = 0
 
     def batches(self) -> Iterator[CellBatch]:
-        for _ in range(self.header.row):
-            list(self._records(read_line(self.text) or "\n"))
+        while self.row < min(self.dialect.comments, self.dialect.header.row):
+            read_line(self.text)
+            self.row += 1
+        while self.row < self.dialect.header.row:
+            list(self._records(self._read_line() or "\n"))
         size = max(BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * len(self.names))
         # The blank line keeps Polars from taking the block's start for a compressed file's.
         while (block := read_lines(self.text, size, start=b"\n")) != b"\n":
+            if self.dialect.is_from_r:
+                block = self.dialect.standard(block.decode()).encode()
             frame = self._split_tidy(block)
             if frame is None:
                 yield self._split_by_rows(block[1:].decode())
@@ -87,10 +68,19 @@ class _Body:
                 yield CellBatch.of(self.names, frame, row_numbers(self.row + 1, frame.height))
                 self.row += frame.height
 
+    def _read_line(self) -> str:
+        return self.dialect.standard(read_line(self.text))
+
     def _split_by_rows(self, block: str) -> CellBatch:
         rows = {}
         for cells in self._records(block):
-            if "".join(cells).strip() and not self.hints.skips(self.row):
+            if not "".join(cells).strip() or self.hints.skips(self.row):
+                continue
+            if (
+                len(cells) == len(self.names)
+                or self.hints.keeps(self.row)
+                or not _is_comment(cells)
+            ):
                 rows[self.row] = self._fitted(cells)
         frame = pl.DataFrame(list(rows.values()), self.schema, orient="row")
         return CellBatch.of(self.names, frame, pl.Series(list(rows), dtype=pl.Int64))
@@ -99,7 +89,8 @@ class _Body:
         """The block's cells, if its quotes are in order and every row has the header's length."""
         codes, width, has_quotes = np.frombuffer(block, np.uint8), len(self.names), b'"' in block
         mostly_blank = np.count_nonzero(codes == ord("\n")) * width > 2 * len(block)
-        if mostly_blank or self.separator == " " or (has_quotes and not self._quotes_pair(block)):
+        is_aligned = self.separator == " " and (b"  " in block or b"\n " in block)
+        if mostly_blank or is_aligned or (has_quotes and not self._quotes_pair(block)):
             return None
         try:
             frame = pl.read_csv(
@@ -124,18 +115,18 @@ class _Body:
         taken: list[str] = []
 
         def lines() -> Iterator[str]:
-            for line in chain(pending, iter(lambda: read_line(self.text), "")):
+            for line in chain(pending, iter(self._read_line, "")):
                 taken.append(line)
                 yield line
 
-        reader = _split(lines(), self.separator)
+        reader = split(lines(), self.separator)
         while pending.tell() < len(block):
             self.row += 1
             taken.clear()
             try:
                 cells = next(reader)
                 if len(taken) > 1:  # Either a cell of several lines, or a quote left open.
-                    next(_split(taken, self.separator, strict=True))
+                    next(split(taken, self.separator, strict=True))
             except csv.Error:
                 raise ValueError(
                     f'row {self.row} opens a quote (") that is never closed, or has a cell past '
@@ -160,3 +151,8 @@ class _Body:
                 f"{counted(width, 'column')}; {remedy}, or leave it out with --skip-rows {self.row}"
             )
         return (cells + [""] * width)[:width]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """`# 12` is how some write a row's number."""
+    return bool(COMMENT.match(cells[0])) and not cells[0].strip("# ").isdecimal()

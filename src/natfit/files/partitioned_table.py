@@ -12,7 +12,7 @@ from natfit.cells.batch import thinned
 from natfit.data.shards import Shards
 from natfit.files import CellBatch, FileExamples, FileRecipe, Hints, Reader, Roles, TableFile
 from natfit.files.examples import read_sampled_examples, resolve
-from natfit.files.parts import ParquetParts, matches
+from natfit.files.parquet import ParquetParts, matches
 from natfit.training.preparing import examples as training
 
 Result = TypeVar("Result")

@@ -1,15 +1,21 @@
-"""From a path, a pipe or a gzip file to bytes that can be read twice, and on to text."""
+"""From a path, a pipe or a compressed file to bytes that can be read twice, and on to text."""
 
+import bz2
 import gzip
 import io
+import lzma
+import os
+import re
 import shutil
+import stat
 import sys
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, BinaryIO, TextIO
+from typing import IO, Any, BinaryIO, TextIO
 
 import chardet
 
@@ -20,6 +26,8 @@ _CHUNK = 2**20
 _PIECE = 2**16
 # Left to choose among all that it knows, the detector takes short Western text for DOS Hebrew.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# bz2 raises OSError, and zipfile raises RuntimeError for want of a password.
+_DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -30,21 +38,29 @@ def open_bytes(path: str) -> Iterator[BinaryIO]:
             stream = sys.stdin.buffer
         else:
             stream = files.enter_context(Path(path).open("rb"))
-        if not stream.seekable() or stream.tell():
+        if not _is_regular_file(stream) or stream.tell():
             copy = files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy)
             stream = copy
-        if signature(stream).startswith(b"\x1f\x8b"):
+        if compression := _compression(stream):
             copy = files.enter_context(tempfile.TemporaryFile())
-            _unpack(stream, copy)
+            _unpack(stream, copy, compression)
             stream = copy
         stream.seek(0)
         yield stream
 
 
-def signature(stream: BinaryIO) -> bytes:
+def _is_regular_file(stream: BinaryIO) -> bool:
+    """`seekable` cannot tell, since a pipe on Windows says yes."""
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except io.UnsupportedOperation:
+        return False
+
+
+def signature(stream: BinaryIO, length: int = 4) -> bytes:
     stream.seek(0)
-    start = stream.read(4)
+    start = stream.read(length)
     stream.seek(0)
     return start
 
@@ -55,14 +71,48 @@ def size(stream: BinaryIO) -> int:
     return end
 
 
-def _unpack(packed: BinaryIO, unpacked: IO[bytes]) -> None:
-    try:
-        with gzip.GzipFile(fileobj=packed, mode="rb") as archive:
-            while chunk := archive.read(_CHUNK):
-                unpacked.write(chunk)
-                limits.check_unpacked(unpacked.tell(), packed.tell())
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"the gzip file is damaged or cut short ({error})") from None
+def _zipped_files(archive: zipfile.ZipFile) -> list[str]:
+    """Without folders, and without the hidden files that macOS adds."""
+    return [name for name in archive.namelist() if not re.search(r"(^|/)(\.|$)", name)]
+
+
+def _open_zipped(packed: BinaryIO) -> IO[bytes]:
+    archive = zipfile.ZipFile(packed)
+    return archive.open(_zipped_files(archive)[0])
+
+
+_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zip": _open_zipped,
+}
+_SIGNATURES = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ)|(?P<zip>PK\x03\x04)"
+)
+
+
+def _compression(stream: BinaryIO) -> str | None:
+    found = _SIGNATURES.match(signature(stream, 8))
+    if found and found["zip"]:
+        try:  # A workbook is a zip file too, but of many files.
+            return "zip" if len(_zipped_files(zipfile.ZipFile(stream))) == 1 else None
+        except zipfile.BadZipFile:
+            return None
+    return found.lastgroup if found else None
+
+
+def _unpack(packed: BinaryIO, unpacked: IO[bytes], compression: str) -> None:
+    def chunks() -> Iterator[bytes]:
+        try:
+            with _OPENERS[compression](packed) as archive:
+                yield from iter(lambda: archive.read(_CHUNK), b"")
+        except _DAMAGE as error:
+            raise ValueError(f"the {compression} file is damaged or cut short ({error})") from None
+
+    for chunk in chunks():
+        unpacked.write(chunk)
+        limits.check_unpacked(unpacked.tell(), packed.tell())
 
 
 @contextmanager
@@ -82,16 +132,16 @@ def open_text(stream: BinaryIO, encoding: str | None) -> Iterator[TextIO]:
 
 
 def _encoding(stream: BinaryIO) -> str:
-    # ASCII fits every encoding, so the sample is the first stretch that holds anything else. The
-    # line ends keep a last accent from passing for half of a UTF-8 character.
-    chunks = iter(lambda: stream.read(_CHUNK), b"")
-    sample = next(
-        (chunk + b"\n\n" for chunk in chunks if b"\0" in chunk or not chunk.isascii()), b""
-    )
-    found = chardet.detect(sample, max_bytes=2 * _CHUNK, include_encodings=_ENCODINGS)
+    # chardet needs its input in memory. It gets whole lines, so that it sees whole characters.
+    content = stream.read(limits.DETECTED_BYTES)
+    content += stream.readline(limits.LINE_CHARACTERS) or b"\n\n"
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
-        raise ValueError("this is not a CSV, TSV, JSON Lines, Parquet or xlsx file")
-    return found["encoding"]
+        raise ValueError("this is not a CSV, TSV, JSON, Parquet or xlsx file")
+    # ASCII is UTF-8 as much as it is Windows-1252.
+    return (
+        "utf-8" if found["encoding"] == "Windows-1252" and content.isascii() else found["encoding"]
+    )
 
 
 def read_line(text: TextIO) -> str:

@@ -1,11 +1,9 @@
 """A file of any format as named columns and batches of data rows."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import compress
 from typing import BinaryIO, TypeVar
 
 import polars as pl
@@ -13,15 +11,15 @@ import polars as pl
 from natfit.cells import numbers
 from natfit.cells.batch import CellBatch
 from natfit.cells.hints import Hints, Style
-from natfit.cells.names import listed, name_key, quoted, tidy_name
+from natfit.cells.names import quoted, tidy_name
 from natfit.files import limits, source
 from natfit.files.delimited import read_delimited
-from natfit.files.header import Grid
-from natfit.files.parts import ParquetParts, is_pattern, matches
-from natfit.files.records import read_json_lines, read_parquet
+from natfit.files.header import Grid, column_key
+from natfit.files.not_found import why_not_found
+from natfit.files.parquet import ParquetParts, is_pattern, matches, read_parquet
+from natfit.files.records import is_json, read_json
 
 Item = TypeVar("Item")
-_JSON_START = re.compile(r'\s*(//.*\s*|```.*\s*)*\[?\s*\{\s*["}]')
 
 
 class TableFile:
@@ -39,27 +37,26 @@ class TableFile:
         self.names_are_final = grid.typed_by_hand or grid.height is not None
         self.notes = grid.notes
         self._take_names(grid.header.names())
-        blanks = (not (cell or "").strip() for cell in grid.header.cells)
-        self.unnamed = set(compress(self.names, blanks)) if grid.header.row else set()
-        if grid.header.row > 1:
+        self.unnamed = grid.header.unnamed()
+        if grid.header.row > 1 and any(grid.header.cells):
             self.notes.append(f"The column names are on row {grid.header.row}.")
 
     def _take_names(self, names: list[str]) -> None:
         self.names = names
         self._by_key: dict[str, list[str]] = {}
         for name in names:
-            self._by_key.setdefault(name_key(name), []).append(name)
+            self._by_key.setdefault(column_key(name), []).append(name)
 
     def has(self, name: str) -> bool:
-        return name_key(name) in self._by_key
+        return column_key(name) in self._by_key
 
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
-        matches = self._by_key.get(name_key(name), [])
+        matches = self._by_key.get(column_key(name), [])
         if tidy_name(name) in matches:
             matches = [tidy_name(name)]
         if not matches:
-            raise ValueError(self._no_such(name))
+            raise ValueError(why_not_found(name, self.names, self._grid))
         if len(matches) > 1 or matches[0] in self._repeated:
             raise ValueError(f"more than one column is called {quoted(name)}; rename one of them")
         return matches[0]
@@ -72,15 +69,6 @@ class TableFile:
             pattern = re.escape(tidy_name(names)) + r"(?: \(\d+\))*"
             return [name for name in self.names if re.fullmatch(pattern, name)]
         return [self.find(names)]
-
-    def _no_such(self, name: str) -> str:
-        problem = f"no column is called {quoted(name)}"
-        if close := difflib.get_close_matches(name_key(name), self._by_key, n=1, cutoff=0.8):
-            return f"{problem}; did you mean {quoted(self._by_key[close[0]][0])}?"
-        problem += f"; the file has {listed(self.names, 12)}"
-        if any(re.fullmatch(r"[-+.,\d]+", name) for name in self.names):
-            problem += " (if those are data, --header 0 names the columns 'column 1' and so on)"
-        return problem
 
     def style(self, witnesses: Iterable[pl.Series]) -> Style:
         """The file's spelling, as far as these of its columns show it."""
@@ -151,11 +139,11 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
             )
         else:
             text = files.enter_context(source.open_text(stream, hints.encoding))
-            is_json = _JSON_START.match(text.read(1000))
-            text.seek(0)
-            grid = read_json_lines(text, hints) if is_json else read_delimited(text, wanted, hints)
+            grid = (read_json if is_json(text) else read_delimited)(text, wanted, hints)
             if not text.encoding.lower().startswith("utf") and not hints.encoding:
                 grid.notes.append(f"Read the text as {text.encoding}; --encoding names another.")
+                if not "".join(wanted).isascii():
+                    grid.doubt = f"it was read as {text.encoding}, and --encoding names another"
         grid.batches = files.enter_context(read_ahead(grid.batches))
         yield TableFile(grid, hints, stream, size)
 

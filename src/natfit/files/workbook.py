@@ -1,46 +1,116 @@
 """The sheet of an xlsx workbook that holds the table, as text cells."""
 
-import io
+import datetime
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
-from typing import BinaryIO
+from collections.abc import Collection, Sequence
+from typing import Any, BinaryIO
 
-import fastexcel
 import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from natfit.cells.batch import CellBatch, row_numbers
 from natfit.cells.hints import Hints
 from natfit.cells.names import listed, name_key, quoted
-from natfit.files import limits
+from natfit.files import limits, source
 from natfit.files.header import ROWS_SEARCHED, Grid, count_wanted, find_header
 
 _STATED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
+# Where a time of a day or more has a clock's format, it is given as a date soon after this one.
+_NO_DAY = datetime.datetime(1899, 12, 31)
+_LONGEST_ON_A_CLOCK = datetime.timedelta(days=59)  # Then sheets count a 29 February 1900.
 
 
 def read_workbook(stream: BinaryIO, wanted: Collection[str], hints: Hints) -> Grid:
-    content = stream.read()
     try:
-        _check_size(content)
-        book = fastexcel.read_excel(content)
-        name, cells = _choose_sheet(book, wanted, hints.sheet)
-        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error):
-        raise ValueError("this is a damaged xlsx workbook, or another kind of zip file") from None
-    header = find_header(cells.head(max(ROWS_SEARCHED, hints.header or 0)).rows(), wanted, hints)
-    columns = map(_with_all_digits, cells[header.row :], numbers[header.row :])
-    rows = row_numbers(header.row + 1, cells.height - header.row)
-    batch = CellBatch.of(header.names(), columns, rows)
-    notes = [f"Read the sheet {quoted(name)}."] if len(book.sheet_names) > 1 else []
-    return Grid(header, iter([batch]), typed_by_hand=True, height=len(batch), notes=notes)
+        _check_size(stream)
+        stream.seek(0)
+        book = CalamineWorkbook.from_filelike(stream)
+        sheet = _choose_sheet(book, wanted, hints.sheet)
+    except (CalamineError, zipfile.BadZipFile, zlib.error):
+        raise ValueError(
+            "this is a damaged xlsx workbook, or a zip file that holds more than one table"
+        ) from None
+    rows = _rows(sheet)
+    top = rows[: max(ROWS_SEARCHED, hints.header or 0)]
+    header = find_header([_as_text(row).to_list() for row in top], wanted, hints)
+    columns = map(_column_as_text, zip(*rows[header.row :], strict=True))
+    batch = CellBatch.of(
+        header.names(), columns, row_numbers(header.row + 1, len(rows) - header.row)
+    )
+    grid = Grid(header, iter([batch] if len(batch) else []), typed_by_hand=True, height=len(batch))
+    if others := [name for name in book.sheet_names if name != sheet.name]:
+        grid.notes.append(f"Read the sheet {quoted(sheet.name)}.")
+        grid.doubt = f"that is the sheet {quoted(sheet.name)}, and --sheet reads {listed(others)}"
+    return grid
 
 
-def _check_size(content: bytes) -> None:
+def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
+    """The rows from A1. A cell that is merged down a column has its value in each of its rows."""
+    rows = sheet.to_python(skip_empty_area=False, nrows=count, empty_as_none=True)
+    for (first, column), (last, _) in sheet.merged_cell_ranges:
+        if first < len(rows) and column < len(rows[first]):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
+    return rows
+
+
+def _as_text(values: Sequence[Any]) -> pl.Series:
+    """Each number with all its digits, each date as in ISO 8601, each elapsed time as in pandas."""
+    kinds = set(map(type, values))
+    if kinds & {datetime.timedelta, datetime.datetime, datetime.date}:
+        values = list(map(_time_as_text, values))
+    text = pl.Series(values, dtype=pl.String, strict=False)
+    if float not in kinds:
+        return text
+    whole = text.str.strip_suffix(".0")
+    return (
+        whole.zip_with(pl.Series([type(v) is float for v in values]), text)
+        if str in kinds
+        else whole
+    )
+
+
+def _time_as_text(value: Any) -> Any:
+    if isinstance(value, datetime.timedelta):
+        clock = (_NO_DAY + value % datetime.timedelta(days=1)).time()
+        return f"{value.days} days {'+' * (value.days < 0)}{clock}"
+    if type(value) is datetime.date:
+        return f"{value} 00:00:00"
+    return str(value) if isinstance(value, datetime.datetime) else value
+
+
+def _column_as_text(values: Sequence[Any]) -> pl.Series:
+    """Clock times are elapsed times, if some of them run on past 24 hours."""
+    if datetime.time in set(map(type, values)):
+        elapsed = [_as_elapsed(value) for value in values]
+        if any(isinstance(it, datetime.timedelta) and it.days for it in elapsed):
+            values = elapsed
+    return _as_text(values)
+
+
+def _as_elapsed(value: Any) -> Any:
+    if isinstance(value, datetime.time):
+        return datetime.datetime.combine(_NO_DAY, value) - _NO_DAY
+    if isinstance(value, datetime.date):
+        elapsed = datetime.datetime.fromisoformat(value.isoformat()) - _NO_DAY
+        return elapsed if abs(elapsed) <= _LONGEST_ON_A_CLOCK else value
+    return value
+
+
+def _check_size(stream: BinaryIO) -> None:
     """The reader lays out a sheet's whole rectangle, however few of its cells are filled."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        limits.check_unpacked(sum(part.file_size for part in archive.infolist()), len(content))
+    size = source.size(stream)
+    with zipfile.ZipFile(stream) as archive:
+        limits.check_unpacked(sum(part.file_size for part in archive.infolist()), size)
         for part in archive.infolist():
             if "worksheets/" not in part.filename:
                 continue
@@ -63,31 +133,33 @@ def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, str]:
 
 
 def _choose_sheet(
-    book: fastexcel.ExcelReader, wanted: Collection[str], asked: str | None
-) -> tuple[str, pl.DataFrame]:
+    book: CalamineWorkbook, wanted: Collection[str], asked: str | None
+) -> CalamineSheet:
     """The sheet asked for, or else the only one that names the wanted columns."""
-    names = [n for n in book.sheet_names if asked is None or name_key(n) == name_key(asked)]
-    if not names:
+    best: list[str] = []
+    best_merit, best_sheet = (-1, False, False), None
+    for about in book.sheets_metadata:
+        if about.typ != SheetTypeEnum.WorkSheet or name_key(asked or about.name) != name_key(
+            about.name
+        ):
+            continue
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+        found = count_wanted(
+            [_as_text(row).to_list() for row in _rows(sheet, ROWS_SEARCHED)], wanted
+        )
+        merit = (
+            found,
+            min(sheet.height, sheet.width) > 1,
+            about.visible == SheetVisibleEnum.Visible,
+        )
+        if merit > best_merit:
+            best, best_merit, best_sheet = [about.name], merit, sheet
+        elif merit == best_merit and found:
+            best.append(about.name)
+    if best_sheet is None:
         raise ValueError(
             f"no sheet is called {quoted(asked)}; there are {listed(book.sheet_names)}"
         )
-    best: list[str] = []
-    best_merit, best_cells = (-1, False, False), pl.DataFrame()
-    for name in names:
-        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        cells = sheet.to_polars()
-        found = count_wanted(cells.head(ROWS_SEARCHED).rows(), wanted)
-        merit = (found, min(cells.shape) > 1, sheet.visible == "visible")
-        if merit > best_merit:
-            best, best_merit, best_cells = [name], merit, cells
-        elif merit == best_merit and found:
-            best.append(name)
     if len(best) > 1:
         raise ValueError(f"the table could be on any of {listed(best)}; choose with --sheet")
-    return best[0], best_cells
-
-
-def _with_all_digits(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """fastexcel rounds a number to nine decimals when it gives it as text."""
-    rounded = text.cast(pl.Float64, strict=False) != numbers
-    return numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
+    return best_sheet

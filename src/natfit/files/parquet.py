@@ -1,11 +1,13 @@
-"""A table in Parquet files, as runs of rows that can each be read alone, anywhere, many times."""
+"""A table in Parquet files: in one pass, or as runs of rows that can each be read alone."""
 
 import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -13,8 +15,9 @@ from natfit.cells.batch import CellBatch, row_numbers
 from natfit.cells.names import natural_order, quoted
 from natfit.files import source
 from natfit.files.header import Grid, Header
-from natfit.files.records import parquet_failures
 
+_POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_BATCH_CELLS = 2**20
 PART_CELLS = 2**22
 _ROW_NUMBERS = ""  # No column of a table has this name.
 
@@ -101,6 +104,31 @@ class ParquetParts:
             }
         rows = found[_ROW_NUMBERS] if part.numbered else row_numbers(part.first, part.length)
         return CellBatch(columns, rows)
+
+
+def read_parquet(stream: BinaryIO) -> Grid:
+    with parquet_failures():
+        scan = pl.scan_parquet(stream)
+        header = Header(0, scan.collect_schema().names())
+        height = scan.select(pl.len()).collect().item()
+    return Grid(header, _parquet_batches(scan, header.names()), height=height)
+
+
+def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[CellBatch]:
+    first = 1
+    with parquet_failures():
+        for frame in scan.collect_batches(chunk_size=max(1000, _BATCH_CELLS // (len(names) or 1))):
+            yield CellBatch.of(names, frame, row_numbers(first, frame.height))
+            first += frame.height
+
+
+@contextmanager
+def parquet_failures(problem: str = "the Parquet file is damaged or cut short") -> Iterator[None]:
+    try:
+        yield
+    except _POLARS_FAILURES as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{problem} ({reason})") from None
 
 
 def is_pattern(data: str) -> bool:
