@@ -2,6 +2,7 @@
 
 python dev.py demo             fit the penguins table, and predict from it
 python dev.py test [ARGS]      ruff, mypy, the import layers, then pytest with ARGS
+python dev.py lowest [ARGS]    pytest with ARGS, on the lowest declared versions, in .venv-lowest
 python dev.py benchmark SUITE  natfit beside its peers
 """
 
@@ -14,26 +15,28 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
-PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
+LOWEST_HOME = ROOT / ".venv-lowest"
+PROGRAMS = "Scripts" if os.name == "nt" else "bin"
+PYTEST = ("pytest", "--quiet", "--numprocesses", "auto", "--maxprocesses", "4")
 
 
-def run(program: str, *arguments: str) -> None:
-    status = subprocess.run([PROGRAMS / program, *arguments], cwd=ROOT).returncode
+def run(program: str, *arguments: str, home: Path = HOME) -> None:
+    status = subprocess.run([home / PROGRAMS / program, *arguments], cwd=ROOT).returncode
     if status:
         sys.exit(status)
 
 
-def install(group: str | None) -> None:
+def install(group: str | None, *pins: str, home: Path = HOME) -> None:
     """Install natfit and a dependency group, unless they already match pyproject.toml."""
-    stamp = HOME / f"installed-{group or 'natfit'}"
+    stamp = home / f"installed-{group or 'natfit'}"
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Installing into {HOME}", file=sys.stderr, flush=True)
-    venv.create(HOME, with_pip=True)
+    print(f"Installing into {home}", file=sys.stderr, flush=True)
+    venv.create(home, with_pip=True)
     pip = ("python", "-m", "pip", "install", "--quiet")
-    run(*pip, "pip>=25.1")  # The first that knows dependency groups.
-    run(*pip, "--editable", ".", *(["--group", group] if group else []))
+    run(*pip, "pip>=25.1", home=home)  # The first that knows dependency groups.
+    run(*pip, "--editable", ".", *(["--group", group] if group else []), *pins, home=home)
     stamp.write_text(wanted)
 
 
@@ -50,7 +53,17 @@ def test(*arguments: str) -> None:
     run("ruff", "format", "--check")
     run("mypy")
     run("lint-imports")
-    run("pytest", "--quiet", "--numprocesses", "auto", "--maxprocesses", "4", *arguments)
+    run(*PYTEST, *arguments)
+
+
+def lowest(*arguments: str) -> None:
+    """The torch extra is left out, since the test group pins PyTorch."""
+    import tomllib  # Here, so that an older Python gets as far as the message below.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["dask"]]
+    install("test", *(it.replace(">=", "==") for it in declared), home=LOWEST_HOME)
+    run(*PYTEST, *arguments, home=LOWEST_HOME)
 
 
 def benchmark(*arguments: str) -> None:
@@ -66,6 +79,8 @@ if __name__ == "__main__":
             demo()
         case ["test", *arguments]:
             test(*arguments)
+        case ["lowest", *arguments]:
+            lowest(*arguments)
         case ["benchmark", *arguments]:
             benchmark(*arguments)
         case _:

@@ -17,7 +17,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, JSON Lines, Parquet or xlsx file, gzipped or not; several Parquet files, "
+        help="A CSV, TSV, JSON, Parquet or xlsx file, compressed or not; several Parquet files, "
         "as 'parts/*.parquet'; or - for standard input.",
     ),
 ]
