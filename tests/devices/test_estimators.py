@@ -110,3 +110,20 @@ def test_a_pickled_stream_holds_no_tensors_and_goes_on(table, device):
     content = pickle.dumps(NetClassifier((8,), device=device).partial_fit(X, y))
     assert b"torch._" not in content
     assert pickle.loads(content).partial_fit(X, y).n_iter_ == 2
+
+
+class Remote(torch.Tensor):
+    """Like a CUDA tensor, it goes to NumPy only when told to."""
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("can't convert a device tensor to numpy")
+
+
+def test_tensors_are_never_converted_implicitly(table, device):
+    X, y = table[0][["a"]].to_numpy(), table[1]
+    rows, labels, weights = (torch.tensor(own).as_subclass(Remote) for own in (X, y, y + 1.0))
+    classes = torch.arange(3).as_subclass(Remote)
+    model = NetClassifier((8,), device=device).partial_fit(rows, labels, classes, weights)
+    assert model.score(rows, labels, weights) == model.score(X, y, y + 1.0)
+    line = LinearRegressor(device=device).fit(rows, weights, groups=labels)
+    assert line.score(rows, weights, weights) == line.score(X, y + 1.0, y + 1.0)

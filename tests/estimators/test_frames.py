@@ -107,7 +107,8 @@ def test_an_identifier_column_does_no_harm(regressor, rows):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"id": [f"r{i}" for i in range(2 * rows)], "x": rng.normal(size=2 * rows)})
     y = X["x"] + rng.normal(size=2 * rows) / 2
-    model = regressor().fit(X[:rows], y[:rows])
+    with pytest.warns(UserWarning, match="Left out of the model: 'id'"):
+        model = regressor().fit(X[:rows], y[:rows])
     low, high = model.predict_interval(X[rows:]).T
     assert model.score(X[rows:], y[rows:]) > 0.65
     assert np.mean((low < y[rows:]) & (y[rows:] < high)) > 0.75

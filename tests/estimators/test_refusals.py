@@ -89,7 +89,7 @@ def test_data_that_cannot_be_fitted_are_explained(arguments, message):
         (X.rename(columns={"dose": "Dose"}), "'dose'"),
         (X.assign(extra=1), "'extra'"),
         (X.to_numpy()[:, :2], "2 features.*3"),
-        (X.assign(dose=[1.0] * 9 + ["lots"] * 11), "'dose'.*row 9 is 'lots'"),
+        (X.assign(dose=[1.0] * 9 + ["lots"] * 11), "row 9, column 'dose': 'lots'"),
         (X.assign(dose=pd.Timestamp("2020-01-01")), "'dose' holds dates"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,9 +1,8 @@
-import json
-
 import polars as pl
 import pytest
 
-from natfit.files import CellBatch, FileRecipe, Hints, Reader, Roles, open_table, read_examples
+from natfit.files import CellBatch, Hints, Reader, Roles, open_table, read_examples
+from natfit.storage.structure import StructureReader, StructureWriter, build
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def reread(saved):
     """A file read for a model that was trained on `examples`."""
 
     def reread(examples, content, hints=None):
-        recipe = FileRecipe.from_json(json.loads(json.dumps(examples.recipe.to_json())))
+        recipe = build(StructureReader({}).decode(StructureWriter().encode(examples.recipe)), {})
         text = examples.features.select(pl.col(pl.String))
         levels = {name: set(values) - {None} for name, values in text.to_dict().items()}
         with open_table(saved(content), examples.features.columns, hints or Hints()) as table:

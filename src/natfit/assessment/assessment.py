@@ -5,10 +5,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from natfit.assessment.influence import Probe, take_rows
 from natfit.predictor import Predictor
+from natfit.tables import inputs, labels
 
 _FEWEST_ROWS = 10  # For the standard error of a mean to mean anything.
 
@@ -68,14 +68,12 @@ class Assessment:
         return "The model is not clearly better than the baseline."
 
 
-def as_truth(predictor: Predictor, target: pl.Series) -> np.ndarray:
-    """Numbers, or the index of each label among the model's classes, with -1 for a stranger."""
+def as_truth(predictor: Predictor, y: Any) -> np.ndarray:
+    """Numbers, or the index of each label among the model's classes, with −1 for a stranger."""
     if predictor.classes is None:
-        return target.cast(pl.Float64).to_numpy()
-    index = {label: position for position, label in enumerate(predictor.classes.tolist())}
-    labels = target.unique()
-    positions = pl.Series([index.get(label, -1) for label in labels], dtype=pl.Int64)
-    return target.replace_strict(labels, positions).to_numpy()
+        return labels.quantities(y)[:, 0]
+    own = labels.labels_of(y)
+    return labels.positions(predictor.classes, own.values)[own.codes]
 
 
 def assess(
@@ -89,11 +87,13 @@ def assess(
     predictor = model if isinstance(model, Predictor) else model.predictor_
     if np.ndim(y) != 1:
         raise ValueError("the report covers one target; y has several")
-    labels = y if isinstance(y, pl.Series) else pl.Series(np.asarray(y).tolist())
-    truth = as_truth(predictor, labels.alias(""))
+    inputs.check_order(X, y=y, sample_weight=sample_weight)
+    truth = as_truth(predictor, y)
     if predictor.classes is not None and (truth < 0).any():
-        raise ValueError(f"the model knows no class {labels[int(truth.argmin())]!r}")
-    weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
+        given = labels.labels_of(y)
+        stranger = given.values.tolist()[given.codes[truth.argmin()]]
+        raise ValueError(f"the model knows no class {stranger!r}")
+    weights = labels.weights_of(1 if sample_weight is None else sample_weight, len(truth))
     own, rows = predictor.target, np.arange(len(truth))
     made = predictor.provenance
     marginal = made.marginal if made else predictor.likelihood.marginal(own, truth, weights)

@@ -12,6 +12,7 @@ from natfit.cells.batch import by_turns
 from natfit.cells.names import natural_order
 from natfit.predictor import Predictor
 from natfit.tables import inputs
+from natfit.tables.columns import Column
 
 # These bound the time that a report takes, and are enough for what the eye can tell in its plots.
 _ROWS = 2000
@@ -120,20 +121,13 @@ def _grid(observed: pl.Series) -> pl.Series:
 
 def take_rows(X: Any, predictor: Predictor, rows: np.ndarray) -> pl.DataFrame:
     """Those rows of a frame, an array or a sparse matrix, as the model's columns."""
-    names = [column.name for column in predictor.encoding.columns]
-    X = inputs.normalise(X)
-    if isinstance(X, pl.DataFrame):
-        columns = [values.alias("").gather(rows) for values in X]
-    elif inputs.is_frame(X):
-        taken = X.iloc[rows].astype(object)
-        columns = [_series(values.where(values.notna(), None)) for _, values in taken.items()]
-    else:
-        columns = list(map(_series, (X[rows].toarray() if inputs.is_sparse(X) else X[rows]).T))
-    own_names = inputs.column_names(X) if predictor.encoding.named else None
-    by_name = dict(zip(own_names or names, columns, strict=True))
-    return pl.DataFrame({name: by_name[name] for name in names})
+    encoding, taken = predictor.encoding, inputs.take(inputs.normalise(X), rows)
+    cells = encoding.cells(taken.toarray() if inputs.is_sparse(taken) else taken)
+    return pl.DataFrame({own.name: _series(own, cells[own.name]) for own in encoding.columns})
 
 
-def _series(values: Any) -> pl.Series:
-    series = pl.Series(values.tolist(), strict=False)
-    return series.fill_nan(None) if series.dtype.is_float() else series
+def _series(column: Column, cells: inputs.Vector) -> pl.Series:
+    if column.kind != "text":
+        return pl.Series(values := column.values(cells), nan_to_null=values.dtype.kind == "f")
+    names, codes = column.names(cells)
+    return pl.Series(names, dtype=pl.String).gather(codes % len(names))

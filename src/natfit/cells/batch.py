@@ -1,7 +1,7 @@
 """Cells as they stand in a file, each knowing its row and column, so that messages can too."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ class Cells:
     name: str
     values: pl.Series
     rows: pl.Series
+    in_frame: bool = False  # They came from Python, whose user has no command-line options.
 
     def first(self, where: pl.Series) -> tuple[int, str]:
         """The row and the content of the first cell that `where` marks."""
@@ -25,11 +26,15 @@ class Cells:
     def filter(self, kept: pl.Series) -> "Cells":
         if kept.all():
             return self
-        return Cells(self.name, self.values.filter(kept), self.rows.filter(kept))
+        return replace(self, values=self.values.filter(kept), rows=self.rows.filter(kept))
 
     def locate(self, where: pl.Series) -> str:
         row, content = self.first(where)
-        return f"row {row}, column {quoted(self.name)}: {quoted(content)}"
+        place = "" if row is None else f"row {row}, "
+        return f"{place}column {quoted(self.name)}: {quoted(content)}"
+
+    def remedy(self, for_a_file: str, for_a_frame: str) -> str:
+        return for_a_frame if self.in_frame else for_a_file
 
 
 @dataclass(frozen=True)

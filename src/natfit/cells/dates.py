@@ -5,10 +5,10 @@ import re
 import polars as pl
 
 from natfit.cells.batch import by_distinct
+from natfit.cells.spelling import FIRST_SHORT_YEAR
 
 ORDERS = ("dmy", "mdy", "ymd")
 DTYPE = pl.Datetime("us")
-FIRST_SHORT_YEAR = 1950
 
 # Python's own month names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
@@ -47,6 +47,7 @@ _ORDERED = {
     "ymd": f"{_YEAR}[-/.]{_BY_NUMBER}[-/.]{_DAY}",
 }
 _TIMESTAMP = r"^[12][0-9]{3}-[0-9-]{5}[T ][0-9:]{8}(?:\.[0-9]+)?Z?$"
+_OFFSET = r"(?i):[0-9]{2}(?:[.,][0-9]+)? ?(z|utc|gmt|(?:utc|gmt)?[-+][0-9]{2}:?(?:[0-9]{2})?)$"
 _NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
 _YEARS_OF_A_RUN = 10  # Years this close to each other are taken to belong together.
@@ -68,6 +69,27 @@ def timestamps(text: pl.Series) -> pl.Series | None:
     local = text.str.replace("T", " ", literal=True).str.strip_suffix("Z")
     moments = local.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     return moments if moments.null_count() == text.null_count() else None
+
+
+def offsets(text: pl.Series) -> pl.Series:
+    """How far ahead of UTC each text says that its clock is, or null."""
+
+    def parse_offsets(marks: pl.Series) -> pl.Series:
+        digits = marks.str.replace_all("[^0-9]", "").str.pad_end(4, "0").cast(pl.Int64)
+        sign = 1 - 2 * marks.str.contains("-", literal=True).cast(pl.Int64)
+        return _after((sign * (digits // 100 * 3600 + digits % 100 * 60)).cast(pl.Float64))
+
+    return by_distinct(text.str.extract(_OFFSET), parse_offsets)
+
+
+def from_elapsed(seconds: pl.Series) -> pl.Series:
+    """The moments that a spreadsheet takes these elapsed times for."""
+    return _after(seconds) + pl.Series([_NO_DAY]).str.to_datetime()
+
+
+def are_clock_times(moments: pl.Series) -> bool:
+    """Whether they are times of day that came with no date."""
+    return bool((moments.dt.date().cast(pl.String) == _NO_DAY).all())
 
 
 def _days(text: pl.Series) -> pl.Series:

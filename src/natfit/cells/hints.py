@@ -28,8 +28,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class Style:
-    """What is known of a whole file's spelling."""
+    """What is known of a whole file's or frame's spelling."""
 
-    hints: Hints
-    separator: str | None
-    decimal: str | None
+    hints: Hints = Hints()
+    separator: str | None = None
+    decimal: str | None = None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from natfit.cells import dates, numbers, words
+from natfit.cells import dates, elapsed, numbers, words
 from natfit.cells.batch import Cells, by_distinct, thinned
 from natfit.cells.hints import Style
 from natfit.cells.names import quoted, words_of
@@ -19,8 +19,8 @@ from natfit.cells.values import (
     stray_message,
 )
 
-_PROBED = 300
-_MANY_ROWS = 10_000
+_PROBED = 300  # Cells that suggest a kind, before all of them are held to it.
+_MANY_ROWS = 10_000  # From here on, trying the top of a column first saves time.
 # Up to this many distinct numbers lose little as levels, so "1, 2, 3, 4+" is simply text.
 _FEW_NUMBERS = 12
 _LIKELY_DAYS = (25_569, 62_093)  # 1970 to 2069
@@ -93,9 +93,12 @@ def _kind_of_text(cells: Cells, missing: tuple[str, ...]) -> str:
     if not probe.str.contains("[0-9]").any():
         return "text"
     tests: dict[str, Callable[[pl.Series], pl.Series]] = {
-        "number": numbers.is_number,
+        "number": elapsed.is_elapsed if elapsed.outruns_a_clock(probe) else numbers.is_number,
         "date": dates.is_date,
     }
+    # A long column may have only a few times past 24 hours, which the probe would miss.
+    if elapsed.is_elapsed(probe).all() and elapsed.outruns_a_clock(text):
+        return "number"
     for kind, test in tests.items():
         if not (probed := test(probe)).any():
             continue

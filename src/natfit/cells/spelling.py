@@ -1,15 +1,17 @@
 """The record of how a column is read, which a model file keeps."""
 
+import re
 from dataclasses import dataclass
 
-from natfit.cells.dates import FIRST_SHORT_YEAR
 from natfit.schema import stored
+
+FIRST_SHORT_YEAR = 1950  # Two digits stand for the hundred years from this one, as in Excel.
 
 
 @stored(
     "spelling",
     "name kind missing real flag forgiving decimal percent currency scale largest order first_year "
-    "trained",
+    "trained zone",
 )
 @dataclass(frozen=True)
 class Spelling:
@@ -27,6 +29,11 @@ class Spelling:
     order: str | None = None  # of day, month and year
     first_year: int = FIRST_SHORT_YEAR  # of the hundred that two digits stand for
     trained: bool = False  # a model has been fitted to it, so its kind is settled
+    zone: str | None = None  # that timestamps are converted to
+
+    def sentinels(self) -> list[float]:
+        """The numbers that stand for a gap."""
+        return [float(word) for word in self.missing if re.fullmatch(r"[-+]?\d+\.?\d*", word)]
 
     def describe(self) -> str:
         traits = {

@@ -20,7 +20,7 @@ def with_currency(cells: Cells, column: Spelling) -> Spelling:
     if (foreign := (marks != usual).fill_null(False)).any():
         raise ValueError(
             f"{cells.locate(foreign)} is in another currency than the column's {usual}; convert "
-            "the amounts, or pass --any-currency to read them as they stand"
+            "the amounts" + cells.remedy(", or pass --any-currency to read them as they stand", "")
         )
     return replace(column, currency=usual)
 
@@ -61,10 +61,12 @@ def _percent_factor(
 
 
 def _percent_message(cells: Cells, where: pl.Series) -> str:
-    return (
-        f"{cells.locate(where)}: this column is written both with and without a percent sign; "
-        "pass --percent points if 50 means 50%, or --percent fraction if 0.5 does"
+    remedy = cells.remedy(
+        "pass --percent points if 50 means 50%, or --percent fraction if 0.5 does",
+        "convert it to numbers on one scale",
     )
+    fault = "this column is written both with and without a percent sign"
+    return f"{cells.locate(where)}: {fault}; {remedy}"
 
 
 def _largest(values: pl.Series) -> float:

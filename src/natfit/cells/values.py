@@ -9,11 +9,18 @@ from math import isfinite
 
 import polars as pl
 
-from natfit.cells import dates, numbers, units, words
+from natfit.cells import dates, elapsed, numbers, units, words, zones
 from natfit.cells.batch import Cells, by_distinct
 from natfit.cells.hints import Style
 from natfit.cells.names import quoted
 from natfit.cells.spelling import Spelling
+
+
+def read(cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
+    """A column of numbers or of dates."""
+    if column.kind == "date":
+        return read_dates(cells, column, style)
+    return read_numbers(cells, column, style, plain_numbers(cells, column.missing))
 
 
 def read_text(cells: Cells, column: Spelling) -> pl.Series:
@@ -50,6 +57,8 @@ def as_text(cells: Cells) -> pl.Series:
 def plain_numbers(cells: Cells, missing: tuple[str, ...]) -> pl.Series | None:
     """The cells as numbers, if each is a gap or written as a program would write it."""
     values = cells.values
+    if values.dtype == pl.Time:
+        values = values.cast(pl.Duration("ns"))
     if values.dtype == pl.Duration:
         return values.dt.total_seconds(fractional=True)
     if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
@@ -76,9 +85,8 @@ def read_numbers(
         column = replace(column, decimal=style.decimal or column.decimal)
     else:
         values, signed, column = _read_spelled(cells, column, style)
-    if column.missing:
-        sentinels = pl.Series(column.missing).cast(pl.Float64, strict=False).drop_nulls()
-        values = values.set(values.is_in(sentinels.to_list()).fill_null(False), None)
+    if sentinels := column.sentinels():
+        values = values.set(values.is_in(sentinels).fill_null(False), None)
     return units.in_model_units(cells, values, signed, column, style.hints)
 
 
@@ -96,6 +104,8 @@ def _read_spelled(
         digits = digits.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
     decimal = _decimal(cells, digits, column, style)
     values = by_distinct(digits, lambda d: numbers.parse(d, decimal or "point"))
+    if values.count() < digits.count():
+        values = values.fill_null(elapsed.seconds(digits))
     strays = values.is_null() & digits.is_not_null()
     if strays.any() and not column.forgiving:
         raise ValueError(stray_message(cells, strays, "a number", not column.trained))
@@ -121,10 +131,26 @@ def _decimal(cells: Cells, digits: pl.Series, column: Spelling, style: Style) ->
 
 
 def read_dates(cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
+    """By the clock of the training zone. Without one, each timestamp keeps its own clock."""
     values = cells.values
+    if isinstance(values.dtype, pl.Datetime) and (zone := values.dtype.time_zone):
+        column = column if column.trained else replace(column, zone=zone)
+        instants = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(dates.DTYPE)
+        return pl.Series(zones.shown_in(column.zone or zone, instants.to_numpy())), column
     if values.dtype in (pl.Date, pl.Datetime):
-        local = values if values.dtype == pl.Date else values.dt.replace_time_zone(None)
-        return local.cast(dates.DTYPE), column
+        return values.cast(dates.DTYPE), column
+    shown, column = _read_spelled_dates(cells, column, style)
+    if column.trained and column.zone is None:
+        return shown, column
+    offsets = dates.offsets(as_text(cells).str.strip_chars())
+    if not column.trained:
+        # Several offsets are several places, or summer and winter time in a zone with no name.
+        known = offsets.drop_nulls().unique()
+        return shown, replace(column, zone=zones.offset_name(known[0]) if len(known) == 1 else None)
+    return pl.Series(zones.converted(shown.to_numpy(), offsets.to_numpy(), column.zone)), column
+
+
+def _read_spelled_dates(cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
     if not column.missing and (moments := dates.timestamps(as_text(cells))) is not None:
         return moments, column
     text = by_distinct(as_text(cells), lambda t: words.without_gaps(t, column.missing))
@@ -134,6 +160,7 @@ def read_dates(cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series,
     values = by_distinct(text, lambda t: dates.parse(t, order or "ymd", column.first_year))
     if values.count() < text.count():
         values = values.fill_null(dates.from_serial(text.cast(pl.Float64, strict=False)))
+        values = values.fill_null(dates.from_elapsed(elapsed.seconds(text)))
     strays = values.is_null() & text.is_not_null()
     if strays.any():
         raise ValueError(stray_message(cells, strays, "a date like the others", not column.trained))
@@ -147,14 +174,20 @@ def _order(cells: Cells, text: pl.Series, recorded: str | None) -> str | None:
         return recorded
     if not telling.any():
         return orders[0]
+    remedy = cells.remedy(
+        f"say so with {' or '.join(f'--dates {order}' for order in orders)}",
+        "convert the column to dates first, as pd.to_datetime(..., dayfirst=) does",
+    )
     raise ValueError(
-        f"{cells.locate(telling)} does not show which is the day and which the month; say so "
-        f"with {' or '.join(f'--dates {order}' for order in orders)}"
+        f"{cells.locate(telling)} does not show which is the day and which the month; {remedy}"
     )
 
 
 def stray_message(cells: Cells, strays: pl.Series, expected: str, training: bool) -> str:
     row, content = cells.first(strays)
+    if cells.in_frame:
+        as_levels = f", or pass categorical=[{cells.name!r}] to read it as text" * training
+        return f"{cells.locate(strays)} is not {expected}; replace it with a gap{as_levels}"
     remedies = [f"--missing {quoted(content)} to read it as a gap"]
     if training:
         remedies.append(f"--categorical {quoted(cells.name)} to read the column as text")

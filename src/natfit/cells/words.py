@@ -12,6 +12,9 @@ _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NUL
 # Among text, "None", "-", "Na" and "Nan" are an answer, a grade, an element and a province.
 _GAPS_IN_TEXT = ("", "?", "NA", "N/A", "n/a", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
 _GAPS_IN_VALUES = ("na", "n.a.", "none", "nat", "-", "--", "–", "—", ".", "#na")
+_ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)*\.\p{L}{2,}"
+_FEWEST_SENTENCES = 20  # With fewer, they may be the long answers to one question.
+_SPACES_IN_SENTENCE = 4  # Names and titles mostly have fewer.
 
 # ISO 3166 without Namibia, then the regions that NA for North America is seen with.
 _PLACES = frozenset(
@@ -55,6 +58,18 @@ def are_places(levels: pl.Series) -> bool:
     return len(levels) > 0 and levels.is_in(list(_PLACES)).sum() >= 0.9 * len(levels)
 
 
+def are_addresses(levels: pl.Series) -> bool:
+    """Whether these distinct levels are mostly e-mail addresses, which identify people."""
+    return 2 * levels.str.contains(_ADDRESS).sum() > len(levels)
+
+
+def is_free_text(levels: pl.Series, cells: int) -> bool:
+    """Whether the distinct `levels` of so many `cells` are mostly sentences that occur once."""
+    if len(levels) < max(_FEWEST_SENTENCES, cells / 2):
+        return False
+    return bool((levels.str.count_matches(" ") >= _SPACES_IN_SENTENCE).sum() > len(levels) / 2)
+
+
 def _level_key(level: str) -> str:
     """Saving a file again changes letter case, drops leading zeros and adds `.0`."""
     whole = re.fullmatch(r"0*(\d+)(\.0+)?", level)
@@ -80,9 +95,9 @@ class Levels:
 
     def respell(self, text: pl.Series) -> pl.Series:
         """Each value as the one known level that it matches, or else as it is."""
-        return pl.Series([self._match(value) for value in text], dtype=pl.String)
+        return pl.Series([self.match(value) for value in text], dtype=pl.String)
 
-    def _match(self, value: str | None) -> str | None:
+    def match(self, value: str | None) -> str | None:
         if value is None or value in self.known:
             return value
         matches = self._by_key.get(_level_key(value), ())

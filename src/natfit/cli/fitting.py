@@ -20,6 +20,7 @@ from natfit.files.suspects import is_whole
 from natfit.predictor.records import Provenance
 from natfit.report import write_report
 from natfit.storage import save
+from natfit.tables.encoding import FrameEncoding
 from natfit.training import FitArguments, Settings
 
 _MOST_COLUMNS_SHOWN = 40
@@ -84,7 +85,9 @@ def _train(
     progress: terminal.Progress,
 ) -> Assessment:
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
-    settings = replace(settings, task=examples.task, verbose=progress)
+    spellings = {column.name: column for column in examples.recipe.features}
+    text = [name for name, column in spellings.items() if column.kind == "text"]
+    settings = replace(settings, task=examples.task, categorical=text or None, verbose=progress)
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
@@ -96,7 +99,11 @@ def _train(
             return examples.features[rows]
         return spread.features_at(examples.recipe, examples.rows[rows])
 
-    predictor = replace(assessment.predictor, provenance=_provenance(assessment, examples))
+    encoding, provenance = assessment.predictor.encoding, _provenance(assessment, examples)
+    assert isinstance(encoding, FrameEncoding)
+    predictor = replace(
+        assessment.predictor, encoding=encoding.spelled(spellings), provenance=provenance
+    )
     probe = replace(assessment.probe, features_at=features_at)
     return replace(assessment, predictor=predictor, probe=probe, target=examples.target_name)
 

@@ -21,8 +21,8 @@ class Saved:
             raise ValueError(f"{path} predicts several targets at once; use it from Python")
         if predictor.provenance is not None:
             return cls(predictor, predictor.provenance.recipe)
-        # A model that was fitted in Python knows the kinds of its columns, but no spellings.
-        columns = (Spelling(c.name, c.kind) for c in predictor.encoding.columns)
+        # A model that was fitted in Python has spellings only for what came to it as text.
+        columns = (c.spelling or Spelling(c.name, c.kind) for c in predictor.encoding.columns)
         return cls(predictor, FileRecipe(tuple(columns)))
 
     def names(self) -> list[str]:

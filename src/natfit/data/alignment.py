@@ -13,9 +13,12 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.api import are_co_aligned
 from dask.task_spec import DataNode, List, Task, TaskRef
+from narwhals.dependencies import is_into_dataframe, is_into_series
 
 from natfit.arrays import to_numpy
 from natfit.data.schedulers import Graph, Node, fresh_name
+
+_PANDAS = (pd.Series, pd.DataFrame)
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def _cut(name: str, values: Any, lengths: list[int], graph: Graph) -> list[Node]
     spans = list(pairwise(accumulate(lengths, initial=0)))
     if not dask.is_dask_collection(values):
         values = _sliceable(values)
-        _check_rows(name, values.shape[0], sum(lengths))
+        _check_rows(name, len(values), sum(lengths))
         return [DataNode(None, _slice(values, *span)) for span in spans]
     own, keys = _partitions(values)
     graph.update(own)
@@ -120,17 +123,15 @@ def _stretch(pieces: list[Node], ends: np.ndarray, start: int, stop: int) -> Nod
 def _sliceable(values: Any) -> Any:
     if isinstance(values, list | tuple):
         return pd.Series(values) if np.ndim(values) == 1 else np.asarray(values)
-    return (
-        values if hasattr(values, "shape") and not hasattr(values, "detach") else to_numpy(values)
-    )
+    return values if is_into_series(values) or is_into_dataframe(values) else to_numpy(values)
 
 
 def _slice(values: Any, start: int, stop: int) -> Any:
-    return getattr(values, "iloc", values)[start:stop]
+    return (values.iloc if isinstance(values, _PANDAS) else values)[start:stop]
 
 
 def _concatenate(pieces: list[Any]) -> Any:
-    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)
+    return pd.concat(pieces) if isinstance(pieces[0], _PANDAS) else np.concatenate(pieces)
 
 
 def _check_rows(name: str, found: int, wanted: int) -> None:

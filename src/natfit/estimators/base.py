@@ -10,13 +10,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from natfit import training
-from natfit.arrays import to_numpy
 from natfit.estimators import advice
 from natfit.model.likelihoods import Likelihood
 from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
-from natfit.tables import inputs
+from natfit.tables import inputs, labels
 from natfit.training import FitArguments, Settings
 
 if TYPE_CHECKING:
@@ -101,10 +100,20 @@ class Estimator(BaseEstimator):
         """A linear model's steps, or a network's epochs."""
         return self._fitted.log.steps
 
+    @property
+    def left_out_(self) -> dict[str, str]:
+        """The columns of X that vary but were not used, with the reason for each."""
+        return dict(self._fitted.encoding.left_out)
+
     def _fit(self, arguments: FitArguments) -> Self:
         return self._adopt(training.fit(self._settings(), arguments))
 
-    def _adopt(self, fitted: Predictor) -> Self:
+    def _adopt(self, fitted: Predictor, quietly: bool = False) -> Self:
+        known = "predictor_" in vars(self) and self.predictor_.encoding is fitted.encoding
+        if fitted.encoding.left_out and not (quietly or known):
+            reasons = ", ".join(f"{name!r} ({why})" for name, why in fitted.encoding.left_out)
+            remedy = "Drop such a column, or name it in categorical= to use its repeated values"
+            warnings.warn(f"Left out of the model: {reasons}. {remedy}", stacklevel=4)
         self.predictor_, encoding = fitted, fitted.encoding
         self.n_features_in_ = encoding.width
         for stale in ("feature_names_in_", "_coefficients", "_stream"):
@@ -124,12 +133,11 @@ class Estimator(BaseEstimator):
         """`y`, as a vector if it is one column and this model takes no more."""
         if y is None or (self._task == "regress" and self._family != "auto") or inputs.is_dask(y):
             return y
-        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
-        if len(shape) != 2 or shape[1] != 1:
+        if (column := labels.only_column(y)) is None:
             return y
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return to_numpy(y)[:, 0]
+        return column
 
     @property
     def _fitted(self) -> Predictor:
@@ -192,4 +200,4 @@ def load(path: str | os.PathLike[str]) -> Estimator:
         raise ValueError(f"{path} does not say which estimator it holds")
     saved = training.restored_parameters(fitted.parameters)
     parameters = {name: saved[name] for name in kind._get_param_names() if name in saved}
-    return kind(**parameters)._adopt(fitted)
+    return kind(**parameters)._adopt(fitted, quietly=True)

@@ -14,8 +14,9 @@ from natfit.data.partitioned import in_partition
 from natfit.data.schedulers import fresh_name
 from natfit.data.shards import add
 from natfit.predictor import Predictor
+from natfit.tables import labels
 from natfit.tables.statistics import Moments
-from natfit.training.preparing.examples import Examples, Labels
+from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.partitions import dask_examples
 
 Method = Callable[..., np.ndarray]
@@ -72,7 +73,8 @@ def score(
     """Accuracy or R², as scikit-learn defines them, from sums over the partitions."""
     classify = predictor.task == "classify"
     parts = dask_examples(X, y, weights, numeric=not classify).keep(0)
-    sums = partial(_hits if classify else _squared_errors, partial(predict, predictor), device)
+    count = partial(_hits, predictor.classes) if classify else _squared_errors
+    sums = partial(count, partial(predict, predictor), device)
     if classify:
         hits, total = parts.reduce(sums, add)
         return float(hits / total)
@@ -81,11 +83,9 @@ def score(
     return float(np.mean(np.where(truth.varies, explained, errors == 0)))
 
 
-def _hits(predict: Method, device: str, part: Examples) -> tuple[float, float]:
-    truth = part.y.values[part.y.codes] if isinstance(part.y, Labels) else part.y
-    right = predict(part.X, device) == truth
+def _hits(classes: Any, predict: Method, device: str, part: Examples) -> tuple[float, float]:
     weights = _weights(part)
-    return weights @ (right if right.ndim == 1 else right.all(axis=1)), weights.sum()
+    return weights @ labels.hits(classes, predict(part.X, device), part.y), weights.sum()
 
 
 def _squared_errors(predict: Method, device: str, part: Examples) -> tuple[np.ndarray, Moments]:

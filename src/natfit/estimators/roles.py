@@ -10,8 +10,9 @@ from natfit.arrays import to_numpy
 from natfit.distributions import Forecast
 from natfit.estimators.base import Estimator
 from natfit.predictor import Predictor
-from natfit.tables import inputs
+from natfit.tables import inputs, labels
 from natfit.training import FitArguments
+from natfit.training.preparing.examples import Examples
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -30,7 +31,7 @@ class Classifier(ClassifierMixin, Estimator):
         The classes are `classes`, or a frame's column names, or 0, 1, 2 and so on.
         """
         if classes is None:
-            classes = inputs.column_names(probabilities) or []
+            classes = labels.class_names(probabilities)
         return self._fit(
             FitArguments(X, probabilities, sample_weight, groups, soft=np.asarray(classes))
         )
@@ -81,7 +82,9 @@ class Classifier(ClassifierMixin, Estimator):
         """The share of rows whose prediction is right."""
         if inputs.is_dask(X):
             return self._score_lazily(_labels, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        rows = Examples.of(X, self._target(y), sample_weight, numeric=False)
+        hits = labels.hits(self._fitted.classes, self.predict(X), rows.y)
+        return float(np.average(hits, weights=rows.weights))
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -131,13 +134,15 @@ class Regressor(RegressorMixin, Estimator):
 
     def log_density(self, X: Any, y: Any) -> Any:
         """The log of the predictive density at `y`, for each row."""
+        inputs.check_order(X, y=y)
         return self._apply(_log_density, X, y)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets."""
         if inputs.is_dask(X):
             return self._score_lazily(Predictor.mean, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        rows = Examples.of(X, y, sample_weight, numeric=True)
+        return super().score(X, rows.y, rows.weights)
 
 
 def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
@@ -146,15 +151,15 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    table, labels = predictor.encoding.table(X), predictor.classes
-    assert labels is not None
+    table, classes = predictor.encoding.table(X), predictor.classes
+    assert classes is not None
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes.
     if predictor.calibrator.shares == (1.0,):
         forecast = Forecast(predictor.outputs(table, device))
     else:
         forecast = predictor.forecast(table, device)
     likeliest = predictor.distribution(forecast).likeliest
-    return labels.take(likeliest) if predictor.target.is_single else likeliest
+    return classes.take(likeliest) if predictor.target.is_single else likeliest
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:

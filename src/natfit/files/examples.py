@@ -1,14 +1,13 @@
 """From a training file to features, a target and a task, with a note on each decision."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from natfit.cells import words
+from natfit.cells import dates, words
 from natfit.cells.batch import CellBatch, Cells, row_numbers
 from natfit.cells.inference import as_feature, infer
 from natfit.cells.names import counted, listed, quoted
@@ -16,6 +15,7 @@ from natfit.cells.spelling import Spelling
 from natfit.files import outcome, summaries, suspects
 from natfit.files.recipe import FileRecipe
 from natfit.files.table import TableFile
+from natfit.kernels.threads import map_threads
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
@@ -112,6 +112,8 @@ class _Reading:
     def examples(self) -> FileExamples:
         roles = self.roles
         target, target_column = self._infer(self.whole, roles.target)
+        if target_column.kind == "date" and dates.are_clock_times(target.values):
+            target, target_column = self._infer(self.whole, roles.target, "number")
         self._record("target", target, target_column)
         kept, sampled = outcome.labelled(target, self.notes), self._sampled()
         features, records = self._features(kept.filter(sampled))
@@ -164,7 +166,7 @@ class _Reading:
         if column.kind == "text" and not column.flag:
             levels = cells.values.unique().drop_nulls()
             facts.append(counted(len(levels), "level"))
-            if suspects.is_free_text(levels, cells.values.count()):
+            if words.is_free_text(levels, cells.values.count()):
                 self.notes.append(
                     f"{quoted(cells.name)} looks like free text. Its words are not read, so only "
                     "cells that repeat exactly can count."
@@ -183,8 +185,8 @@ class _Reading:
         others = {roles.target, roles.weight, roles.group, *roles.drop}
         features, records = {}, []
         names = [name for name in self.sample.columns if name not in others]
-        with ThreadPoolExecutor(pl.thread_pool_size() if len(kept) > _FEW_ROWS else 1) as threads:
-            inferred = list(threads.map(partial(self._infer, self.sample), names))
+        read = partial(self._infer, self.sample)
+        inferred = map_threads(read, names) if len(kept) > _FEW_ROWS else map(read, names)
         for name, (cells, column) in zip(names, inferred, strict=True):
             used = cells.filter(kept)
             if reason := self._reason_to_leave_out(name, cells.values, used.values):
@@ -213,6 +215,12 @@ class _Reading:
             return None
         if is_whole and len(used) > 1 and used.eq_missing(used.head(1)).all():
             return "constant"
+        if values.dtype == pl.String and _are_addresses(values):
+            self.notes.append(
+                f"Left out {quoted(name)}, which holds e-mail addresses; --categorical "
+                f"{quoted(name)} keeps them, and saves them in the model."
+            )
+            return "identifier"
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
             option = "--categorical" if values.dtype == pl.String else "--numeric"
             self.notes.append(
@@ -272,3 +280,8 @@ class _Reading:
             row, _ = cells.first(cells.values.is_null())
             raise ValueError(f"row {row} has no {quoted(name)}; --skip-rows {row} leaves it out")
         return cells.values.to_physical().to_numpy()
+
+
+def _are_addresses(text: pl.Series) -> bool:
+    at_sign = text.str.contains("@", literal=True).any()  # Far quicker than the full test.
+    return bool(at_sign) and words.are_addresses(text.unique().drop_nulls())

@@ -21,18 +21,10 @@ _COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writ
 _NEARLY_ALL = 0.9  # Copied records repeat their identifier.
 _ROWS_COMPARED = 4000
 _FEWEST_ROWS = 20
-_SPACES_IN_SENTENCE = 4
 
 
 def is_named_id(name: str) -> bool:
     return bool(re.fullmatch(rf"(?:.* |{_THINGS})?id", words_of(name)))
-
-
-def is_free_text(levels: pl.Series, cells: int) -> bool:
-    """Whether the distinct `levels` of so many `cells` are mostly sentences that occur once."""
-    if len(levels) < max(_FEWEST_ROWS, cells / 2):
-        return False
-    return bool((levels.str.count_matches(" ") >= _SPACES_IN_SENTENCE).sum() > len(levels) / 2)
 
 
 def runs_in_time(values: pl.Series) -> bool:

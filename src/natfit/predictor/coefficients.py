@@ -11,7 +11,6 @@ from natfit.objective.covariance import Covariance, ExactCovariance
 from natfit.predictor.member import NoPosterior
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
-from natfit.tables.columns import Column
 from natfit.tables.encoding import MatrixEncoding
 
 LARGEST_COVARIANCE = 5000
@@ -27,9 +26,9 @@ def coefficients(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
 
 def term_names(predictor: Predictor) -> list[str]:
     """A name for each column of `coef_`: numbers, then text levels, then flags for gaps."""
-    columns = predictor.encoding.columns
-    numbers = [name for column in columns for name in column.number_names]
-    levels = [_level_name(column, level) for column in columns for level in column.levels]
+    terms = predictor.encoding.terms
+    numbers = [name for term in terms for name in term.number_names]
+    levels = [name for term in terms for name in term.sparse_names]
     sources = _linear_member(predictor).features.ramp_sources
     if isinstance(predictor.encoding, MatrixEncoding):
         sources = predictor.encoding.number_columns()[sources]
@@ -74,9 +73,9 @@ def covariance(predictor: Predictor) -> np.ndarray:
 
 def reference_levels(predictor: Predictor) -> list[str]:
     """The text levels that the summary leaves out, since the others are measured from them."""
-    text = [column for column in predictor.encoding.columns if column.levels]
+    factors = [term for term in predictor.encoding.terms if term.is_factor]
     constant = _linear_member(predictor).features.constant
-    return [_level_name(column, column.levels[0]) for column in (text if constant else text[1:])]
+    return [term.sparse_names[0] for term in (factors if constant else factors[1:])]
 
 
 @dataclass(frozen=True)
@@ -131,12 +130,14 @@ def _against_first_levels(predictor: Predictor) -> tuple[list[str], Sparse]:
     """
     from scipy.sparse import csr_array, eye_array
 
-    names, columns = ["intercept", *term_names(predictor)], predictor.encoding.columns
+    names, own_terms = ["intercept", *term_names(predictor)], predictor.encoding.terms
     mixing, kept = eye_array(len(names), format="csr"), np.ones(len(names), bool)
     kept[0] = _linear_member(predictor).features.constant
-    bases, end = np.flatnonzero(kept[:1]), 1 + sum(len(c.number_names) for c in columns)
-    for count in filter(None, (len(column.levels) for column in columns)):
-        own = np.arange(end, end := end + count)
+    bases, end = np.flatnonzero(kept[:1]), 1 + sum(len(term.number_names) for term in own_terms)
+    for term in own_terms:
+        own = np.arange(end, end := end + (count := len(term.sparse_names)))
+        if not term.is_factor:
+            continue
         if not len(bases):
             bases = own
             continue
@@ -145,10 +146,6 @@ def _against_first_levels(predictor: Predictor) -> tuple[list[str], Sparse]:
         kept[own[0]] = False
     terms = mixing[kept] @ _raw_terms(predictor).csr()
     return list(compress(names, kept)), Sparse.from_csr(terms)
-
-
-def _level_name(column: Column, level: str | None) -> str:
-    return f"{column.name}={'(gap)' if level is None else level}"
 
 
 def _weight_matrix(predictor: Predictor) -> np.ndarray:

@@ -55,7 +55,14 @@ def load(path: str | os.PathLike[str]) -> Predictor:
         raise ValueError(
             f"{path} holds a {error}, which natfit lacks: import the module that defines it"
         ) from None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+        ArithmeticError,
+    ) as error:
         raise ValueError(f"{path} has been altered or damaged: {error}") from None
     return predictor
 

@@ -52,6 +52,8 @@ def _predictor(
     notes: dict[str, Any],
     unseen: Entry | None = None,
 ) -> Entry:
+    if encoding.tag == "frame_encoding":
+        encoding.fields["terms"] = _terms(encoding.fields["columns"])
     likelihood = "gaussian"
     if target.tag == "quantity":
         target.fields["base"] = np.zeros(len(target.fields["shift"]))
@@ -77,6 +79,15 @@ def _predictor(
         estimator=notes["estimator"],
         parameters=notes["parameters"],
         provenance=_provenance(notes) if "recipe" in notes else None,
+    )
+
+
+def _terms(columns: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    """Each column was its own term."""
+    tags = {"text": "factor_term", "date": "date_term"}
+    used = (own for own in columns if own.fields["kind"] != "text" or own.fields["levels"])
+    return tuple(
+        _entry(tags.get(own.fields["kind"], "number_term"), columns=(own,)) for own in used
     )
 
 

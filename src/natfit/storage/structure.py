@@ -4,13 +4,22 @@ JSON's own values stand for themselves. Anything else is an object that names it
 """
 
 import datetime
+import decimal
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from natfit import schema
+
+# A datetime is also a date, so it comes first.
+_MOMENTS: dict[str, Any] = {
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "time": datetime.time,
+}
 
 
 @dataclass(eq=False)
@@ -33,9 +42,17 @@ class StructureWriter:
             return {"float": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, datetime.date):
-            kind = "datetime" if isinstance(value, datetime.datetime) else "date"
+        if isinstance(value, datetime.date | datetime.time):
+            kind = next(name for name, own in _MOMENTS.items() if isinstance(value, own))
             return {kind: value.isoformat()}
+        if isinstance(value, datetime.timedelta):
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        if isinstance(value, decimal.Decimal):
+            return {"decimal": str(value)}
+        if (pandas := sys.modules.get("pandas")) and isinstance(
+            value, pandas.Interval | pandas.Period
+        ):
+            return str(value)  # As text, such a label opens without pandas, and still matches.
         if isinstance(value, list | tuple):
             items = [self.encode(item) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
@@ -48,7 +65,8 @@ class StructureWriter:
             name = str(len(self.arrays))
             self.arrays[name] = np.ascontiguousarray(array)
             return {"array": name}
-        items = array.tolist() if array.dtype.kind in "OU" else array.astype(str).tolist()
+        kind = array.dtype.kind
+        items = (array if kind in "OU" else array.astype(np.int64 if kind == "m" else str)).tolist()
         return {"labels": self.encode(items), "dtype": array.dtype.str}
 
     def _record(self, value: Any) -> Any:
@@ -76,10 +94,12 @@ class StructureReader:
                 return [self.decode(item) for item in value]
             case {"float": text}:
                 return float(text)
-            case {"date": text}:
-                return datetime.date.fromisoformat(text)
-            case {"datetime": text}:
-                return datetime.datetime.fromisoformat(text)
+            case {"datetime": text} | {"date": text} | {"time": text}:
+                return _MOMENTS[next(iter(value))].fromisoformat(text)
+            case {"timedelta": parts}:
+                return datetime.timedelta(*parts)
+            case {"decimal": text}:
+                return decimal.Decimal(text)
             case {"tuple": items}:
                 return tuple(self.decode(items))
             case {"dict": pairs}:

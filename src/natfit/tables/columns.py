@@ -1,158 +1,129 @@
-"""What one column of a frame means, and how it becomes numbers."""
+"""What one column of a frame means to a model, and how its cells are read."""
 
-import datetime
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Number
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from natfit.cells import zones
+from natfit.cells.spelling import Spelling
 from natfit.schema import stored
-from natfit.tables.inputs import Cells, Coded, level
-
-MOST_LEVELS = 10_000
-_MANY_LEVELS = 100  # Beyond this, or where most rows have their own, a level seen once is an ID.
-_DATE_PARTS = (
-    *("day", "year sin", "year cos", "week sin", "week cos"),
-    *("weekend", "hour sin", "hour cos"),
+from natfit.tables.inputs import Vector
+from natfit.tables.values import (
+    Coded,
+    Zoned,
+    as_instants,
+    as_number,
+    distinct,
+    kind_of,
+    level_names,
+    values_of,
 )
 
+if TYPE_CHECKING:
+    from natfit.cells.words import Levels
 
-@stored("column", "name kind levels")
+_UNSEEN = -1
+
+
+@stored("column", "name kind levels spelling")
 @dataclass(frozen=True)
 class Column:
-    """`kind` is "number", "date", "text" or "empty". A gap in text is the level None."""
+    """`kind` is "number", "date", "text" or "empty". A gap in text is the level None.
+
+    `spelling` says how its text cells and time zones are read. Without one, text is matched letter
+    for letter, and a timestamp keeps its own clock.
+    """
 
     name: str
     kind: str = "number"
     levels: tuple[str | None, ...] = ()
+    spelling: Spelling | None = None
 
-    @property
-    def number_names(self) -> list[str]:
-        if self.kind == "date":
-            return [f"{self.name} ({part})" for part in _DATE_PARTS]
-        return [] if self.kind == "text" else [self.name]
+    @cached_property
+    def sentinels(self) -> list[float]:
+        """The numbers that stand for a gap."""
+        return self._spelling.sentinels()
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return self.spelling or Spelling(self.name, self.kind)
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
         return {name: code for code, name in enumerate(self.levels)}
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    @cached_property
+    def _known(self) -> "Levels":
+        from natfit.cells.words import Levels
+
+        return Levels(level for level in self.levels if level is not None)
+
+    def codes(self, vector: Vector) -> np.ndarray:
         """Each row's level, or −1 for one that training did not keep."""
-        coded = _coded(cells)
-        names = [*map(level, coded.values), None]
-        return np.array([self._codes.get(name, -1) for name in names], np.int32)[coded.codes]
+        names, codes = self.names(vector)
+        known = self._codes
+        return np.array([known.get(name, _UNSEEN) for name in names], np.int32)[codes]
 
-    def numbers(self, cells: Cells) -> list[np.ndarray]:
+    def names(self, vector: Vector) -> tuple[list[str | None], np.ndarray]:
+        """The distinct cells of a text column as its levels spell them, and each row's index."""
+        coded = distinct(vector)
+        own = level_names(coded.values, self._spelling.zone)
+        names: list[str | None] = [*own, None]
+        strangers = [at for at, name in enumerate(own) if name not in self._codes]
+        if self.spelling is None:
+            for at in strangers:
+                names[at] = self._literally(coded.values[at], own[at])
+        elif strangers:
+            from natfit.tables import text
+
+            respelled = text.respelled([own[at] for at in strangers], self.spelling, self._known)
+            for at, name in zip(strangers, respelled, strict=True):
+                names[at] = name
+        return names, coded.codes
+
+    def _literally(self, value: Any, name: str) -> str | None:
+        """Without a spelling, a level is named after whichever type carried it in training."""
+        if isinstance(value, str | float):
+            return name
+        if type(value) is int:
+            return level_names([float(value)])[0]
+        return str(value) if str(value) in self._codes else self._known.match(name)
+
+    def values(self, vector: Vector) -> np.ndarray:
+        """The floats of a number column, or the datetime64 of a date column."""
         if self.kind == "empty":
-            return [np.full(len(cells.codes if isinstance(cells, Coded) else cells), np.nan)]
-        values = self._converted(cells) if isinstance(cells, Coded) else cells
-        if (values.dtype.kind == "M") == (self.kind == "date"):
-            return _date_parts(values) if self.kind == "date" else [values]
-        if np.isnan(values).all():
-            return [np.full(len(values), np.nan)] * len(self.number_names)
-        found = "dates" if self.kind == "number" else "numbers"
-        raise ValueError(f"column {self.name!r} holds {found}, but held {self.kind}s in training")
+            return np.full(len(vector), np.nan)
+        values = values_of(vector)
+        if isinstance(values, Zoned):
+            values = zones.shown_in(self._spelling.zone or values.zone, values.instants)
+        if isinstance(values, np.ndarray) and (values.dtype.kind == "M") != (self.kind == "date"):
+            if self.kind == "number" and not np.isnat(values).all():
+                raise ValueError(f"column {self.name!r} holds dates, but held numbers in training")
+            values = distinct(values)  # Numbers may spell dates, as 20240131 does.
+        if isinstance(values, Coded):
+            values = self._from_objects(values)
+        if self.kind == "number" and self.sentinels:
+            return np.where(np.isin(values, self.sentinels), np.nan, values)
+        return values
 
-    def _converted(self, cells: Coded) -> np.ndarray:
-        converted: list[Any] = []
-        for code, value in enumerate(cells.values):
-            try:
-                converted.append(_number(value) if self.kind == "number" else _instant(value))
-            except (TypeError, ValueError):
-                row = int(np.argmax(cells.codes == code))
-                raise ValueError(
-                    f"column {self.name!r} held {self.kind}s in training, "
-                    f"but row {row} is {value!r}"
-                ) from None
-        dtype = float if self.kind == "number" else "M8[us]"
-        return np.array([*converted, None], dtype)[cells.codes]
+    def _from_objects(self, coded: Coded) -> np.ndarray:
+        """Objects of the column's own kind stand for themselves. The others are read as text."""
+        objects = np.fromiter(coded.values, object, len(coded.values))
+        types = {type_: kind_of(type_) == self.kind for type_ in set(map(type, coded.values))}
+        is_own = np.array([types[type(value)] for value in coded.values], bool)
+        own, others = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        read = np.full(len(objects) + 1, None, float if self.kind == "number" else "M8[us]")
+        if self.kind == "number":
+            read[own] = list(map(as_number, objects[own]))
+        else:
+            read[own] = as_instants(objects[own].tolist(), self._spelling.zone)
+        if len(others):
+            from natfit.tables import text
 
-
-@dataclass
-class Survey:
-    """What some rows say about a column. Surveys of different rows add up."""
-
-    kinds: set[str] = field(default_factory=set)
-    counts: Counter[str | None] = field(default_factory=Counter)
-    categories: tuple[str, ...] = ()  # In the order that the user declared.
-
-    @classmethod
-    def of(cls, cells: Cells, weights: np.ndarray | None, categorical: bool) -> "Survey":
-        if not categorical and not isinstance(cells, Coded):
-            if np.isnan(cells[:1]).all() and np.isnan(cells).all():
-                return cls()
-            return cls({"date" if cells.dtype.kind == "M" else "number"})
-        coded = _coded(cells)
-        survey = cls({"text"})
-        if coded.categories is not None:
-            survey.categories = tuple(map(level, coded.categories))
-        elif not categorical:
-            survey.kinds = set(map(_kind, set(map(type, coded.values))))
-        totals = np.bincount(coded.codes + 1, weights, len(coded.values) + 1)
-        for code in np.argsort(-totals, kind="stable")[: 5 * MOST_LEVELS]:
-            if totals[code] > 0:
-                survey.counts[level(coded.values[code - 1]) if code else None] += totals[code]
-        return survey
-
-    def __add__(self, other: "Survey") -> "Survey":
-        agreed = self.categories if self.categories == other.categories else ()
-        return Survey(self.kinds | other.kinds, self.counts + other.counts, agreed)
-
-    def column(self, name: str, open_ended: bool = False) -> Column:
-        if self.kinds in ({"date"}, {"number"}, set()):
-            return Column(name, next(iter(self.kinds), "empty"))
-        if open_ended and 0 < len(self.categories) < MOST_LEVELS:
-            return Column(name, "text", (*dict.fromkeys(self.categories), None))
-        names = self._ordered_levels()
-        rare = 1.5 * min([1, *self.counts.values()])
-        singles = sum(count for count in self.counts.values() if count <= rare)
-        if len(names) > _MANY_LEVELS or (len(names) > 8 and singles > self.counts.total() / 2):
-            commonest = sorted(names, key=lambda name: -self.counts[name])[:MOST_LEVELS]
-            kept = {name for name in commonest if self.counts[name] > rare}
-            names = [name for name in names if name in kept]
-        return Column(name, "text", tuple(names))
-
-    def _ordered_levels(self) -> list[str | None]:
-        """As declared, or else by number or by alphabet. The first is a summary's reference."""
-        names = [name for name in dict.fromkeys(self.categories) if name in self.counts]
-        if not names:
-            names = sorted(name for name in self.counts if name is not None)
-            with suppress(ValueError):
-                names = sorted(names, key=float)
-        return [*names, None] if None in self.counts else [*names]
-
-
-def _kind(type_: type) -> str:
-    if issubclass(type_, Number | np.bool_ | datetime.timedelta):
-        return "number"
-    return "date" if issubclass(type_, datetime.date | np.datetime64) else "text"
-
-
-def _coded(cells: Cells) -> Coded:
-    if isinstance(cells, Coded):
-        return cells
-    values, codes = np.unique(cells, return_inverse=True)
-    return Coded(list(values), np.where(np.isnan(cells), -1, codes))
-
-
-def _number(value: Any) -> float:
-    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
-
-
-def _instant(value: Any) -> np.datetime64:
-    """A date as the local clock showed it, which is what daily and weekly habits follow."""
-    local = value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
-    return np.datetime64(local, "us")
-
-
-def _date_parts(instants: np.ndarray) -> list[np.ndarray]:
-    days = (instants.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    weekday = (np.floor(days) + 3) % 7  # Day zero was a Thursday.
-    angles = (2 * np.pi * turns for turns in (days / 365.2425, weekday / 7, days % 1))
-    year, week, hour = ((np.sin(angle), np.cos(angle)) for angle in angles)
-    weekend = np.where(np.isnan(days), np.nan, weekday >= 5)
-    return [days, *year, *week, weekend, *hour]
+            first_rows = np.full(len(read), len(coded.codes))
+            np.minimum.at(first_rows, coded.codes, np.arange(len(coded.codes)))
+            cells = level_names(objects[others].tolist())
+            read[others] = text.read(cells, first_rows[others], self._spelling)
+        return read[coded.codes]

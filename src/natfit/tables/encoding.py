@@ -1,20 +1,24 @@
 """A model's record of its input columns, which decides how every later X is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from natfit.cells.spelling import Spelling
 from natfit.data.shards import Shards, add
 from natfit.kernels import engine_features
 from natfit.model.operators import Sparse
 from natfit.schema import stored
 from natfit.tables import inputs
-from natfit.tables.columns import Column, Survey
+from natfit.tables.columns import Column
+from natfit.tables.inputs import Frame, Vector
+from natfit.tables.survey import Survey, settle
 from natfit.tables.table import InfiniteValue, Table
+from natfit.tables.terms import TERMS, Number, Term
 
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
 
@@ -32,10 +36,18 @@ class MatrixEncoding:
     dense: np.ndarray | None = None
     scattered: np.ndarray | None = None
     named = False
+    left_out = ()
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Column, ...]:
         return tuple(Column(f"x{position}") for position in range(self.width))
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(Number((column,)) for column in self.columns)
+
+    def precisions(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.ones(len(self.number_columns())), np.ones(len(self.sparse_columns()))
 
     def number_columns(self) -> np.ndarray:
         """The column of X that each of the table's numbers comes from."""
@@ -47,17 +59,21 @@ class MatrixEncoding:
     def table(self, X: Any) -> Table:
         X = inputs.normalise(X)
         _check_width(X, self.width)
-        if inputs.is_frame(X) or X.dtype.kind not in "fu":
-            X = self._by_column.table(X).numbers
+        if not inputs.is_sparse(X):
+            matrix = None if isinstance(X, Frame) else inputs.matrix(X)
+            X = self._by_column.table(X).numbers if matrix is None else matrix
         if self.dense is None:
             return Table(X if isinstance(X, np.ndarray) else X.toarray())
         from scipy.sparse import csr_array
 
         return self._parted(X if inputs.is_sparse(X) else csr_array(X))
 
+    def cells(self, X: Any) -> dict[str, Vector]:
+        return self._by_column.cells(X)
+
     @cached_property
     def _by_column(self) -> "FrameEncoding":
-        return FrameEncoding(self.columns, named=False)
+        return FrameEncoding(self.columns, self.terms, named=False)
 
     @cached_property
     def _places(self) -> np.ndarray:
@@ -81,60 +97,104 @@ class MatrixEncoding:
         return Table(numbers, Sparse(starts, columns[: starts[-1]], values[: starts[-1]], width))
 
 
-@stored("frame_encoding", "columns named")
+@stored("frame_encoding", "columns terms named left_out")
 @dataclass(frozen=True)
 class FrameEncoding:
-    """Columns of any kind, known by name if `named` and X has names, and otherwise by position."""
+    """Columns of any kind, known by name if `named` and X has names, and otherwise by position.
+
+    The table holds the numbers of each of `terms` in turn, and likewise their sparse features.
+    `left_out` has the name of each column that varies but gives no feature, and the reason.
+    """
 
     columns: tuple[Column, ...]
+    terms: tuple[Term, ...]
     named: bool
+    left_out: tuple[tuple[str, str], ...] = ()
 
     @property
     def width(self) -> int:
         return len(self.columns)
 
     def number_columns(self) -> np.ndarray:
-        return np.repeat(np.arange(self.width), [len(c.number_names) for c in self.columns])
+        """For each of the table's numbers, the first of the columns that it comes from."""
+        return np.repeat(*self._layout[:, [0, 1]].T)
 
     def sparse_columns(self) -> np.ndarray:
-        return np.repeat(np.arange(self.width), [len(c.levels) for c in self.columns])
+        return np.repeat(*self._layout[:, [0, 2]].T)
+
+    def precisions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The terms' relative prior precisions, for the numbers and for the sparse features."""
+        numbers, sparse = [np.empty(0)], [np.empty(0)]
+        for term, (_, count, others) in zip(self.terms, self._layout, strict=True):
+            own = np.broadcast_to(term.precisions, count + others)
+            numbers.append(own[:count])
+            sparse.append(own[count:])
+        return np.concatenate(numbers), np.concatenate(sparse)
+
+    def spelled(self, spellings: Mapping[str, Spelling]) -> "FrameEncoding":
+        """For columns that were read from a file before they came here."""
+        own = {c.name: replace(c, spelling=spellings.get(c.name, c.spelling)) for c in self.columns}
+        terms = (replace(t, columns=tuple(own[c.name] for c in t.columns)) for t in self.terms)
+        return replace(self, columns=tuple(own.values()), terms=tuple(terms))
 
     @cached_property
-    def _all_numbers(self) -> bool:
-        return all(column.kind == "number" for column in self.columns)
+    def _places(self) -> dict[str, int]:
+        return {column.name: place for place, column in enumerate(self.columns)}
+
+    @cached_property
+    def _layout(self) -> np.ndarray:
+        """For each term: its first column, and its counts of numbers and of sparse features."""
+        rows = [
+            (self._places[term.columns[0].name], len(term.number_names), len(term.sparse_names))
+            for term in self.terms
+        ]
+        return np.array(rows, np.intp).reshape(-1, 3)
+
+    @cached_property
+    def _is_matrix(self) -> bool:
+        """Whether the table is X itself, if X holds only numbers."""
+        plain = all(column.kind == "number" and not column.sentinels for column in self.columns)
+        return plain and self.terms == tuple(Number((column,)) for column in self.columns)
 
     def table(self, X: Any) -> Table:
         X = inputs.normalise(X)
         X = X.toarray() if inputs.is_sparse(X) else X
         positions = self._positions(X)
-        if self._all_numbers and (matrix := inputs.matrix(X)) is not None:
+        if self._is_matrix and (matrix := inputs.matrix(X)) is not None:
             return Table(matrix if positions == sorted(positions) else matrix[:, positions])
-        numbers = np.empty((X.shape[0], len(self.number_columns())), order="F")
-        codes, filled, levels = [], 0, 0
-        for column, position in zip(self.columns, positions, strict=True):
-            cells = inputs.column(X, position)
-            if column.kind == "text":
-                own = column.codes(cells)
-                codes.append(np.where(own < 0, own, own + levels))
-                levels += len(column.levels)
-                continue
-            for values in column.numbers(cells):
+        cells = self.cells(X)
+        numbers = np.empty((X.shape[0], self._layout[:, 1].sum()), order="F")
+        filled, sparse = 0, []
+        for term in self.terms:
+            own = [cells[column.name] for column in term.columns]
+            for values in term.numbers(*own):
                 numbers[:, filled] = values
                 filled += 1
-        return Table(numbers, _indicators(np.stack(codes, axis=1), levels) if levels else None)
+            if width := len(term.sparse_names):
+                sparse.append((term.sparse(*own), width))
+        return Table(numbers, _side_by_side(sparse) if sparse else None)
+
+    def cells(self, X: Any) -> dict[str, Vector]:
+        """The columns of a normalised X, under the model's names for them."""
+        return dict(zip(self._places, inputs.vectors(X, self._positions(X)), strict=True))
 
     def _positions(self, X: Any) -> list[int]:
-        names = inputs.column_names(X) if self.named else None
-        if names is None:
+        if not isinstance(X, Frame) or not (self.named and self._goes_by_name(X)):
             _check_width(X, self.width)
-            return list(range(self.width))
-        found = {name: position for position, name in enumerate(names)}
-        if missing := [column.name for column in self.columns if column.name not in found]:
+            labels = X.labels if isinstance(X, Frame) else ()
+            # pandas numbers the columns that have no names, and the numbers follow them about.
+            moved = set(labels) == set(range(self.width))
+            return np.argsort(labels).tolist() if moved else list(range(self.width))
+        found = {name: position for position, name in enumerate(X.names)}
+        if missing := [name for name in self._places if name not in found]:
             raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted with")
-        positions = [found.pop(column.name) for column in self.columns]
+        positions = [found.pop(name) for name in self._places]
         if extra := list(found):
             raise ValueError(f"X has the column {extra[0]!r}, which the model was not fitted with")
         return positions
+
+    def _goes_by_name(self, X: Frame) -> bool:
+        return not X.is_numbered or set(X.names) == set(self._places)
 
 
 Encoding: TypeAlias = MatrixEncoding | FrameEncoding
@@ -160,8 +220,20 @@ def learn_encoding(
         return MatrixEncoding(width)
     surveys = parts.reduce(partial(_survey, declared), add)
     labels = names or [f"x{position}" for position in range(width)]
-    columns = map(partial(Survey.column, open_ended=open_ended), surveys, labels)
-    return FrameEncoding(tuple(columns), named=names is not None)
+    columns, left_out = settle(surveys, labels, open_ended)
+    return FrameEncoding(columns, _proposed_terms(columns, parts), names is not None, left_out)
+
+
+def _proposed_terms(columns: Sequence[Column], parts: Shards[Weighted]) -> tuple[Term, ...]:
+    """What each registered kind of term proposes, in the order of the columns."""
+    places = {column.name: place for place, column in enumerate(columns)}
+
+    def gather(column: Column, function: Callable[[Vector, Any], Any]) -> list[Any]:
+        position = [places[column.name]]
+        return parts.gather(lambda part: function(next(inputs.vectors(part[0], position)), part[1]))
+
+    terms = [term for kind in TERMS.values() for term in kind.proposals(columns, gather)]
+    return tuple(sorted(terms, key=lambda term: places[term.columns[0].name]))
 
 
 @contextmanager
@@ -181,9 +253,10 @@ def _infinite(column: object, row: int) -> ValueError:
 
 def _outline(part: Weighted) -> tuple[str, int, list[str] | None]:
     X = part[0]
-    numeric = isinstance(X, np.ndarray) and X.dtype.kind in "fu"
-    kind = "sparse" if inputs.is_sparse(X) else "numbers" if numeric else "columns"
-    return kind, X.shape[1], inputs.column_names(X)
+    if isinstance(X, Frame):
+        return "columns", X.shape[1], None if X.is_numbered else X.names
+    kind = "sparse" if inputs.is_sparse(X) else "numbers" if X.dtype.kind in "biuf" else "columns"
+    return kind, X.shape[1], None
 
 
 def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width: int) -> set[int]:
@@ -195,10 +268,11 @@ def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width:
         return set(np.flatnonzero(keys).tolist())
     positions = set()
     for key in keys:
-        if isinstance(key, str) and names is not None and key in names:
-            positions.add(names.index(key))
-        elif isinstance(key, int | np.integer) and -width <= key < width:
+        is_position = isinstance(key, int | np.integer) and -width <= key < width
+        if is_position:
             positions.add(int(key) % width)
+        elif names is not None and str(key) in names:
+            positions.add(names.index(str(key)))
         else:
             raise ValueError(f"categorical names {key!r}, which is not a column of X")
     return positions
@@ -206,7 +280,8 @@ def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width:
 
 def _survey(declared: set[int], part: Weighted) -> list[Survey]:
     X, weights = part
-    return [Survey.of(inputs.column(X, at), weights, at in declared) for at in range(X.shape[1])]
+    cells = enumerate(inputs.vectors(X, range(X.shape[1])))
+    return [Survey.of(own, weights, position in declared) for position, own in cells]
 
 
 def _fill(part: Weighted) -> tuple[np.ndarray, float]:
@@ -215,6 +290,22 @@ def _fill(part: Weighted) -> tuple[np.ndarray, float]:
     weights = np.ones(X.shape[0]) if weights is None else weights
     entries = np.repeat(weights, np.diff(X.indptr)) * (X.data != 0)
     return np.bincount(X.indices, entries, X.shape[1]), weights.sum()
+
+
+def _side_by_side(parts: list[tuple[Sparse | np.ndarray, int]]) -> Sparse:
+    """The terms' sparse features, each given with its width."""
+    ends = np.cumsum([width for _, width in parts]).tolist()
+    codes = [
+        np.where(own < 0, own, own + (end - width))
+        for (own, width), end in zip(parts, ends, strict=True)
+        if isinstance(own, np.ndarray)
+    ]
+    if len(codes) == len(parts):
+        return _indicators(np.stack(codes, axis=1), ends[-1])
+    from scipy.sparse import hstack
+
+    each = (o if isinstance(o, Sparse) else _indicators(o[:, None], width) for o, width in parts)
+    return Sparse.from_csr(hstack([own.csr() for own in each], format="csr"))
 
 
 def _indicators(codes: np.ndarray, width: int) -> Sparse:

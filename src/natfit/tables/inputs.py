@@ -1,30 +1,54 @@
-"""Whatever the user passes as X, reduced to three kinds: an array, a sparse matrix or columns."""
+"""Whatever the user passes, reduced to a few carriers: arrays, sparse matrices, frames and series.
+
+Narwhals recognises frames and series. It is imported only when one comes.
+"""
 
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from natfit.arrays import to_numpy
 
+if TYPE_CHECKING:
+    import narwhals as nw
+
+Vector: TypeAlias = "nw.Series[Any] | np.ndarray"  # One column, as the user typed it.
+
 _STORED = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
-_FEW_CELLS = 5000  # Python sorts out fewer than this before Polars has planned its query.
+_SINGLE = ("float32", "Float32", "float[pyarrow]")  # pandas' names for one precision.
 
 
 @dataclass(frozen=True)
-class Coded:
-    """A column of any objects: its distinct values, and an index into them, or −1 for a gap.
+class Frame:
+    """A frame of any `library` that Narwhals knows, or a NumPy array with named fields.
 
-    `categories` are those that the column's own type declares, in the user's order.
+    `labels` are its columns' names, which pandas lets be of any type.
     """
 
-    values: list[Any]
-    codes: np.ndarray
-    categories: Any = None
+    native: Any
+    library: str
+    labels: list[Any]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.native), len(self.labels)
 
-Cells = np.ndarray | Coded  # The array holds floats or datetime64.
+    @property
+    def names(self) -> list[str]:
+        names = [str(label) for label in self.labels]
+        if len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise ValueError(f"X has two columns named {repeated!r}")
+        return names
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether its labels are 0, 1, 2 and so on, as pandas gives to columns with no names."""
+        return all(label == position for position, label in enumerate(self.labels))
 
 
 def is_sparse(X: Any) -> bool:
@@ -32,55 +56,88 @@ def is_sparse(X: Any) -> bool:
     return module is not None and module.issparse(X)
 
 
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "shape")
-
-
-def is_series(values: Any) -> bool:
-    """Whether it is a column of pandas or of Polars."""
-    return hasattr(values, "to_frame") and hasattr(values, "sample")
-
-
 def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
-
-
-def holds_objects(values: Any) -> bool:
-    """Whether an array or a series holds text or categories that NumPy would make objects of."""
-    dtype = values.dtype
-    return dtype.kind == "O" if hasattr(dtype, "kind") else dtype.to_python() is str
+    module = sys.modules.get("dask.base")
+    return module is not None and type(X) is not np.ndarray and module.is_dask_collection(X)
 
 
 def normalise(X: Any) -> Any:
-    """X as a 2-D array, a canonical CSR matrix, or a pandas or Polars frame."""
+    """X as a 2-D array, a canonical CSR matrix, or a `Frame`."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _STORED:
         return X
     if is_sparse(X):
         return _csr(X)
-    if hasattr(X, "collect"):
-        return X.collect()
-    if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):
-        import polars as pl
+    return frame_of(X) or _array(X)
 
-        return pl.DataFrame(X)
-    return X if is_frame(X) else _array(X)
+
+def frame_of(X: Any) -> Frame | None:
+    if isinstance(X, Frame):
+        return X
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return Frame(X, "numpy", list(X.dtype.names))
+    if _is_plain(X):
+        return None
+    import narwhals as nw
+
+    # Wrapping a frame takes longer than predicting a row of numbers, so it waits until it must.
+    if nw.dependencies.is_pandas_dataframe(X):
+        return Frame(X, "pandas", X.columns.tolist())
+    if nw.dependencies.is_polars_dataframe(X):
+        return Frame(X, "polars", X.columns)
+    if nw.dependencies.is_pyarrow_table(X):
+        return Frame(X, "pyarrow", X.column_names)
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        return frame_of(arrow.table(X))
+    wrapped = nw.from_native(X, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        return frame_of(wrapped.collect().to_native())
+    return frame_of(wrapped.to_polars()) if isinstance(wrapped, nw.DataFrame) else None
+
+
+def companion(values: Any) -> Any:
+    """What goes with the rows of X, such as y, as a Narwhals series, a `Frame` or an array."""
+    if is_sparse(values):
+        return values.toarray()
+    if not _is_plain(values):
+        import narwhals as nw
+
+        if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
+            values = arrow.chunked_array([values])
+        if nw.dependencies.is_into_series(values):
+            return nw.from_native(values, series_only=True)
+    return frame_of(values) or _as_numpy(values)
+
+
+def _is_plain(values: Any) -> bool:
+    return isinstance(values, np.ndarray | list | tuple | int | float) or is_torch_array(values)
+
+
+def _as_numpy(values: Any) -> np.ndarray:
+    array = to_numpy(values)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if np.ma.is_masked(values):
+        if array.dtype.kind in "biuf":
+            return np.ma.filled(values.astype(np.float64), np.nan)
+        gap: Any = array.dtype.type("NaT") if array.dtype.kind in "Mm" else None
+        return np.where(values.mask, gap, array)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        objects = np.asarray(values, object)  # NumPy makes text of a number or NaN beside text.
+        return array if set(map(type, objects.flat)) == {str} else objects
+    return array
 
 
 def _array(X: Any) -> np.ndarray:
-    array = to_numpy(X)
-    if array.dtype.kind in "US" and isinstance(X, list | tuple):
-        array = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside text into text.
+    array = _as_numpy(X)
     _check_form(array)
-    if np.ma.isMaskedArray(X) and array.dtype.kind in "biuf":
-        return np.ma.filled(X.astype(np.float64), np.nan)
-    if array.dtype.kind not in "biuf" or array.dtype in _STORED:
-        return array
-    return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
+    return array
 
 
 def _csr(X: Any) -> Any:
     from scipy.sparse import csr_array
 
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
     _check_form(X)
     matrix = csr_array(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
     matrix.check_format(full_check=True)  # The kernels trust its indices.
@@ -91,8 +148,6 @@ def _csr(X: Any) -> Any:
 
 
 def _check_form(X: Any) -> None:
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported")
     if X.ndim == 2:
         return
     advice = "Reshape your data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) one row"
@@ -104,112 +159,72 @@ def _check_form(X: Any) -> None:
     raise ValueError(f"X must have two dimensions, but has shape {X.shape}. {advice}")
 
 
-def column_names(X: Any) -> list[str] | None:
-    """A frame's column names, if it has any that are text."""
-    if not is_frame(X) or not any(isinstance(name, str) for name in X.columns):
-        return None
-    names = [str(name) for name in X.columns]
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"X has two columns named {repeated!r}")
-    return names
-
-
-def matrix(X: Any) -> np.ndarray | None:
+def matrix(X: np.ndarray | Frame) -> np.ndarray | None:
     """All of an array or a frame at once, if it holds only numbers. Floats are not copied."""
     if isinstance(X, np.ndarray):
-        return X if X.dtype in _STORED else None
-    dtypes = set(X.dtypes)
-    single = all(str(dtype).lower() == "float32" for dtype in dtypes)
-    if hasattr(X, "iloc"):
-        numeric = all(dtype.kind in "biuf" for dtype in dtypes)
-        return (
-            X.to_numpy(np.float32 if single else np.float64, na_value=np.nan) if numeric else None
-        )
-    if not all(dtype.is_numeric() for dtype in dtypes):
+        if X.dtype in _STORED:
+            return X
+        narrow = X.dtype.itemsize <= 2
+        return X.astype(np.float32 if narrow else np.float64) if X.dtype.kind in "biuf" else None
+    if X.library == "numpy":
         return None
-    return (X if single else X.cast(float)).to_numpy()
-
-
-def column(X: Any, position: int) -> Cells:
-    if isinstance(X, np.ndarray):
-        return cells(X[:, position])
-    return cells(X.iloc[:, position] if hasattr(X, "iloc") else X.to_series(position))
-
-
-def cells(series: Any) -> Cells:
-    """One column of a pandas frame, a Polars frame or an array."""
-    if hasattr(series, "iloc"):
-        return _pandas_cells(series)
-    if is_series(series):
-        return _polars_cells(series)
-    if series.dtype.kind in "biuf":
-        return series.astype(np.float64, copy=False)
-    if series.dtype.kind == "m":
-        return series / np.timedelta64(1, "s")
-    return series if series.dtype.kind == "M" else factorise(series.tolist())
-
-
-def factorise(values: list[Any]) -> Coded:
-    try:
-        index = dict.fromkeys(values, -1)
-    except TypeError as error:
-        raise TypeError(f"each cell argument must be a string or a number ({error})") from None
-    present = [value for value in index if not _is_gap(value)]
-    index.update(zip(present, range(len(present)), strict=True))
-    return Coded(present, np.fromiter(map(index.__getitem__, values), np.intp, len(values)))
-
-
-def _is_gap(value: Any) -> bool:
-    differs = value != value  # True of NaN and NaT. pandas' NA answers with itself.
-    return value is None or (differs is not False and differs is not np.False_)
-
-
-def _pandas_cells(series: Any) -> Cells:
-    kind = series.dtype.kind
-    if kind == "c":
-        raise ValueError("Complex data not supported")
-    if kind in "biuf":
-        return series.to_numpy(np.float64, na_value=np.nan)
-    if kind == "M":
-        return series.dt.tz_localize(None).to_numpy("M8[us]", na_value=np.datetime64("NaT"))
-    if kind == "m":
-        return series.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-    try:
-        codes, values = series.factorize()
-    except TypeError as error:
-        raise TypeError(
-            f"column {series.name!r} must hold numbers, text or dates ({error})"
-        ) from None
-    return Coded(values.tolist(), codes, getattr(series.dtype, "categories", None))
-
-
-def _polars_cells(series: Any) -> Cells:
+    if X.library == "pandas":
+        dtypes = set(X.native.dtypes)
+        if not all(dtype.kind in "biuf" for dtype in dtypes):
+            return None
+        single = all(dtype.name in _SINGLE for dtype in dtypes)
+        return X.native.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
     import polars as pl
 
-    # Polars would read a name such as "*" as a pattern.
-    name, series, dtype = series.name, series.alias(""), series.dtype
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return series.cast(pl.Float64).to_numpy()
-    if dtype in (pl.Date, pl.Datetime):
-        return (series if dtype == pl.Date else series.dt.replace_time_zone(None)).to_numpy()
-    if dtype in (pl.Duration, pl.Time):
-        spans = series.cast(pl.Duration("ns")) if dtype == pl.Time else series
-        return cells(spans.to_numpy())
-    if dtype not in (pl.String, pl.Categorical, pl.Enum):
-        raise ValueError(f"column {name!r} holds {dtype}, not numbers, text or dates")
-    categories = dtype.categories if isinstance(dtype, pl.Enum) else None
-    if len(series) < _FEW_CELLS:
-        return replace(factorise(series.to_list()), categories=categories)
-    text = series.cast(pl.String)
-    values = text.unique().drop_nulls().sort()
-    codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
-    return Coded(values.to_list(), codes.to_numpy(), categories)
+    frame = X.native if X.library == "polars" else pl.DataFrame(X.native)
+    dtypes = set(frame.dtypes)
+    if not all(dtype.is_numeric() for dtype in dtypes):
+        return None
+    return (frame if dtypes in ({pl.Float32}, {pl.Float64}) else frame.cast(pl.Float64)).to_numpy()
 
 
-def level(value: Any) -> str:
-    """A value as the name of a level. A gap turns integers into floats, so 3.0 is "3"."""
-    if type(value) is str:
-        return value
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else str(value)
+def vectors(X: np.ndarray | Frame, positions: Iterable[int]) -> Iterator[Vector]:
+    """The columns of an array or a frame that are at `positions`."""
+    if isinstance(X, np.ndarray):
+        return (X[:, position] for position in positions)
+    if X.library == "numpy":
+        return (X.native[X.labels[position]] for position in positions)
+    import narwhals as nw
+
+    frame = nw.from_native(X.native, eager_only=True)
+    return (frame.get_column(X.labels[position]) for position in positions)
+
+
+def take(X: Any, rows: np.ndarray) -> Any:
+    """Those rows of a normalised X."""
+    if not isinstance(X, Frame):
+        return X[rows]
+    if X.library == "numpy":
+        return replace(X, native=X.native[rows])
+    import narwhals as nw
+
+    return replace(X, native=nw.from_native(X.native, eager_only=True)[rows].to_native())
+
+
+def check_order(X: Any, **companions: Any) -> None:
+    """Rows are paired by position, which is a mistake where pandas would pair them otherwise."""
+    if (index := _index(X)) is None:
+        return
+    for name, values in companions.items():
+        other = _index(values)
+        if other is None or len(other) != len(index) or other.equals(index):
+            continue
+        if other.nlevels == index.nlevels and other.isin(index).all() and index.isin(other).all():
+            raise misordered(name)
+
+
+def misordered(name: str) -> ValueError:
+    return ValueError(
+        f"X and {name} have the same index in different orders. Pass {name}.loc[X.index] to pair "
+        f"the rows by index, or {name}.to_numpy() to pair them by position"
+    )
+
+
+def _index(values: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    return values.index if pandas and isinstance(values, pandas.DataFrame | pandas.Series) else None

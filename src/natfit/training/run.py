@@ -11,6 +11,7 @@ from natfit.arrays import computing_on
 from natfit.data.shards import Shards
 from natfit.model.likelihoods.choice import named, usual_for
 from natfit.predictor import Predictor
+from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
 from natfit.training.models.linear import linear_model
 from natfit.training.models.network import network_model
@@ -81,6 +82,7 @@ def working(settings: Settings) -> Iterator[Progress]:
 def prepare(
     settings: Settings, arguments: FitArguments, start: Predictor | None = None
 ) -> Splitter:
+    check_order(arguments.X, groups=arguments.groups, times=arguments.times)
     dataset = _dataset(_examples(settings, arguments), settings, arguments, start)
     return Splitter(dataset, settings.cv, arguments.groups, arguments.times)
 

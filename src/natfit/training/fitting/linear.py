@@ -248,7 +248,9 @@ def _first_decay(
         flags = np.ones(len(features.ramp_sources))
         factors = np.concatenate([features.scales, flags, features.sparse_scales])
         units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
-    units[features.width - features.constant :] = 0
+    numbers, sparse = dataset.encoding.precisions()
+    by_term = [numbers[features.sources], numbers[features.ramp_sources], sparse]
+    units *= np.concatenate([*by_term, np.zeros(int(features.constant))])
     groups = np.zeros(features.width, np.intp)
     information = dataset.likelihood.information(dataset.target.base)
     if not isinstance(settings.weight_decay, str):

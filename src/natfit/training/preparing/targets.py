@@ -11,8 +11,10 @@ from natfit.data.shards import Shards, add
 from natfit.model.likelihoods import Gaussian, Likelihood
 from natfit.model.likelihoods.choice import named, usual_for
 from natfit.model.targets import Classes, Quantity, Target
+from natfit.tables.labels import Labels
+from natfit.tables.labels import positions as class_positions
 from natfit.tables.statistics import Moments
-from natfit.training.preparing.examples import Examples, Labels
+from natfit.training.preparing.examples import Examples
 from natfit.training.settings import Settings
 
 MOST_CLASSES = 10_000
@@ -214,10 +216,14 @@ def _part_totals(soft: bool, part: Examples) -> tuple[Any, np.ndarray]:
 
 
 def _positions(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    index = {label: position for position, label in enumerate(labels.tolist())}
-    if strangers := [value for value in values.tolist() if value not in index]:
+    found = (
+        np.arange(len(labels))
+        if np.array_equal(labels, values)
+        else class_positions(labels, values)
+    )
+    if strangers := values[found < 0].tolist():
         raise ValueError(f"y holds {strangers[0]!r}, which is not among the model's classes")
-    return np.array([index[value] for value in values.tolist()], np.int64)
+    return found
 
 
 def _class_weights(setting: Any, labels: np.ndarray, totals: np.ndarray) -> np.ndarray | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from natfit.arrays import to_numpy
+from natfit.tables import inputs
+from natfit.tables.labels import labels_of
 from natfit.training.preparing.dataset import Dataset, sample
-from natfit.training.preparing.examples import labels_of
 from natfit.training.splitting.copies import originals
 
 FOLDS = 5  # The usual trade: each fit sees four fifths of the rows, and there are only five.
@@ -111,10 +111,7 @@ class Splitter:
         return np.unique(components[groups[used]], return_inverse=True)[1]
 
     def _codes(self, values: Any, name: str) -> np.ndarray:
-        values = values.compute() if hasattr(values, "compute") else values
-        values = (
-            values if hasattr(values, "is_null") or hasattr(values, "iloc") else to_numpy(values)
-        )
+        values = inputs.companion(values.compute() if inputs.is_dask(values) else values)
         if values.shape != (self.dataset.sizes.sum(),):
             raise ValueError(
                 f"{name} has shape {values.shape}, but X has {self.dataset.sizes.sum()} rows"

@@ -1,0 +1,8 @@
+"""Terms, one kind to a file. Importing the file here registers it."""
+
+from natfit.tables.terms.base import TERMS, Gather, Term
+from natfit.tables.terms.date import Date
+from natfit.tables.terms.factor import Factor
+from natfit.tables.terms.number import Number
+
+__all__ = ["TERMS", "Date", "Factor", "Gather", "Number", "Term"]

@@ -1,0 +1,63 @@
+"""The Term seam: turning some of a frame's columns into features, and the prior over them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from natfit.model.operators import Sparse
+from natfit.tables.columns import Column
+from natfit.tables.inputs import Vector
+
+TERMS: dict[str, type["Term"]] = {}
+
+# gather(column, function) gives function(cells, weights) for each part of the training rows.
+Gather: TypeAlias = Callable[[Column, Callable[[Vector, np.ndarray | None], Any]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Term:
+    """It gives numbers, sparse features or both. A subclass registers under `name`.
+
+    Models standardise the numbers, and flag their gaps. Sparse features are not centred. A subclass
+    is a dataclass, and needs `@stored` to be saved.
+    """
+
+    columns: tuple[Column, ...]
+
+    # Whether each row has exactly one of its sparse features, as with a text column's levels.
+    is_factor: ClassVar[bool] = False
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            TERMS[name] = cls
+
+    @classmethod
+    def proposals(cls, columns: Sequence[Column], gather: Gather) -> Sequence["Term"]:
+        """The terms of this kind that a model of these columns should have, unasked."""
+        return []
+
+    @property
+    def number_names(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def sparse_names(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def precisions(self) -> Any:
+        """A linear model's prior precision for its numbers and then its sparse features, over λ.
+
+        One number serves for them all, and 0 is a flat prior.
+        """
+        return 1.0
+
+    def numbers(self, *cells: Vector) -> Sequence[np.ndarray]:
+        """From the cells of each of `columns`, an array for each of `number_names`."""
+        return ()
+
+    def sparse(self, *cells: Vector) -> Sparse | np.ndarray:
+        """The sparse features. For indicators, it may be the one that each row has, or −1."""
+        raise NotImplementedError(f"{type(self).__name__} has sparse_names but no sparse method")
