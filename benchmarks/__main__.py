@@ -8,6 +8,7 @@ from benchmarks.harness import describe_machine
 SUITES = (
     "functions",
     "linear",
+    "glms",
     "networks",
     "prediction",
     "methods",

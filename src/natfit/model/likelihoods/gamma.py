@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from natfit.arrays import Array, namespace
 from natfit.distributions import RealDistribution
 from natfit.model.likelihoods.log_link import Dispersed, power_of_mean, stirling_error
+from natfit.model.likelihoods.parametric import Outcomes
 from natfit.model.row_fisher import IndependentFisher, RowFisher, weigh
 from natfit.schema import stored
 
@@ -33,6 +35,7 @@ class Gamma(Dispersed, name="gamma"):
 
     dispersion: float | None = None
 
+    power = 2
     support = "above zero (loss='tweedie' takes zeros too)"
 
     def refuses(self, y: np.ndarray) -> np.ndarray:
@@ -51,10 +54,21 @@ class Gamma(Dispersed, name="gamma"):
     ) -> Array:
         return weigh(targets * power_of_mean(outputs, -1) * vectors, weights)
 
+    def saturated(self, outcomes: Outcomes) -> float:
+        weight, logs = outcomes.remembered(
+            "logs", lambda own: (own.weights.sum(), (own.weights @ np.log(own.targets)).item())
+        )
+        return float(weight * _log_peak(1 / self.noise_variance)) - logs
+
     def around(
         self, mean: np.ndarray, dispersion: np.ndarray, doubt: np.ndarray
     ) -> "GammaDistribution":
         return GammaDistribution(mean, 1 / (dispersion + (1 + dispersion) * doubt))
+
+
+def _log_peak(shape: Any) -> np.ndarray:
+    """The log density of log y where y is the mean."""
+    return np.log(shape / (2 * math.pi)) / 2 - stirling_error(shape)
 
 
 @dataclass(frozen=True)
@@ -73,8 +87,7 @@ class GammaDistribution(RealDistribution):
     def _log_density(self, y: np.ndarray) -> np.ndarray:
         possible = (y > 0) & (y < np.inf)
         y = np.where(possible, y, 1)
-        peak = np.log(self.shape / (2 * math.pi)) / 2 - stirling_error(self.shape) - np.log(y)
-        ratios = y / self.mean
+        peak, ratios = _log_peak(self.shape) - np.log(y), y / self.mean
         return np.where(possible, peak - self.shape * (ratios - 1 - np.log(ratios)), -np.inf)
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:

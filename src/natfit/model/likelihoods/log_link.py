@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class Dispersed(LogLink):
 
     has_noise = robust_variance = True
     noise_parameter = "dispersion"
+    if TYPE_CHECKING:  # A field of one subclass, and a constant of the other.
+        power: Any = None
     limits = {"dispersion": Limits(0, math.inf, (1e-30, 1e30))}  # noqa: RUF012
 
     @property
@@ -94,11 +96,30 @@ class Dispersed(LogLink):
     def fitted(self, outcomes: Outcomes, tol: float) -> tuple[Self, float]:
         if self.values["dispersion"] is not None:
             return super().fitted(outcomes, tol)
-        losses = self.loss(outcomes.outputs, outcomes.targets, outcomes.weights)[0]
-        rough: dict[str, Any] = {
-            "dispersion": float(self.implied_dispersion(losses.sum(), outcomes.weights.sum()))
-        }
-        return replace(self, **rough).fitted(outcomes, tol)
+        rough = self.implied_dispersion(self._total_loss(outcomes), outcomes.weights.sum())
+        values: dict[str, Any] = {"dispersion": float(rough)}
+        return replace(self, **values).fitted(outcomes, tol)
+
+    @abstractmethod
+    def saturated(self, outcomes: Outcomes) -> float:
+        """The log-likelihood that the rows would have if each mean equalled its target."""
+
+    def log_likelihood(self, outcomes: Outcomes) -> float:
+        if np.ndim(outcomes.variances) or np.ndim(outcomes.factors):
+            return super().log_likelihood(outcomes)
+        return self.saturated(outcomes) - self._total_loss(outcomes) / self.noise_variance
+
+    def log_information(self, outcomes: Outcomes) -> float:
+        weight, total = outcomes.remembered(
+            "sums", lambda own: (own.weights.sum(), (own.weights @ own.outputs).item())
+        )
+        return (2 - self.power) * total - weight * math.log(self.noise_variance)
+
+    def _total_loss(self, outcomes: Outcomes) -> float:
+        return outcomes.remembered(
+            ("loss", self.power),
+            lambda own: (own.weights @ self.loss(own.outputs, own.targets, None)[0]).item(),
+        )
 
 
 def power_of_mean(outputs: Array, power: float) -> Array:

@@ -36,6 +36,13 @@ class Outcomes:
     variances: Any = 0.0
     factors: Any = 1.0
     leverage: float = 0.0
+    _kept: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def remembered(self, key: Any, compute: Callable[["Outcomes"], Any]) -> Any:
+        """`compute(self)`, for a sum over the rows that many trial parameters share."""
+        if key not in self._kept:
+            self._kept[key] = compute(self)
+        return self._kept[key]
 
 
 class Limits(NamedTuple):
@@ -173,13 +180,15 @@ class Parametric(Likelihood):
 
         def adjusted(coordinates: np.ndarray) -> float:
             trial = self.at(coordinates)
-            if not outcomes.leverage:
-                return trial.log_likelihood(outcomes)
-            information = trial.fisher(outcomes.outputs, None).diagonal / trial.noise_variance
-            log_det = outcomes.leverage * (outcomes.weights @ np.log(information)).item()
+            log_det = outcomes.leverage and outcomes.leverage * trial.log_information(outcomes)
             return trial.log_likelihood(outcomes) - log_det / 2
 
         return adjusted
+
+    def log_information(self, outcomes: Outcomes) -> float:
+        """Summed over the rows, to within a constant."""
+        information = self.fisher(outcomes.outputs, None).diagonal / self.noise_variance
+        return (outcomes.weights @ np.log(information)).item()
 
     def slopes(
         self,

@@ -24,6 +24,8 @@ _ROWS_AT_ONCE = 4096
 # Many rows share a cubic spline. These distances between its knots, in logarithms and at a power
 # of 1.5, left errors under 1e-8 in log densities and 1e-5 in quantiles. Closer ones take longer.
 _DENSITY_SPACING, _QUANTILE_SPACING = 0.03, 0.1
+# So many targets are summed over one by one. For more, a bin this wide is as good, to about 1e-8.
+_MOST_UNCONDENSED, _CONDENSED_SPACING = 500, 0.1
 _MOST_STEPS, _QUANTILE_TOL = 100, 1e-10
 _SMALLEST_LOG = -700.0
 
@@ -86,6 +88,14 @@ class Tweedie(Dispersed, name="tweedie"):
     def rescaled(self, factor: Any) -> Self:
         change = factor.item() ** (2 - (self.power or 2))
         return replace(self, dispersion=self.dispersion and self.dispersion * change)
+
+    def saturated(self, outcomes: Outcomes) -> float:
+        above, shape = 2 - self.power, (2 - self.power) / (self.power - 1)
+        # In whole halvings, so that neighbouring powers share their points.
+        spacing = _CONDENSED_SPACING / 2 ** max(round(math.log2(shape)), 0)
+        logs, weights = outcomes.remembered(spacing, partial(_condensed_logs, spacing))
+        log_rates = above * logs - math.log(above * self.noise_variance)
+        return float(weights @ (_log_peak(shape, log_rates) - logs))
 
     def around(
         self, mean: np.ndarray, dispersion: np.ndarray, doubt: np.ndarray
@@ -150,17 +160,17 @@ def _log_density_of_log(shape: float, rate: np.ndarray, ratios: np.ndarray) -> n
     """The log density of log(y/μ), at `ratios`: its peak over all means, less the deviance."""
     share = shape / (1 + shape)  # 2 − p.
     half_deviance = rate * (shape * np.expm1(ratios) - (1 + shape) * np.expm1(share * ratios))
-    return log_peak(shape, np.log(rate) + share * ratios) - half_deviance
+    return _log_peak(shape, np.log(rate) + share * ratios) - half_deviance
 
 
-def log_peak(shape: float, log_rates: np.ndarray) -> np.ndarray:
+def _log_peak(shape: float, log_rates: np.ndarray) -> np.ndarray:
     """The log density of log y where y is the mean, at these logarithms of the rate."""
 
     def series(logs: np.ndarray) -> np.ndarray:
         rates = np.exp(logs)
         parts, stride = _parts(rates, np.sqrt(rates / (1 + shape)), 1)
         terms = (1 + shape) * _divergence(parts, rates[:, None])
-        terms += stirling_error(parts) + stirling_error(parts * shape)
+        terms += _tabulated(lambda own: stirling_error(own) + stirling_error(own * shape), parts)
         least = terms.min(axis=1)
         sums = np.exp(least[:, None] - terms).sum(axis=1)
         return np.log(sums * stride * math.sqrt(shape) / (2 * math.pi)) - least
@@ -177,7 +187,7 @@ def _positive_mass(shape: float, rate: np.ndarray, ratios: np.ndarray) -> np.nda
         rows = slice(start, start + _ROWS_AT_ONCE)
         centre = rate[rows] * np.exp(np.minimum(ratios[rows], 0) * shape / (1 + shape))
         parts, stride = _parts(centre, np.sqrt(centre), math.sqrt(1 + shape))
-        logs = _divergence(parts, rate[rows, None]) + stirling_error(parts)
+        logs = _divergence(parts, rate[rows, None]) + _tabulated(stirling_error, parts)
         chances = np.exp(-logs) / np.sqrt(2 * math.pi * parts)
         limits = shape * rate[rows] * np.exp(ratios[rows])
         mass[rows] = stride * np.vecdot(chances, gammainc(parts * shape, limits[:, None]))
@@ -225,6 +235,30 @@ def _divergence(parts: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """j·log(j/λ) − j + λ."""
     gaps = parts - rates
     return parts * np.sign(gaps) * np.log1p(abs(gaps) / np.minimum(parts, rates)) - gaps
+
+
+def _tabulated(function: Callable[[np.ndarray], np.ndarray], parts: np.ndarray) -> np.ndarray:
+    """`function(parts)`, computed once for each whole number if they repeat."""
+    if not 0 < (most := parts.max(initial=0)) < parts.size:
+        return function(parts)
+    return function(np.arange(1, most + 1))[parts.astype(np.intp) - 1]
+
+
+def _condensed_logs(spacing: float, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms of the targets above zero, and their weights.
+
+    Where there are many, two points with the same mean and variance stand for each `spacing`.
+    """
+    some = np.flatnonzero((outcomes.targets[:, 0] > 0) & (outcomes.weights > 0))
+    logs, weights = np.log(outcomes.targets[some, 0]), outcomes.weights[some]
+    if len(logs) <= _MOST_UNCONDENSED:
+        return logs, weights
+    within, bins = np.modf((logs - (lowest := logs.min())) / spacing)
+    sums = [np.bincount(bins.astype(np.intp), weights * own) for own in (1, within, within**2)]
+    total, first, second = (own[sums[0] > 0] for own in sums)
+    middles = np.flatnonzero(sums[0]) + first / total
+    spreads = np.sqrt(np.maximum(second / total - (first / total) ** 2, 0))
+    return lowest + spacing * np.append(middles - spreads, middles + spreads), np.tile(total / 2, 2)
 
 
 def _splined(exact: Callable[[np.ndarray], np.ndarray], x: np.ndarray, spacing: float) -> Any:
