@@ -97,6 +97,9 @@ EXPORTS = {
     "to_json as a table": FRAME.reset_index(drop=True).to_json(orient="table"),
     "an indented array": json.dumps(RECORDS, indent=2),
     "an array with a record per line": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]\n",
+    "lines with comments and commas": "// exported\n{}\n{}\n{},\n// last\n{}\n".format(
+        *map(json.dumps, RECORDS)
+    ),
     "indented records": "".join(json.dumps(record, indent=1) for record in RECORDS),
     "records under a key": json.dumps({"n": 4, "result": {"log": [{"a": 1}], "rows": RECORDS}}),
     "a list for each column": json.dumps({**FEATURES, "y": list("abab")}),

@@ -68,13 +68,15 @@ def _line_blocks(text: TextIO, hints: Hints) -> Iterator[dict[int, Record]]:
     while block := read_lines(text, BLOCK_CHARACTERS).decode():
         lines, records = block.removesuffix("\n").split("\n"), {}
         for row, line in enumerate(lines, first):
-            if line.strip() and not hints.skips(row):
-                if (record := _parsed(line)) is None:
-                    raise ValueError(
-                        f"row {row} is not one JSON object on one line, as JSON Lines requires; "
-                        f"mend it, or leave it out with --skip-rows {row}"
-                    )
+            if hints.skips(row):
+                continue
+            if (record := _parsed(line.removesuffix(","))) is not None:
                 records[row] = record
+            elif not _BETWEEN.fullmatch(f"{line}\n"):
+                raise ValueError(
+                    f"row {row} is not one JSON object on one line, as JSON Lines requires; "
+                    f"mend it, or leave it out with --skip-rows {row}"
+                )
         first += len(lines)
         yield records
 
