@@ -46,6 +46,7 @@ _EXPORTS = {
         "LinearRegressor",
         "NetClassifier",
         "NetRegressor",
+        "UnfamiliarRowsWarning",
         "load",
     ),
 }

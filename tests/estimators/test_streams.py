@@ -35,7 +35,7 @@ def test_single_rows_do_not_stretch_the_known_range_to_zero():
     years, model = X + 2020, NetRegressor((8,))
     for rows in np.split(np.arange(100), [98, 99]):
         model.partial_fit(years[rows], Y[rows])
-    assert_allclose(model.predictor_.calibrator.novelty.ranges.low, years[:100].min(axis=0))
+    assert_allclose(model.predictor_.calibrator.novelty.ranges.edges[0], years[:100].min(axis=0))
 
 
 def test_a_changed_setting_takes_effect():

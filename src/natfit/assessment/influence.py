@@ -11,6 +11,7 @@ import polars as pl
 from natfit.cells.batch import by_turns
 from natfit.cells.names import natural_order
 from natfit.predictor import Predictor
+from natfit.predictor.tally import Tally
 from natfit.tables import inputs
 from natfit.tables.columns import Column
 
@@ -85,8 +86,11 @@ class Probe:
         scored = self._scored
         order = pl.Series(np.random.default_rng(1).permutation(len(scored.truth)))
         strangers = {name: self._typical.columns[name].gather(order) for name in shuffled}
-        predictive = self.predictor.predictive(pl.DataFrame(scored.columns | strangers))
-        return predictive.loss(scored.truth, scored.weights)
+        return self._predictive(scored.columns | strangers).loss(scored.truth, scored.weights)
+
+    def _predictive(self, columns: dict[str, pl.Series]) -> Any:
+        """These rows are not the user's, so any that are unfamiliar go unreported."""
+        return self.predictor.predictive(pl.DataFrame(columns), tally=Tally())
 
     @cached_property
     def leading_effects(self) -> dict[str, Effect]:
@@ -102,7 +106,7 @@ class Probe:
         rows = pl.Series(np.tile(np.arange(len(weights)), len(values)))
         frame = {other: column.gather(rows) for other, column in columns.items()}
         frame[name] = values.gather(np.repeat(np.arange(len(values)), len(weights)))
-        predictive = self.predictor.predictive(pl.DataFrame(frame))
+        predictive = self._predictive(frame)
         output = predictive.mean if self.predictor.classes is None else predictive.probabilities
         means = np.average(np.reshape(output, (len(values), len(weights), -1)), 1, weights)
         return Effect(values, means)

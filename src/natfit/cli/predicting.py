@@ -21,6 +21,7 @@ from natfit.files.predictions import as_csv, check_format, write_predictions
 from natfit.files.recipe import UnseenCounts
 from natfit.files.table import read_ahead
 from natfit.predictor import Predictor
+from natfit.predictor.tally import Tally
 from natfit.report.text import printable
 
 _MOST_OUTPUT_CELLS = 2**21
@@ -59,7 +60,7 @@ def predict(
     saved = Saved.load(model)
     if request.quantiles and saved.predictor.classes is not None:
         raise ValueError("--quantiles needs a model of a number, but this one predicts classes")
-    on_screen = out is None and sys.stdout.isatty()
+    on_screen, tally = out is None and sys.stdout.isatty(), Tally()
     with (
         nullcontext() if scheduler is None else running(scheduler),
         reading(data),
@@ -68,15 +69,15 @@ def predict(
         read_ahead((reader := saved.reader(table)).batches()) as batches,
     ):
         if scheduler is None:
-            frames = _frames(saved.predictor, request, table, batches, progress)
+            frames = _frames(saved.predictor, request, table, batches, tally, progress)
         else:
             spread = PartitionedTable.of_parquet(data, hints)
-            frames = _cluster_frames(saved, request, spread, reader, progress)
+            frames = _cluster_frames(saved, request, spread, reader, tally, progress)
         if out:
             write_predictions(frames, out)
         else:
             _print(as_csv(frames), on_screen)
-    terminal.note(*reader.notes())
+    terminal.note(*reader.notes(), *tally.notes())
 
 
 def _frames(
@@ -84,12 +85,13 @@ def _frames(
     request: Request,
     table: TableFile,
     batches: Iterable[tuple[CellBatch, CellBatch]],
+    tally: Tally,
     progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
     kept = list(dict.fromkeys(name for names in request.keep for name in table.find_each(names)))
     for cells, features in batches:
         copies = {name: cells[name].values for name in kept}
-        yield from _predictions(predictor, features.columns, copies, request)
+        yield from _predictions(predictor, features.columns, copies, request, tally)
         progress(table.fraction_read(), "Predicting")
 
 
@@ -98,17 +100,19 @@ def _cluster_frames(
     request: Request,
     spread: PartitionedTable,
     reader: Reader,
+    tally: Tally,
     progress: terminal.Progress,
 ) -> Iterator[pl.DataFrame]:
     """Workers read and predict. Their predictions pass through here, to be written in order."""
 
-    def work(table: TableFile) -> tuple[list[pl.DataFrame], UnseenCounts]:
-        own = saved.reader(table)
-        frames = _frames(saved.predictor, request, table, own.batches(), lambda *_: None)
-        return list(frames), own.unseen
+    def work(table: TableFile) -> tuple[list[pl.DataFrame], UnseenCounts, Tally]:
+        own, counts = saved.reader(table), Tally()
+        frames = _frames(saved.predictor, request, table, own.batches(), counts, lambda *_: None)
+        return list(frames), own.unseen, counts
 
-    for index, (frames, unseen) in enumerate(spread.each(work), 1):
+    for index, (frames, unseen, counts) in enumerate(spread.each(work), 1):
         reader.count_unseen(unseen)
+        tally.add(counts)
         yield from frames
         progress(index / len(spread.parts), "Predicting")
 
@@ -118,12 +122,13 @@ def _predictions(
     features: dict[str, pl.Series],
     copies: dict[str, pl.Series],
     request: Request,
+    tally: Tally,
 ) -> Iterator[pl.DataFrame]:
     frame = pl.DataFrame(features)
     classes = predictor.classes
     step = _MOST_OUTPUT_CELLS // (4 + len(request.quantiles) if classes is None else len(classes))
     for start in range(0, frame.height, step):
-        columns = _outputs(predictor, frame.slice(start, step), request)
+        columns = _outputs(predictor, frame.slice(start, step), request, tally)
         for name, values in copies.items():
             if name in columns:
                 raise ValueError(f"--keep {quoted(name)}: a column of predictions has that name")
@@ -132,9 +137,9 @@ def _predictions(
 
 
 def _outputs(
-    predictor: Predictor, features: pl.DataFrame, request: Request
+    predictor: Predictor, features: pl.DataFrame, request: Request, tally: Tally
 ) -> dict[str, pl.Series]:
-    predictive = predictor.predictive(features, request.device)
+    predictive = predictor.predictive(features, request.device, tally)
     if predictor.classes is None:
         names = ("prediction", "std", "lower", "upper", *(f"q_{q}" for q in request.quantiles))
         quantiles = predictive.quantile([*tails(request.level), *request.quantiles])

@@ -4,6 +4,7 @@ from natfit.estimators.auto import AutoClassifier, AutoRegressor
 from natfit.estimators.base import load
 from natfit.estimators.linear import LinearClassifier, LinearRegressor
 from natfit.estimators.networks import NetClassifier, NetRegressor
+from natfit.predictor.tally import UnfamiliarRowsWarning
 
 __all__ = [
     "AutoClassifier",
@@ -12,5 +13,6 @@ __all__ = [
     "LinearRegressor",
     "NetClassifier",
     "NetRegressor",
+    "UnfamiliarRowsWarning",
     "load",
 ]

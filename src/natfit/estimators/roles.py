@@ -10,6 +10,7 @@ from natfit.arrays import to_numpy
 from natfit.distributions import Forecast
 from natfit.estimators.base import Estimator
 from natfit.predictor import Predictor
+from natfit.predictor.tally import watching
 from natfit.tables import inputs, labels
 from natfit.training import FitArguments
 from natfit.training.preparing.examples import Examples
@@ -154,10 +155,11 @@ def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     table, classes = predictor.encoding.table(X), predictor.classes
     assert classes is not None
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes.
-    if predictor.calibrator.shares == (1.0,):
-        forecast = Forecast(predictor.outputs(table, device))
-    else:
-        forecast = predictor.forecast(table, device)
+    with watching(predictor.encoding, None) as found:
+        if predictor.calibrator.shares == (1.0,):
+            forecast = Forecast(predictor.outputs(table, device, found))
+        else:
+            forecast = predictor.forecast(table, device, found)
     likeliest = predictor.distribution(forecast).likeliest
     return classes.take(likeliest) if predictor.target.is_single else likeliest
 

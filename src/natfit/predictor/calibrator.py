@@ -10,11 +10,12 @@ from natfit.model.likelihoods import Likelihood
 from natfit.model.targets import Classes
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.member import Member, NoPosterior
-from natfit.predictor.novelty import Novelty
+from natfit.predictor.novelty import Novelty, Screened, along
 from natfit.predictor.odds import OddsVariance
 from natfit.schema import stored
 
 _WIDEST_LOG_FACTOR = 15  # On the dispersion, either way. It only keeps exp() finite.
+DISAGREEMENT = 0.25  # The mean of several members errs less than they differ from each other.
 
 
 @stored("noise", "variance shape members share trend disagreement")
@@ -69,9 +70,9 @@ class Calibrator:
         return (pooled + (1 - sum(self.shares)) * base).astype(outputs[0].dtype)
 
     def forecast(
-        self, members: list[Member], likelihood: Likelihood, base: np.ndarray, chunk: Chunk
+        self, members: list[Member], likelihood: Likelihood, base: np.ndarray, rows: Screened
     ) -> Forecast:
-        each, variances = [], 0.0
+        chunk, each, variances = rows.chunk, [], 0.0
         for member in members:
             if self.moderation:
                 own, variance = member.posterior(chunk)
@@ -80,11 +81,14 @@ class Calibrator:
                 variances = variances + own_variances
             else:
                 each.append(member.outputs(chunk))
-        outputs, noise = self.pool(each, base), self.noise
+        outputs, noise = rows.shifted(self.pool(each, base)), self.noise
         if noise is None:
             if likelihood.has_noise:
                 raise NoPosterior
-            return Forecast(outputs, variances)
+            if len(each) > 1 and "classify" not in likelihood.tasks:
+                variances = variances + DISAGREEMENT * self._between(each)
+            outputs, novelty = self.novelty.moderated(rows, likelihood, outputs)
+            return Forecast(outputs, variances, novelty=novelty)
         dispersion, variances = noise.at(chunk, outputs), variances * noise.variance
         # The noise, as a variance of the outputs, is the dispersion over the Fisher information.
         information = likelihood.fisher(outputs, None).diagonal
@@ -92,22 +96,25 @@ class Calibrator:
             least = noise.disagreement * self._between(each) - dispersion / information
             variances = np.maximum(variances, least)
         usual = np.maximum(noise.variance / information, dispersion / information + variances)
-        novelty = self.novelty.variances(chunk, usual)
+        novelty = self.novelty.variances(rows, outputs, usual)
         return Forecast(outputs, variances, dispersion, novelty, noise.shape)
 
     def log_odds(
-        self, members: list[Member], likelihood: Likelihood, target: Classes, chunk: Chunk
+        self, members: list[Member], likelihood: Likelihood, target: Classes, rows: Screened
     ) -> np.ndarray:
         """The posterior mean and variance of each class's log odds, as (rows, classes, 2)."""
         if len(members) == 1 and self.odds.factor:
-            outputs, variance = members[0].posterior(chunk)
+            outputs, variance = members[0].posterior(rows.chunk)
             each = [outputs]
             variances = self.odds.of_one(likelihood.odds_variances(target, outputs, variance))
         else:
-            each = [member.outputs(chunk) for member in members]
+            each = [member.outputs(rows.chunk) for member in members]
             between = self._between([likelihood.log_odds(target, own) for own in each])
             variances = self.odds.of_several(between)
-        return np.stack([likelihood.log_odds(target, self.pool(each, target.base)), variances], -1)
+        outputs = rows.shifted(self.pool(each, target.base))
+        if (added := self.novelty.variances(rows, outputs)).any():
+            variances = variances + likelihood.odds_variances(target, outputs, along(added))
+        return np.stack([likelihood.log_odds(target, outputs), variances], -1)
 
     def _between(self, outputs: list[np.ndarray]) -> np.ndarray:
         """The variance between the members."""

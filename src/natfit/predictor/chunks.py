@@ -31,6 +31,10 @@ class Chunk:
     dtype: Any
     _last: tuple[FeatureMap, Operator] | None = None
 
+    @property
+    def span(self) -> slice:
+        return slice(int(self.rows[0]), int(self.rows[-1]) + 1) if len(self.rows) else slice(0, 0)
+
     def features(self, feature_map: FeatureMap) -> Operator:
         """Members of one kind share a map, and come one after another, so the last is kept."""
         if self._last is None or self._last[0] is not feature_map:
@@ -69,7 +73,7 @@ class Chunks:
         results = np.empty((len(self.table), first.shape[1]), dtype)
 
         def fill(chunk: Chunk) -> None:
-            results[chunk.rows[0] : chunk.rows[-1] + 1] = compute(chunk)
+            results[chunk.span] = compute(chunk)
 
         self.each(fill)
         return results

@@ -1,66 +1,154 @@
-"""The uncertainty that is added for rows unlike those in training."""
+"""Rows unlike those in training: what the members see of them, and the doubt that they add.
 
-from dataclasses import dataclass
+A new gap, an unseen level, a far value and a later date are all cells that the members cannot be
+trusted with. Each is replaced by one that they can, and the outputs' variance grows by what
+training showed such a replacement to cost.
+"""
+
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods.base import Variance
 from natfit.model.operators import Sparse
 from natfit.predictor.chunks import Chunk
+from natfit.predictor.drift import Drift
+from natfit.predictor.ranges import OddCells, Ranges
+from natfit.predictor.tally import Found
 from natfit.schema import stored
 
-# So many standard deviations beyond the training range, the predictive variance has doubled.
-_DOUBLING_DISTANCE = 2
-_FARTHEST = 1e6  # In standard deviations. It only keeps the square finite.
 
-
-@stored("training_ranges", "low high scales")
+@stored("ignorance", "numbers levels texts variances together")
 @dataclass(frozen=True)
-class TrainingRanges:
-    """The box that holds the training rows, and its columns' inverse standard deviations.
+class Ignorance:
+    """The variance that the outputs gain when a column is unknown.
 
-    A network is free to bend beyond it, and no training row says how. Its posterior misses this,
-    because a bend out there would need units that it does not have.
+    Columns are measured in groups, which in all but a wide table hold one column each.
     """
 
-    low: np.ndarray
-    high: np.ndarray
-    scales: np.ndarray
+    numbers: np.ndarray  # The group of each number.
+    levels: np.ndarray  # That of each level, or −1 if no training row had it.
+    texts: np.ndarray  # How many text columns each group has.
+    variances: np.ndarray  # (groups, outputs)
+    together: Any = 0.0  # With every column unknown.
 
-    def excess(self, numbers: np.ndarray) -> np.ndarray:
-        """The variance to add for each row, as a multiple of the usual."""
-        beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0) * self.scales
-        return ((np.minimum(beyond, _FARTHEST) / _DOUBLING_DISTANCE) ** 2).sum(1, keepdims=True)
+    def added(self, cells: OddCells | None, levels: Sparse | None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in which a column is in doubt, and the variance of each."""
+        rows, groups = self._unknown_levels(levels)
+        doubts = np.ones(len(rows))
+        if cells is not None:
+            rows = np.append(rows, cells.rows[cells.moved])
+            groups = np.append(groups, self.numbers[cells.numbers[cells.moved]])
+            doubts = np.append(doubts, cells.doubts[cells.moved])
+        rows, places = np.unique(rows, return_inverse=True)
+        matrix = np.zeros((len(rows), len(self.variances)))
+        np.maximum.at(matrix, (places, groups), doubts)
+        # Columns that say the same thing err in step, though by no more than all of them together.
+        in_step = np.minimum((matrix @ np.sqrt(self.variances)) ** 2, self.together)
+        return rows, np.maximum(matrix**2 @ self.variances, in_step)
 
-
-@stored("new_levels", "columns variances")
-@dataclass(frozen=True)
-class NewLevels:
-    """For each text column and output, the variance that a level new to the model adds."""
-
-    columns: np.ndarray  # For each level, which of the text columns it belongs to.
-    variances: np.ndarray
-
-    def variance(self, levels: Sparse) -> np.ndarray:
-        known = levels.product(self.variances[self.columns])
-        return np.maximum(self.variances.sum(axis=0) - known, 0)
-
-
-@stored("novelty", "ranges levels")
-@dataclass(frozen=True)
-class Novelty:
-    ranges: TrainingRanges | None = None
-    levels: NewLevels | None = None
-
-    def variances(self, chunk: Chunk, usual: np.ndarray) -> Any:
-        """The variance to add to the outputs, whose predictive variance is otherwise `usual`."""
-        added, table = np.zeros_like(usual), chunk.table
-        if self.ranges is not None:
-            added += self.ranges.excess(table.numbers[chunk.rows]) * usual
-        if self.levels is not None and table.sparse is not None:
-            added += self.levels.variance(table.sparse.take(chunk.rows))
-        return added
+    def _unknown_levels(self, levels: Sparse | None) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the group of each text cell that has no level of its own."""
+        if levels is None or not len(self.levels):
+            return np.arange(0), np.arange(0)
+        known = levels.product((self.levels >= 0)[:, None].astype(levels.values.dtype))
+        rows = np.flatnonzero(known[:, 0] < self.texts.sum())
+        lacking = levels.take(rows)
+        groups = self.levels[lacking.columns]
+        places = np.repeat(np.arange(len(rows)), np.diff(lacking.starts)) * len(self.texts) + groups
+        counts = np.bincount(places[groups >= 0], minlength=len(rows) * len(self.texts))
+        places, groups = np.nonzero(counts.reshape(len(rows), len(self.texts)) < self.texts)
+        return rows[places], groups
 
     def fits(self, levels: int, outputs: int) -> bool:
-        own = self.levels
-        return own is None or own.variances[own.columns].shape == (levels, outputs)
+        sized = self.variances.shape == (len(self.texts), outputs)
+        return sized and self.levels.shape in ((0,), (levels,))
+
+
+@dataclass(slots=True)
+class Screened:
+    """Some rows as the members should see them, and what was unfamiliar in those that came."""
+
+    chunk: Chunk
+    cells: OddCells | None = None
+    # For each drift that bears on them: the rows, and how many days past its edge each is.
+    later: list[tuple[Drift, np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    def shifted(self, outputs: np.ndarray) -> np.ndarray:
+        """The members' `outputs`, with the trends carried on."""
+        outputs = outputs.copy() if self.later else outputs
+        for drift, rows, ahead in self.later:
+            outputs[rows] += drift.shift(ahead)
+        return outputs
+
+
+@stored("novelty", "ranges ignorance drifts")
+@dataclass(frozen=True)
+class Novelty:
+    ranges: Ranges | None = None
+    ignorance: Ignorance | None = None
+    drifts: tuple[Drift, ...] = ()
+
+    def screen(self, chunk: Chunk, found: Found | None = None) -> Screened:
+        """Ordinary rows are only compared, and not copied. What to report goes into `found`."""
+        if self.ranges is None or not len(chunk.rows):
+            return Screened(chunk)
+        cells = self.ranges.odd_cells(chunk.table.numbers[chunk.span], chunk.span.start)
+        if cells is None:
+            return Screened(chunk)
+        if found is not None and (reported := cells.far | cells.gap).any():
+            found[chunk.span.start] = OddCells(*(own[reported] for own in cells))
+        later = []
+        for drift in self.drifts:
+            ahead = drift.days_ahead(cells.values)
+            if (own := (cells.numbers == drift.number) & (ahead > 0)).any():
+                later.append((drift, cells.rows[own], ahead[own]))
+        if not (later or cells.moved.any()):
+            return Screened(chunk, cells)
+        table = chunk.table.take(chunk.span)
+        numbers = table.numbers.astype(np.result_type(table.numbers, np.float32), "C")
+        numbers[cells.rows, cells.numbers] = cells.values
+        for drift, rows, _ in later:
+            numbers[np.ix_(rows, drift.held)] = drift.values
+        table, rows = replace(table, numbers=numbers), np.arange(len(table))
+        return Screened(Chunk(table, rows, chunk.template, chunk.dtype), cells, later)
+
+    def variances(self, screened: Screened, outputs: np.ndarray, usual: Any = 1.0) -> np.ndarray:
+        """The variance to add to `outputs`, whose predictive variance is otherwise `usual`.
+
+        Log odds and log rates have no noise to set that, and 1 is their natural unit.
+        """
+        added, cells, chunk = np.zeros(outputs.shape), screened.cells, screened.chunk
+        if cells is not None:
+            added += np.bincount(cells.rows, cells.excess, len(outputs))[:, None] * usual
+        if self.ignorance is not None:
+            levels = chunk.table.sparse
+            rows, variances = self.ignorance.added(cells, levels and levels.take(chunk.span))
+            added[rows] += variances
+        for drift, rows, ahead in screened.later:
+            added[rows] += drift.variance(ahead)
+        return added
+
+    def moderated(
+        self, screened: Screened, likelihood: Likelihood, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a likelihood with no noise: the outputs that allow for the variance, and that."""
+        added = self.variances(screened, outputs)
+        if not added.any():
+            return outputs, added
+        rows = np.flatnonzero(added.any(axis=1))
+        own, outputs = outputs[rows], outputs.copy()
+        variances = likelihood.output_variances(own, along(added[rows]))
+        outputs[rows] = likelihood.moderate(own, variances)
+        return outputs, added
+
+    def fits(self, numbers: int, levels: int, outputs: int) -> bool:
+        ranges = self.ranges is None or self.ranges.fits(numbers)
+        return ranges and (self.ignorance is None or self.ignorance.fits(levels, outputs))
+
+
+def along(variances: np.ndarray) -> Variance:
+    """The variance in any direction, of outputs that err independently with these `variances`."""
+    return lambda direction: np.vecdot(direction**2, variances)

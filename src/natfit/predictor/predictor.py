@@ -15,6 +15,7 @@ from natfit.predictor.chunks import Chunk, Chunks
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.records import Provenance, TrainingLog
+from natfit.predictor.tally import Found, Tally, watching
 from natfit.schema import stored
 from natfit.tables.encoding import Encoding, naming_columns
 from natfit.tables.table import Table
@@ -70,14 +71,19 @@ class Predictor:
         facts = {"members": members, "holds_rows": self.holds_rows}
         return facts | ({"target_transform": "log"} if self.target.log else {})
 
-    def predictive(self, X: Any, device: str = "cpu") -> Any:
-        """The distribution of each row's target: a `ClassDistribution` or a `RealDistribution`."""
-        return self.distribution(self.forecast(self.encoding.table(X), device))
+    def predictive(self, X: Any, device: str = "cpu", tally: Tally | None = None) -> Any:
+        """The distribution of each row's target: a `ClassDistribution` or a `RealDistribution`.
+
+        Far values and new gaps are counted in `tally` or, with none, named in a warning.
+        """
+        with watching(self.encoding, tally) as found:
+            return self.distribution(self.forecast(self.encoding.table(X), device, found))
 
     def with_intervals(self, X: Any, device: str = "cpu") -> ClassDistribution:
         """A classifier's `predictive`, with intervals on the probabilities if it can give them."""
         table = self.encoding.table(X)
-        distribution = self.distribution(self.forecast(table, device))
+        with watching(self.encoding, None) as found:
+            distribution = self.distribution(self.forecast(table, device, found))
         try:
             return replace(distribution, odds=self.log_odds(table, device).view)
         except NoPosterior:
@@ -87,33 +93,37 @@ class Predictor:
         """The posterior mean and variance of each class's log odds, as (rows, classes, 2)."""
         assert isinstance(self.target, Classes)
         compute = partial(self.calibrator.log_odds, self.members, self.likelihood, self.target)
+        screen, chunks = self.calibrator.novelty.screen, self.chunks(table, device)
         with naming_columns(self.encoding):
-            return np.concatenate(self.chunks(table, device).each(compute))
+            return np.concatenate(chunks.each(lambda chunk: compute(screen(chunk))))
 
     def distribution(self, forecast: Forecast) -> Any:
         return self.likelihood.distribution(self.target, forecast)
 
-    def forecast(self, table: Table, device: str = "cpu") -> Forecast:
+    def forecast(self, table: Table, device: str = "cpu", found: Found | None = None) -> Forecast:
         with naming_columns(self.encoding):
-            return Forecast.concatenate(self.chunks(table, device).each(self._forecast))
+            parts = self.chunks(table, device).each(partial(self._forecast, found=found))
+        return Forecast.concatenate(parts)
 
-    def outputs(self, table: Table, device: str = "cpu") -> np.ndarray:
+    def outputs(self, table: Table, device: str = "cpu", found: Found | None = None) -> np.ndarray:
         """The pooled raw outputs, which need no posterior."""
-        return self._matrix(table, device, self._outputs)
+        return self._matrix(table, device, partial(self._outputs, found=found))
 
     def probabilities(self, X: Any, device: str = "cpu") -> np.ndarray:
         """`predictive(X).probabilities`, finished while each chunk is in cache."""
 
         def compute(chunk: Chunk) -> np.ndarray:
-            return self.distribution(self._forecast(chunk)).probabilities
+            return self.distribution(self._forecast(chunk, found)).probabilities
 
-        return self._matrix(self.encoding.table(X), device, compute)
+        with watching(self.encoding, None) as found:
+            return self._matrix(self.encoding.table(X), device, compute)
 
     def mean(self, X: Any, device: str = "cpu") -> np.ndarray:
         """`predictive(X).mean`. Only the mean of a logged target needs the noise."""
         if self.target.log:
             return self.predictive(X, device).mean
-        outputs = self.outputs(self.encoding.table(X), device)
+        with watching(self.encoding, None) as found:
+            outputs = self.outputs(self.encoding.table(X), device, found)
         return self.target.decode(self.likelihood.inverse_link(outputs))
 
     def chunks(self, table: Table, device: str = "cpu") -> Chunks:
@@ -125,8 +135,8 @@ class Predictor:
         """Whether the sizes and indices are safe for compiled kernels, which trust them."""
         calibrator, encoding = self.calibrator, self.encoding
         members = [*self.members, *(calibrator.noise.members if calibrator.noise else [])]
-        levels, outputs = len(encoding.sparse_columns()), len(self.target.base)
-        return calibrator.novelty.fits(levels, outputs) and all(m.fits(encoding) for m in members)
+        sizes = map(len, (encoding.number_columns(), encoding.sparse_columns(), self.target.base))
+        return calibrator.novelty.fits(*sizes) and all(m.fits(encoding) for m in members)
 
     @cached_property
     def _entries_per_row(self) -> int:
@@ -144,10 +154,13 @@ class Predictor:
         with naming_columns(self.encoding):
             return self.chunks(table, device).matrix(compute, self._precision(table))
 
-    def _outputs(self, chunk: Chunk) -> np.ndarray:
-        return self.calibrator.pool([own.outputs(chunk) for own in self.members], self.target.base)
+    def _outputs(self, chunk: Chunk, found: Found | None) -> np.ndarray:
+        rows = self.calibrator.novelty.screen(chunk, found)
+        each = [own.outputs(rows.chunk) for own in self.members]
+        return rows.shifted(self.calibrator.pool(each, self.target.base))
 
-    def _forecast(self, chunk: Chunk) -> Forecast:
-        forecast = self.calibrator.forecast(self.members, self.likelihood, self.target.base, chunk)
+    def _forecast(self, chunk: Chunk, found: Found | None) -> Forecast:
+        rows = self.calibrator.novelty.screen(chunk, found)
+        forecast = self.calibrator.forecast(self.members, self.likelihood, self.target.base, rows)
         outputs = forecast.outputs.astype(self._precision(chunk.table), copy=False)
         return forecast if outputs is forecast.outputs else replace(forecast, outputs=outputs)

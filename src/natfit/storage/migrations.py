@@ -19,8 +19,6 @@ _TAGS = {
     "Network": "network",
     "NoiseShape": "noise_shape",
     "Quantity": "quantity",
-    "Territory": "training_ranges",
-    "Unseen": "new_levels",
 }
 
 
@@ -65,7 +63,7 @@ def _predictor(
         shares=tuple(member.fields["share"] for member in members),
         moderation=members[0].fields["moderation"],  # Only a lone member was ever moderated.
         noise=noise and _noise(**noise.fields),
-        novelty=_entry("novelty", ranges=territory, levels=unseen),
+        novelty=_novelty(territory, unseen) if noise else _entry("novelty"),
     )
     log = {key: notes[key] for key in ("history", "stop", "steps", "passes") if key in notes}
     return _entry(
@@ -106,6 +104,22 @@ def _noise(members: list[Entry], dissent: float = 1.0, **fields: Any) -> Entry:
     share = sum(member.fields["share"] for member in members)
     networks = [_member(member) for member in members]
     return _entry("noise", **fields, members=networks, share=share, disagreement=dissent)
+
+
+def _novelty(territory: Entry | None, unseen: Entry | None) -> Entry:
+    """These models held no value and doubted no gap, and their variance had no practical limit."""
+    ranges = ignorance = None
+    if territory is not None:
+        low, high, scales = (territory.fields[key] for key in ("low", "high", "scales"))
+        edges, zeros = np.stack([low, high]), np.zeros(len(low))
+        endless = np.stack([zeros - np.inf, zeros + np.inf])
+        unused = {"far": endless, "typical": zeros, "complete": zeros > 0}
+        ranges = _entry("ranges", edges=edges, scales=scales, reach=zeros + 1e6, **unused)
+    if unseen is not None:
+        levels, variances = unseen.fields["columns"], unseen.fields["variances"]
+        groups = {"numbers": np.arange(0), "levels": levels, "texts": np.ones(len(variances), int)}
+        ignorance = _entry("ignorance", **groups, variances=variances)
+    return _entry("novelty", ranges=ranges, ignorance=ignorance)
 
 
 def _provenance(notes: dict[str, Any]) -> Entry:

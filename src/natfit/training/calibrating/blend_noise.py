@@ -8,7 +8,7 @@ import numpy as np
 from natfit.model.likelihoods import Likelihood, LogVariance, Outcomes, Parametric
 from natfit.posterior.network_prior import Shrinkage
 from natfit.predictor import Predictor
-from natfit.predictor.calibrator import Noise, bounded_exp
+from natfit.predictor.calibrator import DISAGREEMENT, Noise, bounded_exp
 from natfit.training.calibrating.noise import noise_by_output, scaled_noise
 from natfit.training.calibrating.parameters import rescaled_noise
 from natfit.training.calibrating.shares import blend_shares
@@ -22,7 +22,6 @@ from natfit.training.splitting.folds import Fold, Splitter, tested_rows
 _NETWORK = NetworkSpec((32,), weight_decay=Shrinkage(first=5), clip=2.0, effort=0.5, all_rows=False)
 _FEWEST_ROWS = 100  # For a network to learn anything of the noise from.
 _WILDEST = 5  # In standard deviations. A wilder residual would decide its whole neighbourhood.
-_DISAGREEMENT = 0.25  # The mean of several members errs less than they differ from each other.
 _MOST_ROWS = 2000  # To compare the errors on seen and unseen rows by.
 _NARROW_LOG_VARIANCE = 0.2  # Below it, a logged target can bear one wide Gaussian in its mixture.
 
@@ -99,7 +98,7 @@ class BlendNoise:
         exponent = -np.average(np.log(fallen), weights=weights) / math.log(len(dataset.used))
         deviation_factor = 2 ** -(reducible * np.clip(exponent, 0, 1))
         variance = self.noise.variance * deviation_factor**2
-        return replace(self.noise, variance=variance, disagreement=_DISAGREEMENT)
+        return replace(self.noise, variance=variance, disagreement=DISAGREEMENT)
 
 
 def _on_held_out(crossfit: CrossFit, squares: np.ndarray) -> CrossFit:

@@ -18,10 +18,11 @@ from natfit.optimize.learner import Learner, Schedule
 from natfit.posterior.evidence import output_losses
 from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
-from natfit.predictor.novelty import Novelty, TrainingRanges
+from natfit.predictor.novelty import Ignorance, Novelty
 from natfit.predictor.records import TrainingLog
 from natfit.tables.encoding import learn_encoding
 from natfit.tables.statistics import Moments
+from natfit.training.calibrating.novelty import ignorance_of, ranges_of
 from natfit.training.fitting.design import EpochPlan, NetworkDesign, radius_for
 from natfit.training.fitting.lockstep import Checkpoint
 from natfit.training.fitting.parameters import joined, outcomes_of
@@ -32,6 +33,7 @@ from natfit.training.preparing.examples import Examples
 from natfit.training.settings import Settings
 
 _STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
+_GROWTH = 1.5  # In the rows, before the ignorance is measured again, which costs more than a step.
 _NOISE_MEMORY = 300  # Rows. More would steady the noise, but lag behind a network that improves.
 # A likelihood's own parameters follow the latest rows: at most so many, and at least so many unless
 # they are all that there has been. They are refitted when this share of those rows is new.
@@ -61,6 +63,8 @@ class Stream:
     noise: Noise | None
     revised_at: int = 0
     moments: Moments | None = None
+    ignorance: Ignorance | None = None
+    measured_at: float = 0.0  # The weight that had come when the ignorance was measured.
     recent: Outcomes | None = None
     refitted_at: float = 0.0  # The weight so far, when the likelihood's parameters last moved.
 
@@ -97,11 +101,12 @@ class Stream:
         member, calibrator = self._with_first_fit(member, calibrator)
         if calibrator.noise is not None:
             self.noise = self._running_noise(rows)
-            calibrator = replace(calibrator, noise=self.noise, novelty=self._novelty())
+            calibrator = replace(calibrator, noise=self.noise)
         self._record(time.perf_counter() - began)
         steps = self.history[-1]["step"]
         log = TrainingLog(self.history, "ready for more rows", steps, weight=self.weight)
-        return replace(dataset.predictor([member], calibrator), log=log)
+        predictor = replace(dataset.predictor([member], calibrator), log=log)
+        return predictor.calibrated(novelty=self._novelty(predictor, dataset))
 
     def _train(self, rows: Rows, settings: Settings) -> None:
         optimizer, learner = self.design.optimizer, self.learner
@@ -164,11 +169,11 @@ class Stream:
         variance = np.average([self.noise.variance, variance], 0, [earlier, rows.weight])
         return replace(self.noise, variance=variance)
 
-    def _novelty(self) -> Novelty:
+    def _novelty(self, predictor: Predictor, dataset: Dataset) -> Novelty:
+        """A stream's last date keeps moving, so it has no drift."""
         assert self.moments is not None
         first = self.start.calibrator.novelty if self.start else Novelty()
-        if first.ranges is None:
-            return replace(first, ranges=TrainingRanges(*self.moments.box))
-        low = np.fmin(first.ranges.low, self.moments.low)
-        high = np.fmax(first.ranges.high, self.moments.high)
-        return replace(first, ranges=TrainingRanges(low, high, first.ranges.scales))
+        if self.weight >= _GROWTH * self.measured_at:
+            self.ignorance, self.measured_at = ignorance_of(predictor, dataset), self.weight
+        ranges = ranges_of(predictor, self.moments, bends=True)
+        return Novelty(first.ranges.including(ranges) if first.ranges else ranges, self.ignorance)

@@ -1,0 +1,33 @@
+"""Finding the few cells of a table that lie outside their columns' ranges."""
+
+import numpy as np
+
+from natfit.kernels.jit import kernel
+
+
+@kernel
+def cells_outside(numbers: np.ndarray, edges: np.ndarray, complete: np.ndarray) -> np.ndarray:
+    """The rows, over the columns, of the cells that are not between their column's two `edges`.
+
+    A gap counts only in a column that is `complete`.
+    """
+    count, width = numbers.shape
+    low, high = edges[0], edges[1]
+    # Nearly every row is ordinary. Counting vectorises, so only the others are read cell by cell.
+    counts = np.zeros(count, np.int32)
+    for row in range(count):
+        found = 0
+        for column in range(width):
+            value = numbers[row, column]
+            gap = (value != value) & complete[column]
+            found += (value < low[column]) | (value > high[column]) | gap
+        counts[row] = found
+    cells, at = np.empty((2, counts.sum()), np.intp), 0
+    for row in range(count):
+        for column in range(width if counts[row] else 0):
+            value = numbers[row, column]
+            gap = (value != value) & complete[column]
+            if (value < low[column]) | (value > high[column]) | gap:
+                cells[0, at], cells[1, at] = row, column
+                at += 1
+    return cells
