@@ -249,6 +249,43 @@ def test_elapsed_times_in_a_sheet(cells, shown, hours):
     assert cells(content)["x"] == [str(pd.Timedelta(timedelta(hours=own))) for own in hours]
 
 
+@pytest.mark.parametrize(
+    ("shown", "hours"),
+    [("[h]:mm:ss", [1.5, 3, 30.25]), ("h:mm", [1.5, 3, 30.25]), ("h:mm:ss", [1.5, 3, 4.25])],
+)
+def test_an_elapsed_target_is_in_seconds(read, shown, hours):
+    rows = [["x", "y"], *([x, own / 24] for x, own in enumerate(hours))]
+    examples = read(sheet(rows, formats={"B": shown}))
+    assert examples.target.to_list() == [3600 * own for own in hours]
+
+
+def test_an_elapsed_feature_is_the_same_in_a_sheet_and_in_its_export(read, reread):
+    examples = read(sheet([["x", "y"], [timedelta(hours=2), "a"], [timedelta(minutes=1), "b"]]))
+    assert features(examples) == {"x": [7200, 60]}
+    assert reread(examples, "x\n30:00:01\n0:01:00\n") == {"x": [108_001, 60]}
+    assert reread(examples, "x\n0:01:00\n") == {"x": [60]}
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        [datetime(1961, 5, 2), datetime(1970, 1, 1), datetime(2024, 1, 31)],
+        [datetime(2024, 1, 2, 3, 4, 5), None, datetime(1999, 12, 31)],
+    ],
+)
+def test_pandas_writes_dates_in_json_as_milliseconds(read, reread, moments):
+    counts = [it and (it - datetime(1970, 1, 1)) // timedelta(milliseconds=1) for it in moments]
+    content = json.dumps({"x": counts, "gdp": [21e12, 1.2e12, 3e11], "y": list("aba")})
+    assert features(read(content)) == {"x": moments, "gdp": [21e12, 1.2e12, 3e11]}
+    assert reread(read("x,y\n2024-01-01,a\n2024-01-02,b\n"), content) == {"x": moments}
+
+
+@pytest.mark.parametrize("writer", ["to_csv", "to_parquet"])
+def test_the_index_of_joined_frames_is_left_out(read, writer):
+    part = pd.DataFrame({"x": np.arange(20) % 3, "y": list("ab") * 10})
+    assert list(features(read(written(getattr(pd.concat([part] * 3), writer))))) == ["x"]
+
+
 @pytest.mark.parametrize("size", [1, 7, 50])
 @pytest.mark.parametrize("indent", [None, 2])
 def test_json_blocks_may_end_anywhere(cells, monkeypatch, size, indent):

@@ -51,6 +51,10 @@ _OFFSET = r"(?i):[0-9]{2}(?:[.,][0-9]+)? ?(z|utc|gmt|(?:utc|gmt)?[-+][0-9]{2}:?(
 _NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
 _YEARS_OF_A_RUN = 10  # Years this close to each other are taken to belong together.
+_DAY_MILLISECONDS = 86_400_000
+# Three years from 1970, past most elapsed times, and the 292 years that pandas' dates reach.
+_LEAST_MILLISECONDS, _MOST_MILLISECONDS = 1e11, 9.3e12
+_LIKELY_MILLISECONDS = (631_152e6, 2_524_608e6)  # 1990 to 2049
 # Spreadsheets count days from the first, and put a time that has no date on the second.
 _SERIAL_ORIGIN, _NO_DAY = "1899-12-30", "1899-12-31"
 
@@ -145,6 +149,21 @@ def from_serial(numbers: pl.Series) -> pl.Series:
     """The dates behind a spreadsheet's day counts, from 1927 to 2118."""
     days = numbers.set(~numbers.is_between(10_000, 80_000).fill_null(False), None)
     return _after(days * 86_400, digits=0) + pl.Series([_SERIAL_ORIGIN]).str.to_datetime()
+
+
+def are_epoch_milliseconds(numbers: pl.Series) -> bool:
+    """Whether these are dates as pandas writes them in JSON, and not merely large amounts."""
+    if not (numbers.abs() > _LEAST_MILLISECONDS).any():
+        return False
+    are_recent = numbers.is_between(*_LIKELY_MILLISECONDS).all() and (numbers % 1000 == 0).all()
+    return are_recent or (numbers % _DAY_MILLISECONDS == 0).all()
+
+
+def from_epoch(numbers: pl.Series) -> pl.Series:
+    """The dates behind counts of milliseconds since 1970, and null for a small stray number."""
+    fits = (numbers.abs() > _LEAST_MILLISECONDS) | (numbers % _DAY_MILLISECONDS == 0)
+    fits &= (numbers.abs() < _MOST_MILLISECONDS) & numbers.ne(0).any()
+    return _after(numbers.set(~fits.fill_null(False), None) / 1000).to_physical().cast(DTYPE)
 
 
 def _after(seconds: pl.Series, digits: int = 6) -> pl.Series:

@@ -41,6 +41,8 @@ def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Serie
         return _forced_numbers(cells, column, style, plain)
     if plain is None:
         kind = _kind_of_text(cells, column.missing)
+    elif cells.values.dtype == pl.String and dates.are_epoch_milliseconds(plain):
+        kind = "date"
     else:
         kind = "date" if _are_day_numbers(cells.name, plain) else _kind_of_digits(cells)
     if kind == "number":

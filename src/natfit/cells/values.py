@@ -159,7 +159,8 @@ def _read_spelled_dates(cells: Cells, column: Spelling, style: Style) -> tuple[p
         column = replace(column, first_year=dates.first_short_year(text, order or "ymd"))
     values = by_distinct(text, lambda t: dates.parse(t, order or "ymd", column.first_year))
     if values.count() < text.count():
-        values = values.fill_null(dates.from_serial(text.cast(pl.Float64, strict=False)))
+        counts = text.cast(pl.Float64, strict=False)
+        values = values.fill_null(dates.from_serial(counts)).fill_null(dates.from_epoch(counts))
         values = values.fill_null(dates.from_elapsed(elapsed.seconds(text)))
     strays = values.is_null() & text.is_not_null()
     if strays.any():

@@ -9,7 +9,7 @@ CLASSES = 10_000
 
 # The encoding is told from this much. More would find a later first accent in Windows-1252, but
 # for a moment it takes twice its size in memory, which `predict` must keep bounded.
-DETECTED_BYTES = 128 * 2**20
+DETECTED_BYTES = 64 * 2**20
 
 # Bytes that a table takes, with the copies that reading and fitting make, if it is held whole.
 MEMORY_PER_CELL = 40

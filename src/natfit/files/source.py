@@ -25,7 +25,7 @@ STANDARD_INPUT = "-"
 _CHUNK = 2**20
 _PIECE = 2**16
 # Left to choose among all that it knows, the detector takes short Western text for DOS Hebrew.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # bz2 raises OSError, and zipfile raises RuntimeError for want of a password.
 _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
@@ -135,13 +135,10 @@ def _encoding(stream: BinaryIO) -> str:
     # chardet needs its input in memory. It gets whole lines, so that it sees whole characters.
     content = stream.read(limits.DETECTED_BYTES)
     content += stream.readline(limits.LINE_CHARACTERS) or b"\n\n"
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    if found["encoding"] is None:
+    found = chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
         raise ValueError("this is not a CSV, TSV, JSON, Parquet or xlsx file")
-    # ASCII is UTF-8 as much as it is Windows-1252.
-    return (
-        "utf-8" if found["encoding"] == "Windows-1252" and content.isascii() else found["encoding"]
-    )
+    return "utf-8" if encoding in ("ascii", "Windows-1252") and content.isascii() else encoding
 
 
 def read_line(text: TextIO) -> str:

@@ -59,6 +59,8 @@ def is_identifier(name: str, values: pl.Series) -> bool:
         )
     if not (named or _COUNTER_NAME.fullmatch(words)) or not is_whole(values):
         return False
+    if not name and (values.diff() > 0).sum() >= _NEARLY_ALL * len(values):
+        return True  # The index of frames that were joined starts again with each.
     runs_on = (values.diff() > 0).all() or (values.sort().diff() <= 1).all()
     return _hardly_repeats(values, _NEARLY_ALL) and bool(named or runs_on)
 
