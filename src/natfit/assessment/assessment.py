@@ -1,23 +1,23 @@
 """A model's predictions for rows that it did not train on, and their scores."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from natfit.assessment.influence import Probe, take_rows
+from natfit.assessment.scored import Scored, SecondScore
 from natfit.predictor import Predictor
 from natfit.tables import inputs, labels
 
-_FEWEST_ROWS = 10  # For the standard error of a mean to mean anything.
-
 
 @dataclass(frozen=True, repr=False)
-class Assessment:
+class Assessment(Scored):
     """`predictive` and `baseline` are distributions for X's `rows`, whose targets are `truth`.
 
-    The baseline knows nothing of X. For classes, `truth` holds their indices.
+    The baseline knows nothing of X. For classes, `truth` holds their indices. `second_scores` are
+    for new levels of a column, or for later dates, where those score much worse.
     """
 
     predictor: Predictor
@@ -28,44 +28,27 @@ class Assessment:
     rows: np.ndarray
     probe: Probe
     target: str = "target"
+    second_scores: tuple[SecondScore, ...] = ()
 
     def __repr__(self) -> str:
         return f"Assessment(loss={self.loss!r}, baseline_loss={self.baseline_loss!r})"
 
-    @cached_property
-    def loss(self) -> float:
-        """The mean negative log density, in nats."""
-        return self.predictive.loss(self.truth, self.weights)
-
-    @cached_property
-    def baseline_loss(self) -> float:
-        return self.baseline.loss(self.truth, self.weights)
-
-    @cached_property
-    def scores(self) -> dict[str, dict[str, float | None]]:
-        """The "model" and "baseline" scores. One that is undefined on these rows is None."""
-        model = self.predictive.scores(self.truth, self.weights)
-        baseline = self.baseline.scores(self.truth, self.weights, baseline=True)
-        return {
-            side: {name: float(v) if np.isfinite(v) else None for name, v in own.items()}
-            for side, own in (("model", model), ("baseline", baseline))
-        }
+    def describe(self) -> dict[str, Any]:
+        """The count of rows and the scores, with any second scores, as JSON."""
+        seconds = [own.describe() for own in self.second_scores]
+        facts = {"rows": len(self.truth), **self.scores}
+        return facts | ({"second_scores": seconds} if seconds else {})
 
     def verdict(self) -> str:
-        """Whether the gain over the baseline is more than chance would give on so many rows."""
-        counts = self.weights > 0
-        own, plain = (p.log_density(self.truth)[counts] for p in (self.predictive, self.baseline))
-        gain = own - plain
-        if counts.sum() < _FEWEST_ROWS or not np.isfinite(gain).all():
-            return "These rows cannot show whether the model beats the baseline."
-        shares = self.weights[counts] / self.weights.sum()
-        mean = shares @ gain
-        error = np.sqrt(shares**2 @ (gain - mean) ** 2)
-        if mean > 2 * error:
-            return "The model clearly beats the baseline."
-        if mean < -2 * error:
-            return "The model does worse than the baseline."
-        return "The model is not clearly better than the baseline."
+        """Whether the gain over the baseline is more than chance would give on so many rows.
+
+        Where there are second scores, the first flatters the model, and they give the verdict.
+        """
+        if self.second_scores:
+            return " ".join(own.verdict() for own in self.second_scores)
+        if outcome := self._against_baseline(np.arange(len(self.truth))):
+            return f"The model {outcome}."
+        return "These rows cannot show whether the model beats the baseline."
 
 
 def as_truth(predictor: Predictor, y: Any) -> np.ndarray:

@@ -50,10 +50,10 @@ def fit(
         files = {"model_file": str(out), "report": report and str(report)}
         terminal.say_json(files | _result(assessment, examples))
         return
-    scored = counted(len(assessment.truth), "held-out row")
     terminal.say(
-        f"{assessment.predictor.estimator}, scored on {scored}:",
-        *terminal.score_table(assessment.scores),
+        *terminal.held_out_tables(
+            f"{assessment.predictor.estimator}, scored", assessment.describe()
+        ),
         assessment.verdict(),
         f"Saved the model to {out}" + (f" and the report to {report}" if report else ""),
     )
@@ -114,7 +114,7 @@ def _provenance(assessment: Assessment, examples: FileExamples) -> Provenance:
     return Provenance(
         target=examples.target_name,
         rows=len(truth),
-        held_out={"rows": len(assessment.truth), **assessment.scores},
+        held_out=assessment.describe(),
         columns=examples.columns,
         marginal=assessment.predictor.likelihood.marginal(
             assessment.predictor.target, truth, weights

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from natfit.report.text import printable, score_rows
+from natfit.report.text import labelled_scores, printable, score_rows
 
 Progress = Callable[[float, str], None]
 
@@ -61,6 +61,12 @@ def column_table(columns: Sequence[Mapping[str, str]], most: int | None = None) 
 
 def score_table(scores: Mapping[str, Any]) -> list[str]:
     return table([("", "Model", "Baseline"), *score_rows(scores)], figures=True)
+
+
+def held_out_tables(opening: str, held_out: Mapping[str, Any]) -> Iterator[str]:
+    for index, (rows, scores) in enumerate(labelled_scores(held_out)):
+        yield f"{'Scored again' if index else opening} on {rows}:"
+        yield from score_table(scores)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from natfit.assessment import Assessment
 from natfit.atomic import replacing
 from natfit.predictor import Predictor
 from natfit.report import plots
-from natfit.report.text import printable, score_rows
+from natfit.report.text import labelled_scores, printable, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ def write_report(
         classify=predictor.task == "classify",
         estimator=predictor.estimator,
         stop=predictor.log.stop,
-        scores=score_rows(assessment.scores),
+        scores=[(rows, score_rows(own)) for rows, own in labelled_scores(assessment.describe())],
         scored=assessment.scores["model"],
         columns=column_records(predictor),
         pictures=_pictures(assessment),

@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from natfit.assessment.scored import unfamiliar_in
+from natfit.cells.names import counted, quoted
+
 # Control characters act on a terminal and are illegal in SVG; direction marks reorder a line.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -30,6 +33,18 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def labelled_scores(held_out: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    """The first scores and any second ones, each beside words for the rows that it is of."""
+    seconds = held_out.get("second_scores", [])
+    known = {"new_levels": "known values of", "later_dates": "dates among those seen in"}
+    familiar = " and ".join(f"{known[own['kind']]} {quoted(own['column'])}" for own in seconds)
+    first = counted(held_out["rows"], "held-out row") + (f" with {familiar}" if seconds else "")
+    return [(first, held_out)] + [
+        (f"{counted(own['rows'], 'row')} with {unfamiliar_in(own['kind'], own['column'])}", own)
+        for own in seconds
+    ]
 
 
 def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
