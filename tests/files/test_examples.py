@@ -79,8 +79,8 @@ def test_a_giveaway_of_a_rare_class_is_told_from_luck(read):
 @pytest.mark.parametrize(
     ("name", "values", "advice"),
     [
-        ("caseid", COUNTING // 2, "--group 'caseid'"),
-        ("day", np.datetime64("2024-01-01") + COUNTING // 2, "--time 'day'"),
+        ("caseid", COUNTING // 2, None),
+        ("day", np.datetime64("2024-01-01") + COUNTING // 2, None),
         ("born", np.datetime64("1950-01-01") + SCATTERED % 20_000, None),
         ("remark", [f"it flew into engine no {n}" for n in np.maximum(COUNTING, 9)], "free text"),
     ],

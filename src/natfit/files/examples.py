@@ -44,6 +44,7 @@ class FileExamples:
     weights: np.ndarray | None
     groups: np.ndarray | None
     times: np.ndarray | None
+    left_out: dict[str, np.ndarray]  # codes for the identifiers and the dropped columns
     rows: np.ndarray  # each example's number in the file
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
@@ -129,6 +130,7 @@ class _Reading:
             weights=weights,
             groups=self._groups(kept),
             times=self._times(kept),
+            left_out=self._left_out(kept),
             rows=self.whole.rows.filter(kept).to_numpy(),
             giveaways=self._giveaways(features, values.filter(sampled.filter(kept)), task),
             columns=[
@@ -193,8 +195,11 @@ class _Reading:
                 self.uses[name] = ("left out", reason)
                 continue
             self._record("feature", used, column)
-            if name not in self.kinds and (doubt := self._doubt(name, cells.values)):
-                self.notes.append(doubt)
+            if name not in self.kinds and suspects.counts_rows(cells.values):
+                self.notes.append(
+                    f"{quoted(name)} counts up from {cells.values[0]:g}. If it only numbers the "
+                    f"rows, pass --drop {quoted(name)}."
+                )
             features[name], column = as_feature(used.values, column)
             records.append(column)
         if not features:
@@ -229,24 +234,13 @@ class _Reading:
             return "identifier"
         return None
 
-    def _doubt(self, name: str, values: pl.Series) -> str | None:
-        """A note on a feature that may make the held-out score too good."""
-        if suspects.counts_rows(values):
-            return (
-                f"{quoted(name)} counts up from {values[0]:g}. If it only numbers the rows, "
-                f"pass --drop {quoted(name)}."
-            )
-        if self.roles.group is None and suspects.is_named_id(name):
-            return (
-                f"Rows share values of {quoted(name)}. To score the model on values that it has "
-                f"not seen, pass --group {quoted(name)}."
-            )
-        if self.roles.time is None and suspects.runs_in_time(values):
-            return (
-                f"The rows are in order of {quoted(name)}. To score the model on later rows than "
-                f"it has seen, pass --time {quoted(name)}."
-            )
-        return None
+    def _left_out(self, kept: pl.Series) -> dict[str, np.ndarray]:
+        """A column that is no feature can still show which rows are of one person."""
+        if self.sample is not self.whole:
+            return {}
+        reasons = {("left out", "identifier"), ("left out", "--drop")}
+        names = [name for name in self.whole.columns if self.uses.get(name) in reasons]
+        return {name: suspects.as_codes(self.whole[name].values.filter(kept)) for name in names}
 
     def _giveaways(self, features: dict[str, pl.Series], target: pl.Series, task: str) -> list[str]:
         names = suspects.giveaways(features, target, task == "classify")

@@ -21,19 +21,16 @@ _COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writ
 _NEARLY_ALL = 0.9  # Copied records repeat their identifier.
 _ROWS_COMPARED = 4000
 _FEWEST_ROWS = 20
+_HASH_SURPLUS = 12  # The bits of a hash that a float cannot hold.
 
 
-def is_named_id(name: str) -> bool:
-    return bool(re.fullmatch(rf"(?:.* |{_THINGS})?id", words_of(name)))
-
-
-def runs_in_time(values: pl.Series) -> bool:
-    """Whether these are dates that nearly always rise down the file, or nearly always fall."""
-    if not values.dtype.is_temporal():
-        return False
-    steps = values.drop_nulls().to_physical().diff()
-    fewer, more = sorted([int((steps > 0).sum()), int((steps < 0).sum())])
-    return more >= _FEWEST_ROWS and fewer <= more / 10
+def as_codes(cells: pl.Series) -> np.ndarray:
+    """A number for each cell, equal where the cells are, and NaN for a gap. Numbers stay."""
+    if cells.dtype == pl.String or cells.dtype.is_numeric():
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count():
+            return numbers.to_numpy()
+    return np.where(cells.is_null(), np.nan, cells.hash().to_numpy() >> _HASH_SURPLUS)
 
 
 def is_whole(values: pl.Series) -> bool:

@@ -6,6 +6,24 @@ from natfit.kernels.jit import kernel
 
 
 @kernel
+def any_outside(values: np.ndarray, tests: np.ndarray) -> bool:
+    """For whole rows end to end. `tests` has rows of lows, of highs, and of stand-ins for gaps.
+
+    It spans several rows of the table, so that the loop vectorises however few the columns are.
+    """
+    low, high, stand_ins = tests[0], tests[1], tests[2]
+    for start in range(0, len(values), len(low)):
+        block, found = values[start : start + len(low)], False
+        for at in range(len(block)):
+            value, stand_in = block[at], stand_ins[at]
+            value = value if value == value else stand_in
+            found |= not ((value >= low[at]) & (value <= high[at]))
+        if found:
+            return True
+    return False
+
+
+@kernel
 def cells_outside(numbers: np.ndarray, edges: np.ndarray, complete: np.ndarray) -> np.ndarray:
     """The rows, over the columns, of the cells that are not between their column's two `edges`.
 

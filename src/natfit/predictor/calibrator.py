@@ -112,7 +112,7 @@ class Calibrator:
             between = self._between([likelihood.log_odds(target, own) for own in each])
             variances = self.odds.of_several(between)
         outputs = rows.shifted(self.pool(each, target.base))
-        if (added := self.novelty.variances(rows, outputs)).any():
+        if np.any(added := self.novelty.variances(rows, outputs)):
             variances = variances + likelihood.odds_variances(target, outputs, along(added))
         return np.stack([likelihood.log_odds(target, outputs), variances], -1)
 

@@ -6,18 +6,20 @@ training showed such a replacement to cost.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from natfit.model.likelihoods import Likelihood
 from natfit.model.likelihoods.base import Variance
-from natfit.model.operators import Sparse
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.drift import Drift
 from natfit.predictor.ranges import OddCells, Ranges
 from natfit.predictor.tally import Found
 from natfit.schema import stored
+
+_Places: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 @stored("ignorance", "numbers levels texts variances together")
@@ -29,14 +31,16 @@ class Ignorance:
     """
 
     numbers: np.ndarray  # The group of each number.
-    levels: np.ndarray  # That of each level, or −1 if no training row had it.
+    levels: np.ndarray  # That of each sparse feature, or −1 if it is no level that a row had.
     texts: np.ndarray  # How many text columns each group has.
     variances: np.ndarray  # (groups, outputs)
     together: Any = 0.0  # With every column unknown.
 
-    def added(self, cells: OddCells | None, levels: Sparse | None) -> tuple[np.ndarray, np.ndarray]:
+    def added(
+        self, cells: OddCells | None, levels: _Places | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows in which a column is in doubt, and the variance of each."""
-        rows, groups = self._unknown_levels(levels)
+        rows, groups = levels or (np.arange(0), np.arange(0))
         doubts = np.ones(len(rows))
         if cells is not None:
             rows = np.append(rows, cells.rows[cells.moved])
@@ -49,18 +53,25 @@ class Ignorance:
         in_step = np.minimum((matrix @ np.sqrt(self.variances)) ** 2, self.together)
         return rows, np.maximum(matrix**2 @ self.variances, in_step)
 
-    def _unknown_levels(self, levels: Sparse | None) -> tuple[np.ndarray, np.ndarray]:
+    def unknown_levels(self, chunk: Chunk) -> _Places | None:
         """The row and the group of each text cell that has no level of its own."""
-        if levels is None or not len(self.levels):
-            return np.arange(0), np.arange(0)
-        known = levels.product((self.levels >= 0)[:, None].astype(levels.values.dtype))
+        if chunk.table.sparse is None or not len(self.levels):
+            return None
+        levels = chunk.table.sparse.take(chunk.span)
+        known = levels.product(self._is_level)
         rows = np.flatnonzero(known[:, 0] < self.texts.sum())
+        if not len(rows):
+            return None
         lacking = levels.take(rows)
         groups = self.levels[lacking.columns]
         places = np.repeat(np.arange(len(rows)), np.diff(lacking.starts)) * len(self.texts) + groups
         counts = np.bincount(places[groups >= 0], minlength=len(rows) * len(self.texts))
         places, groups = np.nonzero(counts.reshape(len(rows), len(self.texts)) < self.texts)
         return rows[places], groups
+
+    @cached_property
+    def _is_level(self) -> np.ndarray:
+        return (self.levels >= 0)[:, None].astype(np.float32)
 
     def fits(self, levels: int, outputs: int) -> bool:
         sized = self.variances.shape == (len(self.texts), outputs)
@@ -115,17 +126,20 @@ class Novelty:
         table, rows = replace(table, numbers=numbers), np.arange(len(table))
         return Screened(Chunk(table, rows, chunk.template, chunk.dtype), cells, later)
 
-    def variances(self, screened: Screened, outputs: np.ndarray, usual: Any = 1.0) -> np.ndarray:
+    def variances(self, screened: Screened, outputs: np.ndarray, usual: Any = 1.0) -> Any:
         """The variance to add to `outputs`, whose predictive variance is otherwise `usual`.
 
         Log odds and log rates have no noise to set that, and 1 is their natural unit.
         """
-        added, cells, chunk = np.zeros(outputs.shape), screened.cells, screened.chunk
+        cells, chunk, ignorance = screened.cells, screened.chunk, self.ignorance
+        levels = ignorance.unknown_levels(chunk) if ignorance else None
+        if cells is None and levels is None:
+            return 0.0
+        added = np.zeros(outputs.shape)
         if cells is not None:
             added += np.bincount(cells.rows, cells.excess, len(outputs))[:, None] * usual
-        if self.ignorance is not None:
-            levels = chunk.table.sparse
-            rows, variances = self.ignorance.added(cells, levels and levels.take(chunk.span))
+        if ignorance is not None:
+            rows, variances = ignorance.added(cells, levels)
             added[rows] += variances
         for drift, rows, ahead in screened.later:
             added[rows] += drift.variance(ahead)
@@ -133,10 +147,10 @@ class Novelty:
 
     def moderated(
         self, screened: Screened, likelihood: Likelihood, outputs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, Any]:
         """For a likelihood with no noise: the outputs that allow for the variance, and that."""
         added = self.variances(screened, outputs)
-        if not added.any():
+        if not np.any(added):
             return outputs, added
         rows = np.flatnonzero(added.any(axis=1))
         own, outputs = outputs[rows], outputs.copy()

@@ -1,11 +1,12 @@
 """Where each of a table's numbers lay in training, and what to put in place of one far outside."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from natfit.kernels.engine_ranges import cells_outside
+from natfit.kernels.engine_ranges import any_outside, cells_outside
 from natfit.schema import stored
 from natfit.tables.table import InfiniteValue
 
@@ -17,6 +18,7 @@ _FADE = (1.0, 3.0)
 _FADED_DOUBT = 2.0
 # So many standard deviations beyond the training range, the predictive variance has doubled.
 _DOUBLING_DISTANCE = 2
+_BLOCK = 256  # Cells compared in one loop. Their limits should stay in the nearest cache.
 
 
 class OddCells(NamedTuple):
@@ -52,6 +54,10 @@ class Ranges:
     holds: np.ndarray | None = None
 
     def odd_cells(self, numbers: np.ndarray, first_row: int) -> OddCells | None:
+        if not numbers.size:
+            return None
+        if numbers.flags.c_contiguous and not any_outside(numbers.reshape(-1), self._tests):
+            return None
         rows, columns = cells_outside(numbers, self.edges, self.complete)
         if not len(rows):
             return None
@@ -72,6 +78,11 @@ class Ranges:
             excess = (np.minimum(beyond * scales, self.reach[columns]) / _DOUBLING_DISTANCE) ** 2
         far = (given < self.far[0, columns]) | (given > self.far[1, columns])
         return OddCells(rows, columns, values, moved, doubts, excess, gap, far)
+
+    @cached_property
+    def _tests(self) -> np.ndarray:
+        tests = np.vstack([self.edges, np.where(self.complete, np.nan, self.typical)])
+        return np.tile(tests, _BLOCK // len(self.typical) + 1)
 
     def including(self, other: "Ranges") -> "Ranges":
         """Wide enough for the rows of both."""

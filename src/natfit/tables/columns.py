@@ -24,7 +24,7 @@ from natfit.tables.values import (
 if TYPE_CHECKING:
     from natfit.cells.words import Levels
 
-_UNSEEN = -1
+_UNSEEN, NEW_GAP = -1, -2
 
 
 @stored("column", "name kind levels spelling")
@@ -61,10 +61,10 @@ class Column:
         return Levels(level for level in self.levels if level is not None)
 
     def codes(self, vector: Vector) -> np.ndarray:
-        """Each row's level, or −1 for one that training did not keep."""
+        """Each row's level, or a negative code for a value or a gap that training did not keep."""
         names, codes = self.names(vector)
-        known = self._codes
-        return np.array([known.get(name, _UNSEEN) for name in names], np.int32)[codes]
+        own = [self._codes.get(name, NEW_GAP if name is None else _UNSEEN) for name in names]
+        return np.array(own, np.int32)[codes]
 
     def names(self, vector: Vector) -> tuple[list[str | None], np.ndarray]:
         """The distinct cells of a text column as its levels spell them, and each row's index."""

@@ -14,13 +14,14 @@ from natfit.kernels import engine_features
 from natfit.model.operators import Sparse
 from natfit.schema import stored
 from natfit.tables import inputs
-from natfit.tables.columns import Column
+from natfit.tables.columns import NEW_GAP, Column
 from natfit.tables.inputs import Frame, Vector
 from natfit.tables.survey import Survey, settle
 from natfit.tables.table import InfiniteValue, Table
-from natfit.tables.terms import TERMS, Number, Term
+from natfit.tables.terms import TERMS, Date, Number, Term
 
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
+Gaps: TypeAlias = dict[int, np.ndarray]  # Some rows, for each of some columns.
 
 
 @stored("matrix_encoding", "width dense scattered")
@@ -56,7 +57,13 @@ class MatrixEncoding:
     def sparse_columns(self) -> np.ndarray:
         return np.arange(0) if self.scattered is None else self.scattered
 
-    def table(self, X: Any) -> Table:
+    def factors(self) -> np.ndarray:
+        return np.full(len(self.sparse_columns()), -1)
+
+    def periods(self) -> np.ndarray:
+        return np.zeros(len(self.number_columns()))
+
+    def table(self, X: Any, gaps: Gaps | None = None) -> Table:
         X = inputs.normalise(X)
         _check_width(X, self.width)
         if not inputs.is_sparse(X):
@@ -122,6 +129,16 @@ class FrameEncoding:
     def sparse_columns(self) -> np.ndarray:
         return np.repeat(*self._layout[:, [0, 2]].T)
 
+    def factors(self) -> np.ndarray:
+        """For each sparse feature, the term that it is a level of, or −1 if it is no level."""
+        places = [place if term.is_factor else -1 for place, term in enumerate(self.terms)]
+        return np.repeat(np.array(places, np.intp), self._layout[:, 2])
+
+    def periods(self) -> np.ndarray:
+        """For each number, the days in which it repeats: infinite for a trend, 0 for no date."""
+        each = (t.periods if isinstance(t, Date) else [0] * len(t.number_names) for t in self.terms)
+        return np.array([period for own in each for period in own], float)
+
     def precisions(self) -> tuple[np.ndarray, np.ndarray]:
         """The terms' relative prior precisions, for the numbers and for the sparse features."""
         numbers, sparse = [np.empty(0)], [np.empty(0)]
@@ -156,7 +173,8 @@ class FrameEncoding:
         plain = all(column.kind == "number" and not column.sentinels for column in self.columns)
         return plain and self.terms == tuple(Number((column,)) for column in self.columns)
 
-    def table(self, X: Any) -> Table:
+    def table(self, X: Any, gaps: Gaps | None = None) -> Table:
+        """`gaps` gains the rows of each text column's gaps, if training had none there."""
         X = inputs.normalise(X)
         X = X.toarray() if inputs.is_sparse(X) else X
         positions = self._positions(X)
@@ -171,7 +189,13 @@ class FrameEncoding:
                 numbers[:, filled] = values
                 filled += 1
             if width := len(term.sparse_names):
-                sparse.append((term.sparse(*own), width))
+                sparse.append((codes := term.sparse(*own), width))
+                if (
+                    gaps is not None
+                    and term.is_factor
+                    and (new := np.asarray(codes) == NEW_GAP).any()
+                ):
+                    gaps[self._places[term.columns[0].name]] = np.flatnonzero(new)
         return Table(numbers, _side_by_side(sparse) if sparse else None)
 
     def cells(self, X: Any) -> dict[str, Vector]:

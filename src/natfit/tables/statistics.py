@@ -66,12 +66,6 @@ class Moments:
         usable = (std > _LEAST_STD) & (std < _MOST_STD)
         return np.where(self.varies, np.where(usable, std, (self.high - self.low) / 4), 0)
 
-    @property
-    def box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The least and greatest values, and the inverse deviations. All 0 for a constant."""
-        low, high = (np.where(self.varies, end, 0) for end in (self.low, self.high))
-        return low, high, np.divide(1, self.std, out=np.zeros(len(low)), where=self.varies)
-
 
 @dataclass(frozen=True)
 class Statistics:

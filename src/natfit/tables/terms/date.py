@@ -25,6 +25,10 @@ class Date(Term, name="date"):
     def number_names(self) -> Sequence[str]:
         return [f"{self.columns[0].name} ({part})" for part in _PARTS]
 
+    @property
+    def periods(self) -> Sequence[float]:
+        return np.inf, _DAYS_IN_YEAR, _DAYS_IN_YEAR, 7, 7, 7, 1, 1
+
     def numbers(self, *cells: Vector) -> Sequence[np.ndarray]:
         instants = self.columns[0].values(*cells).astype("M8[us]")
         days = (instants - np.datetime64(0, "us")) / np.timedelta64(1, "D")

@@ -15,7 +15,6 @@ import numpy as np
 
 from natfit.predictor import Predictor
 from natfit.predictor.drift import Drift
-from natfit.tables.periods import periods_of
 from natfit.tables.table import Table
 from natfit.training.preparing.dataset import Dataset, sample
 
@@ -47,7 +46,7 @@ class _Levels(NamedTuple):
 
 def drifts_of(predictor: Predictor, dataset: Dataset, bends: bool) -> tuple[Drift, ...]:
     """Both ends of each date. A model that never `bends` keeps its own trend, and gains doubt."""
-    periods, moments = periods_of(dataset.encoding), dataset.statistics.numbers
+    periods, moments = dataset.encoding.periods(), dataset.statistics.numbers
     columns, drifts = dataset.encoding.number_columns(), []
     for number in np.flatnonzero(np.isinf(periods) & moments.varies).tolist():
         most = min(_ROWS, _CELLS // len(periods) + _MOST_PERIODS)

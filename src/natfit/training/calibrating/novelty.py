@@ -9,8 +9,6 @@ from natfit.predictor import Predictor
 from natfit.predictor.drift import Drift
 from natfit.predictor.novelty import Ignorance, Novelty
 from natfit.predictor.ranges import Ranges
-from natfit.tables.encoding import FrameEncoding
-from natfit.tables.periods import periods_of
 from natfit.tables.statistics import Moments
 from natfit.tables.table import Table
 from natfit.training.calibrating.drift import drifts_of
@@ -51,7 +49,7 @@ def ranges_of(
     room = np.maximum(_MARGIN * std, tails / 2)
     far = np.maximum(_FAR * std, tails * np.minimum(tails / std / 2, _LONGEST_TAIL))
     far *= 1 + _FEW_ROWS * np.log1p(len(std)) / np.maximum(moments.weight, 1)
-    trends = np.isinf(periods_of(predictor.encoding))
+    trends = np.isinf(predictor.encoding.periods())
     room, far = (np.where(trends, _TREND_SPANS * (ends[1] - ends[0]), own) for own in (room, far))
     # A classifier has no noise to compare a small step outside with, and doubts only what is held.
     # A linear model holds nothing, so only what is reported need be found.
@@ -72,17 +70,18 @@ def ignorance_of(predictor: Predictor, dataset: Dataset) -> Ignorance | None:
     """An unknown value will differ from a typical one by about as much as the known ones do."""
     encoding, moments = dataset.encoding, dataset.statistics.numbers
     of_numbers = encoding.number_columns()
-    of_levels = encoding.sparse_columns() if isinstance(encoding, FrameEncoding) else np.arange(0)
-    columns = np.union1d(of_numbers, of_levels)
+    factors, of_sparse = encoding.factors(), encoding.sparse_columns()
+    columns = np.union1d(of_numbers, of_sparse[factors >= 0])
     if not len(columns):
         return None
     cells = len(of_numbers) + dataset.statistics.filled.sum() / dataset.weight + dataset.outputs
     trials = min(_TRIALS, int(_TRIAL_CELLS / cells))
     count = min(len(columns), max(trials // _FEWEST_ROWS - 2, 1))
-    numbers, levels, texts = (
+    numbers, levels = (
         (np.searchsorted(columns, own) * count // len(columns)).astype(np.int16)
-        for own in (of_numbers, of_levels, np.unique(of_levels))
+        for own in (of_numbers, of_sparse if (factors >= 0).any() else of_sparse[:0])
     )
+    levels[factors[: len(levels)] < 0] = -1
     most = int(np.clip(trials // (count + 2), _FEWEST_ROWS, _MOST_ROWS))
     rows = sample(dataset.used, most, np.random.default_rng(0))
     hide = partial(_changes, predictor, moments.mean, numbers, levels, count)
@@ -91,7 +90,8 @@ def ignorance_of(predictor: Predictor, dataset: Dataset) -> Ignorance | None:
         changes -= changes.mean(axis=2, keepdims=True)
     variances = _ALLOWANCE * np.average(changes**2, 0, dataset.truth(rows)[1])
     trained = np.where(dataset.statistics.filled[: len(levels)] > 0, levels, -1)
-    sizes = np.bincount(texts, minlength=count)
+    texts = levels[np.unique(factors[: len(levels)], return_index=True)[1]]
+    sizes = np.bincount(texts[texts >= 0], minlength=count)
     return Ignorance(numbers, trained, sizes, variances[:-1], variances[-1])
 
 
@@ -110,7 +110,8 @@ def _changes(
     trials = replace(trials, numbers=values.reshape(len(trials), len(numbers)))
     if (sparse := trials.sparse) is not None and len(levels):
         trial = np.repeat(np.arange(len(trials)) // max(len(table), 1), np.diff(sparse.starts))
-        shown = ~hidden[trial, levels[sparse.columns]]
+        groups = levels[sparse.columns]
+        shown = (groups < 0) | ~hidden[trial, groups]
         trials = replace(trials, sparse=replace(sparse, values=sparse.values * shown))
     outputs = predictor.outputs(trials).reshape(len(hidden), len(table), -1)
     return np.swapaxes(outputs[1:] - outputs[0], 0, 1)
