@@ -9,6 +9,7 @@ import numpy as np
 from natfit.assessment.assessment import Assessment
 from natfit.assessment.influence import Probe, take_rows
 from natfit.distributions import ClassDistribution, Distribution, Forecast
+from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Predictor
 from natfit.training.models.blend import Blend
 from natfit.training.preparing.dataset import Dataset
@@ -26,8 +27,9 @@ from natfit.training.splitting.folds import (
     training_truth,
 )
 
-# The folds, the predictions for their test rows, and the model that never saw the last fold's.
-_Outcome = tuple[list[Fold], Distribution, Predictor]
+# The folds, the likelihood of each, the predictions for their test rows, and the model that never
+# saw the last fold's.
+_Outcome = tuple[list[Fold], list[Likelihood], Distribution, Predictor]
 
 
 def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
@@ -37,20 +39,23 @@ def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
         if settings.weight_kind == "frequency":
             splitter = with_counts_shared(whole)
         if settings.family == "auto":
-            final, (folds, predictive, last) = _assessed_blend(splitter, settings, progress)
+            final, outcome = _assessed_blend(splitter, settings, progress)
+            folds, likelihoods, predictive, last = outcome
         else:
-            folds, predictive, last = _refits(splitter, settings, progress.part(0, 4, 3))
+            folds, likelihoods, predictive, last = _refits(
+                splitter, settings, progress.part(0, 4, 3)
+            )
             every, start = (whole, last) if settings.family == "linear" else (splitter, None)
             final = fit_family(every, settings, progress.part(3, 4), start)
         dataset, rows, unseen = splitter.dataset, tested_rows(folds), folds[-1].test
         if splitter is not whole:
             origin = origins(whole.dataset)
             rows, unseen = origin[rows], np.unique(origin[unseen])
-        (targets, weights), decode = tested_truth(dataset, folds), dataset.target.decode
+        (targets, weights), decode = tested_truth(dataset, folds), dataset.values
         unseen_targets, unseen_weights = whole.dataset.truth(unseen)
         features_at = partial(take_rows, arguments.X, last)
         probe = Probe(last, features_at, unseen, decode(unseen_targets), unseen_weights)
-        first, *later = (_baseline(dataset, fold) for fold in folds)
+        first, *later = map(partial(_baseline, dataset), folds, likelihoods)
         baseline = first.followed_by(later)
         return Assessment(final, predictive, baseline, decode(targets), weights, rows, probe)
 
@@ -62,7 +67,7 @@ def _assessed_blend(
     if len(blend.folds) > 2:
         final = labelled(blend.predictor(), settings)
         predictive = _with_odds(blend.held_out(), partial(_blend_odds, blend, final))
-        return final, (blend.folds, predictive, blend.without_fold(-1))
+        return final, (blend.folds, blend.fold_likelihoods, predictive, blend.without_fold(-1))
     # One fold has no other to make its choices. Each of two trains on the other's test rows, so
     # a chance likeness between them would sway the choices and flatter the score alike.
     return labelled(blend.predictor(), settings), _refits(splitter, settings, progress)
@@ -70,7 +75,7 @@ def _assessed_blend(
 
 def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outcome:
     """A whole fit to each fold's training rows."""
-    dataset, distributions = splitter.dataset, []
+    dataset, likelihoods, distributions = splitter.dataset, [], []
     fit: Predictor | None = None
     folds = splitter.folds(FOLDS, settings.rng(), one=len(dataset.used) > FEW_ROWS)
     for index, fold in enumerate(folds):
@@ -80,11 +85,12 @@ def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outc
         if fit.likelihood.has_noise and fit.calibrator.noise is None:
             raise ValueError("a held-out density needs the posterior: fit with uncertainty=True")
         forecast = Forecast.concatenate(dataset.on_rows(fold.test, fit.forecast))
+        likelihoods.append(fit.likelihood)
         odds = partial(dataset.predict, fold.test, fit.log_odds)
         distributions.append(_with_odds(fit.distribution(forecast), odds))
     if fit is None:
         raise ValueError("there are too few independent rows to hold any out")
-    return folds, distributions[0].followed_by(distributions[1:]), fit
+    return folds, likelihoods, distributions[0].followed_by(distributions[1:]), fit
 
 
 def _with_odds(predictive: Distribution, odds: Callable[[], np.ndarray]) -> Distribution:
@@ -102,8 +108,8 @@ def _blend_odds(blend: Blend, final: Predictor) -> np.ndarray:
     return np.concatenate(each)
 
 
-def _baseline(dataset: Dataset, fold: Fold) -> Distribution:
+def _baseline(dataset: Dataset, fold: Fold, likelihood: Likelihood) -> Distribution:
     """For the fold's test rows, from its training targets alone."""
     target, (targets, weights) = dataset.target, training_truth(dataset, fold)
-    marginal = dataset.stated.marginal(target, target.decode(targets), weights)
-    return dataset.stated.baseline(target, marginal, len(fold.test))
+    marginal = likelihood.marginal(target, target.decode(targets), weights)
+    return likelihood.baseline(target, marginal, len(fold.test))

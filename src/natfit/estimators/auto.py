@@ -43,7 +43,8 @@ class AutoClassifier(Classifier):
 class AutoRegressor(Regressor):
     """The best predictions that natfit can give, with error bars that vary from row to row.
 
-    `target_transform` is "log", None, or "auto" to choose between them by held-out density.
+    With loss="auto" it learns the target's shape: skew, heavy tails, bounds, whole numbers and
+    heaps. `target_transform` is "log", None, or "auto" to choose between them by held-out density.
     `predict` is the mean in the target's own units either way. `time_budget`, in seconds, cuts
     training short. docs/estimators.md has every parameter.
     """
@@ -56,7 +57,7 @@ class AutoRegressor(Regressor):
         time_budget: float | None = None,
         target_transform: str | None = "auto",
         store_rows: bool = False,
-        loss: Any = "squared_error",
+        loss: Any = "auto",
         weight_kind: str = "relative",
         categorical: Any = None,
         cv: Any = None,

@@ -124,7 +124,7 @@ class Predictor:
             return self.predictive(X, device).mean
         with watching(self.encoding, None) as found:
             outputs = self.outputs(self.encoding.table(X), device, found)
-        return self.target.decode(self.likelihood.inverse_link(outputs))
+        return self.likelihood.mean(self.target, outputs)
 
     def chunks(self, table: Table, device: str = "cpu") -> Chunks:
         single = len(table) >= _MANY_ROWS and any(own.single_precision for own in self.members)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from natfit.model.likelihoods.choice import named, usual_for
 from natfit.predictor import Predictor
 from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
+from natfit.training.models.families import with_best_family
 from natfit.training.models.linear import linear_model
 from natfit.training.models.network import network_model
 from natfit.training.models.stream import Stream, open_ended
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.gathering import gather_examples
+from natfit.training.preparing.support import support_of
 from natfit.training.preparing.targets import Weighting, weighting_for
 from natfit.training.progress import Progress, reporting
 from natfit.training.settings import Settings
@@ -63,6 +66,8 @@ def fit_more(
     """One epoch of a network on these rows, going on from `start` and what it left in `stream`."""
     if settings.class_weight == "balanced":
         raise ValueError("class_weight='balanced' needs all the rows at once: give a dict instead")
+    if settings.chooses_likelihood and start is None:
+        raise ValueError("loss='auto' needs all the rows at once: name a loss, or call fit first")
     with working(settings):
         examples = _examples(settings, arguments)
         dataset = _dataset(examples, settings, arguments, start)
@@ -83,8 +88,14 @@ def prepare(
     settings: Settings, arguments: FitArguments, start: Predictor | None = None
 ) -> Splitter:
     check_order(arguments.X, groups=arguments.groups, times=arguments.times)
-    dataset = _dataset(_examples(settings, arguments), settings, arguments, start)
-    return Splitter(dataset, settings.cv, arguments.groups, arguments.times)
+    examples = _examples(settings, arguments)
+    dataset = _dataset(examples, settings, arguments, start)
+    splitter = Splitter(dataset, settings.cv, arguments.groups, arguments.times)
+    if start is not None or not settings.chooses_likelihood:
+        return splitter
+    if settings.family == "auto":
+        return replace(splitter, dataset=replace(dataset, support=support_of(examples)))
+    return with_best_family(examples, splitter, settings, partial(fit_family, progress=Progress()))
 
 
 def fit_family(
@@ -118,6 +129,7 @@ def _dataset(
     if start is None:
         return Dataset.learn(examples, settings, arguments.soft, arguments.classes)
     weighting = weighting_for(examples, settings, start.target, arguments.classes)
-    likelihood = named(settings.loss, usual_for(start.target))
+    loss = start.likelihood.name if settings.chooses_likelihood else settings.loss
+    likelihood = named(loss, usual_for(start.target))
     likelihood = likelihood.started(start.target, start.likelihood)
     return Dataset.encode(examples, start.encoding, start.target, likelihood, weighting)

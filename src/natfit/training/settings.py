@@ -72,6 +72,11 @@ class Settings:
         return tuple(np.atleast_1d(self.hidden).tolist())
 
     @property
+    def chooses_likelihood(self) -> bool:
+        by_default = self.loss is None and self.family == "auto"
+        return self.task == "regress" and (by_default or self.loss == "auto")
+
+    @property
     def estimator(self) -> str:
         return self.family.title() + ("Classifier" if self.task == "classify" else "Regressor")
 

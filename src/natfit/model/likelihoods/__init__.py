@@ -4,6 +4,7 @@ from natfit.model.likelihoods.base import LOSSES, Likelihood
 from natfit.model.likelihoods.classes import Bernoulli, Categorical, SquaredProbabilities
 from natfit.model.likelihoods.gamma import Gamma
 from natfit.model.likelihoods.gaussian import Gaussian, LogVariance
+from natfit.model.likelihoods.learned import Learned
 from natfit.model.likelihoods.negative_binomial import NegativeBinomial
 from natfit.model.likelihoods.ordinal import Ordinal
 from natfit.model.likelihoods.parametric import Outcomes, Parametric
@@ -17,6 +18,7 @@ __all__ = [
     "Categorical",
     "Gamma",
     "Gaussian",
+    "Learned",
     "Likelihood",
     "LogVariance",
     "NegativeBinomial",

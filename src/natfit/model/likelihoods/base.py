@@ -160,6 +160,10 @@ class Likelihood(ABC):
         """Outputs that predict as the mean over Gaussian ones with these variances would."""
         return outputs
 
+    def mean(self, target: Any, outputs: np.ndarray) -> np.ndarray:
+        """A regression's mean, in the target's own units, where it does not depend on the noise."""
+        return target.decode(self.inverse_link(outputs))
+
     def distribution(self, target: Any, forecast: Forecast) -> Distribution:
         raise NotImplementedError(f"{type(self).__name__} only trains")
 

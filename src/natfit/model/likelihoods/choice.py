@@ -44,4 +44,5 @@ def _cross_entropy(usual: Likelihood) -> Likelihood:
     return usual
 
 
-LOSSES.update(cross_entropy=_cross_entropy, squared_error=_squared_error)
+# "auto" starts from the usual one. Training may then find a better.
+LOSSES.update(auto=lambda usual: usual, cross_entropy=_cross_entropy, squared_error=_squared_error)

@@ -10,13 +10,15 @@ import numpy as np
 
 import natfit.training.members  # noqa: F401  It registers the candidates.
 from natfit.data.blas import serial_blas
-from natfit.distributions import Distribution, Forecast
-from natfit.model.likelihoods import Gaussian, Outcomes, Parametric
+from natfit.distributions import Distribution, Forecast, NormalMixture
+from natfit.distributions.support import Support
+from natfit.model.likelihoods import Gaussian, Likelihood, Outcomes, Parametric
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.training.calibrating.blend_noise import BlendNoise
 from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.parameters import pooled_parameters
+from natfit.training.calibrating.shape import Shape
 from natfit.training.calibrating.shares import blend_shares
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
@@ -34,6 +36,7 @@ class Blend:
     crossfit: CrossFit
     fitted: list[CrossFitted]
     noise: BlendNoise | None = None
+    shape: Shape | None = None
 
     @classmethod
     @serial_blas()
@@ -63,7 +66,16 @@ class Blend:
             span = progress.part(spent, total, _CALIBRATION_COST)
             blend.noise = BlendNoise.fit(blend.crossfit, blend.pooled, span)
             blend.crossfit = crossfit.with_likelihood(blend.noise.likelihood)
+        if dataset.support is not None:
+            blend.shape = blend._shape(dataset.support)
         return blend
+
+    def _shape(self, support: Support) -> Shape | None:
+        dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth
+        plain = dataset.stated.distribution(dataset.target, self._forecast(self.pooled))
+        assert isinstance(plain, NormalMixture)
+        values = dataset.values(targets)
+        return Shape.chosen(plain, values, weights, self.crossfit.which_fold, support)
 
     def _fit_parameters(self) -> None:
         """Those of the likelihood, to the held-out outputs of the members together."""
@@ -120,10 +132,27 @@ class Blend:
             # What the shares leave goes to the mean of all the rows, which this fold helped to set.
             base = dataset.stated.constant_outputs(*training_truth(dataset, fold), dataset.outputs)
             pooled[own] = base + np.tensordot(shares, outputs[:, own] - base, 1)
-        forecast = Forecast(pooled)
-        if (noise := self.noise) is not None:
-            forecast = Forecast(pooled, dispersion=noise.dispersions, shape=noise.noise.shape)
-        return dataset.stated.distribution(dataset.target, forecast)
+        first, *later = (
+            likelihood.distribution(dataset.target, self._forecast(pooled, which == index))
+            for index, likelihood in enumerate(self.fold_likelihoods)
+        )
+        return first.followed_by(later)
+
+    @cached_property
+    def fold_likelihoods(self) -> list[Likelihood]:
+        """For each fold, the one to predict with. A learnt shape comes from the other folds."""
+        if self.shape is None:
+            return [self.crossfit.dataset.stated] * len(self.folds)
+        return [self.shape.likelihood(without_fold=index) for index in range(len(self.folds))]
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return self.crossfit.dataset.stated if self.shape is None else self.shape.likelihood()
+
+    def _forecast(self, pooled: np.ndarray, rows: Any = slice(None)) -> Forecast:
+        if (noise := self.noise) is None:
+            return Forecast(pooled[rows])
+        return Forecast(pooled[rows], dispersion=noise.dispersions[rows], shape=noise.noise.shape)
 
     def _of(self, groups: list[list[Member]]) -> Predictor:
         """A predictor in which each candidate's share is split among its group of members."""
@@ -132,7 +161,8 @@ class Blend:
         calibrator = Calibrator(shares, noise=self.noise.noise if self.noise else None)
         members = [member for own, _ in pairs for member in own]
         lead = min(self.fitted, key=lambda own: own.validation_loss)
-        return replace(self.crossfit.dataset.predictor(members, calibrator), log=lead.log)
+        predictor = self.crossfit.dataset.predictor(members, calibrator)
+        return replace(predictor, likelihood=self._likelihood, log=lead.log)
 
     def _shares(self, outputs: np.ndarray, rows: Any) -> np.ndarray:
         dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth

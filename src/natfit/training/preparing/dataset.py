@@ -11,6 +11,7 @@ import numpy as np
 from natfit.arrays import Array, like, namespace, to_numpy
 from natfit.data.rows import Block, Rows, Source, localise, masks, unpack
 from natfit.data.shards import Shards, add
+from natfit.distributions.support import Support
 from natfit.model.likelihoods import Likelihood
 from natfit.model.likelihoods.choice import stated
 from natfit.model.targets import Quantity, Target
@@ -64,6 +65,7 @@ class Dataset:
     target: Target
     likelihood: Likelihood  # The one to train with.
     weighting: Weighting
+    support: Support | None = None  # What the target can be, where its shape is to be learnt.
 
     @classmethod
     def learn(
@@ -169,6 +171,11 @@ class Dataset:
         """The targets and weights of the sorted `rows`."""
         pairs = self.at(rows, _truth)
         return np.concatenate([t for t, _ in pairs]), np.concatenate([w for _, w in pairs])
+
+    def values(self, targets: np.ndarray) -> np.ndarray:
+        """The `targets` as the user gave them."""
+        values = self.target.decode(targets)
+        return values if self.support is None else self.support.exact(values)
 
     def only(self, rows: np.ndarray) -> "Dataset":
         """The same rows, but with weight only on the sorted `rows`."""
