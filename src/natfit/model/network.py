@@ -68,6 +68,8 @@ class Network:
             trace.inputs.append(Dense(values))
             trace.slopes.append(slopes)
             trace.sums.append(values @ matrix)
+        if inputs.offsets is not None:
+            trace.sums[-1] += inputs.offsets
         return trace
 
     def backward(self, trace: Trace, output_errors: Array) -> list[Array]:

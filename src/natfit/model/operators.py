@@ -1,6 +1,9 @@
-"""How a layer sees its inputs: as a matrix that can only be multiplied."""
+"""How a layer sees its inputs: as a matrix that can only be multiplied.
 
-from dataclasses import dataclass
+A network's inputs may bring `offsets`, a column that it adds to its outputs. Products ignore them.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +24,7 @@ class Dense:
     """Rows held in a NumPy array or a tensor."""
 
     values: Array
+    offsets: Array | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -31,9 +35,10 @@ class Dense:
         return self.shape[0] * self.shape[1]
 
     def take(self, rows: Array | slice) -> "Dense":
+        offsets = None if self.offsets is None else self.offsets[rows]
         if isinstance(self.values, np.ndarray) and not isinstance(rows, slice):
-            return Dense(self.values.take(rows, axis=0))
-        return Dense(self.values[rows])
+            return Dense(self.values.take(rows, axis=0), offsets)
+        return Dense(self.values[rows], offsets)
 
     def product(self, matrix: Array) -> Array:
         return self.values @ matrix
@@ -87,6 +92,7 @@ class Sparse:
     columns: np.ndarray
     values: np.ndarray
     width: int
+    offsets: Array | None = None
 
     @classmethod
     def from_csr(cls, matrix: Any) -> "Sparse":
@@ -101,17 +107,19 @@ class Sparse:
         return int(self.starts[-1] - self.starts[0])
 
     def take(self, rows: Array | slice) -> "Sparse":
+        offsets = None if self.offsets is None else self.offsets[rows]
         if isinstance(rows, slice):
             first, last, _ = rows.indices(self.shape[0])
             starts = self.starts[first : last + 1]
             span = slice(starts[0], starts[-1])
-            return Sparse(starts - starts[0], self.columns[span], self.values[span], self.width)
+            columns, values = self.columns[span], self.values[span]
+            return Sparse(starts - starts[0], columns, values, self.width, offsets)
         index = to_numpy(rows)
         lengths = self.starts[index + 1] - self.starts[index]
         starts = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
         columns, values = (np.empty(starts[-1], own.dtype) for own in (self.columns, self.values))
         engine_sparse.take(self.starts, self.columns, self.values, index, columns, values)
-        return Sparse(starts, columns, values, self.width)
+        return Sparse(starts, columns, values, self.width, offsets)
 
     def product(self, matrix: Array) -> Array:
         if len(matrix) != self.width:
@@ -161,11 +169,19 @@ Operator: TypeAlias = Dense | Sparse
 
 def stack(operators: list[Any]) -> Operator:
     """The rows of operators of one kind, end to end."""
+    offsets = joined_offsets(operators)
     if isinstance(operators[0], Dense):
-        return Dense(namespace(operators[0].values).concat([part.values for part in operators]))
+        xp = namespace(operators[0].values)
+        return Dense(xp.concat([part.values for part in operators]), offsets)
     from scipy.sparse import vstack
 
-    return Sparse.from_csr(vstack([part.csr() for part in operators], format="csr"))
+    stacked = Sparse.from_csr(vstack([part.csr() for part in operators], format="csr"))
+    return replace(stacked, offsets=offsets)
+
+
+def joined_offsets(parts: list[Any]) -> Array | None:
+    first = parts[0].offsets
+    return None if first is None else namespace(first).concat([part.offsets for part in parts])
 
 
 def pair_products(left: Array, right: Array, offset: int) -> Array:

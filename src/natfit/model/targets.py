@@ -22,17 +22,19 @@ class Marginal:
     likelihood: Any = None
 
 
-@stored("classes", "labels base multilabel")
+@stored("classes", "labels base multilabel order")
 @dataclass(frozen=True)
 class Classes:
     """A likelihood's targets are class indices for softmax, and otherwise rows of probabilities.
 
-    `base` holds the outputs that knowing nothing about X would give.
+    `base` holds the outputs that knowing nothing about X would give. `order` has the labels as the
+    type of y ordered them, if it did.
     """
 
     labels: np.ndarray
     base: np.ndarray
     multilabel: bool = False
+    order: tuple[Any, ...] | None = None
 
     task: ClassVar[str] = "classify"
     shift: ClassVar[float] = 0.0
@@ -43,6 +45,12 @@ class Classes:
     def is_single(self) -> bool:
         """Whether each row has one target."""
         return not self.multilabel
+
+    def encode(self, truth: np.ndarray) -> np.ndarray:
+        """The inverse of `decode`."""
+        if self.multilabel or len(self.labels) > 2:
+            return truth
+        return truth.reshape(len(truth), -1)[:, -1:].astype(np.float64)
 
     def decode(self, targets: np.ndarray) -> np.ndarray:
         """Class indices or, for soft labels and several labels, a column for each of `labels`."""
@@ -94,6 +102,10 @@ class Quantity:
     def shaped(self, values: Any) -> np.ndarray:
         """A matrix with a column for each target, in the shape that y had."""
         return values[:, 0] if self.flat else values
+
+    def encode(self, truth: np.ndarray) -> np.ndarray:
+        values = truth.reshape(len(truth), -1)
+        return ((np.log(values) if self.log else values) - self.shift) / self.scale
 
     def decode(self, targets: np.ndarray) -> np.ndarray:
         values = self.shaped(targets * self.scale + self.shift)

@@ -35,12 +35,21 @@ class Chunk:
     def span(self) -> slice:
         return slice(int(self.rows[0]), int(self.rows[-1]) + 1) if len(self.rows) else slice(0, 0)
 
+    @property
+    def offsets(self) -> np.ndarray | None:
+        return None if self.table.offsets is None else self.table.offsets[self.rows]
+
+    def plus_offsets(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs if self.table.offsets is None else outputs + self.offsets
+
     def features(self, feature_map: FeatureMap) -> Operator:
         """Members of one kind share a map, and come one after another, so the last is kept."""
         if self._last is None or self._last[0] is not feature_map:
             inputs = feature_map(self.table, self.rows, self.dtype)
             if not isinstance(self.template, np.ndarray) and isinstance(inputs, Dense):
                 inputs = Dense(like(inputs.values, self.template))
+            if self.table.offsets is not None:
+                inputs.offsets = like(self.offsets, self.template)
             self._last = feature_map, inputs
         return self._last[1]
 

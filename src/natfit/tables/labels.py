@@ -25,6 +25,7 @@ class Labels:
 
     values: np.ndarray
     codes: np.ndarray
+    order: list[Any] | None = None  # That of an ordered Categorical or an Enum.
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -73,7 +74,14 @@ def labels_of(y: Any, name: str = "y") -> Labels:
     except TypeError:
         kinds = " and ".join(sorted({type(value).__name__ for value in values}))
         raise ValueError(f"{name} mixes {kinds}, which cannot be put in order") from None
-    return Labels(values[order], np.argsort(order)[coded.codes])
+    declared = coded.categories if coded.categories and _is_ordered(y) else None
+    return Labels(values[order], np.argsort(order)[coded.codes], declared)
+
+
+def _is_ordered(categorical: Any) -> bool:
+    import narwhals as nw
+
+    return nw.is_ordered_categorical(categorical)
 
 
 def _sorted_labels(y: np.ndarray, name: str) -> Labels:

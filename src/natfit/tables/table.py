@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from natfit.model.operators import Sparse, stack
+from natfit.model.operators import Sparse, joined_offsets, stack
 
 
 @dataclass(slots=True)
@@ -12,23 +12,30 @@ class Table:
     """`numbers` may be the user's own array, and has NaN for a gap.
 
     `sparse` holds the indicators of text levels, or the mostly zero columns of a sparse matrix.
+    `offsets` is a column of what each row adds to a model's output.
     """
 
     numbers: np.ndarray
     sparse: Sparse | None = None
+    offsets: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
-        return Table(self.numbers[rows], None if self.sparse is None else self.sparse.take(rows))
+        sparse = None if self.sparse is None else self.sparse.take(rows)
+        return Table(
+            self.numbers[rows], sparse, None if self.offsets is None else self.offsets[rows]
+        )
 
     @staticmethod
     def stack(tables: list["Table"]) -> "Table":
         parts = [table.sparse for table in tables if table.sparse is not None]
         sparse = stack(parts) if parts else None
         assert sparse is None or isinstance(sparse, Sparse)
-        return Table(np.concatenate([table.numbers for table in tables]), sparse)
+        return Table(
+            np.concatenate([own.numbers for own in tables]), sparse, joined_offsets(tables)
+        )
 
 
 class InfiniteValue(ValueError):

@@ -20,6 +20,9 @@ _WIDEST_OUTPUT = 60.0
 # The most that doubt about the mean adds to the squared coefficient of variation. With much more,
 # a far tail would carry the mean alone, and the upper quantiles would fall again.
 _MOST_DOUBT = 5.0
+# For exact fits. The first is a floor on the dispersion while the weights converge, and the second
+# the share of the information below which a deviance is only rounding.
+_LEAST_ROUGH, _ROUNDING = 1e-8, 1e-13
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class LogLink(RealFamily):
         return np.log(np.maximum(means, math.exp(-_WIDEST_OUTPUT)))
 
     def inverse_link(self, outputs: Array) -> Array:
-        return power_of_mean(outputs, 1)
+        xp = namespace(outputs)
+        return xp.exp(xp.clip(outputs, -_WIDEST_OUTPUT, _WIDEST_OUTPUT))
 
     def information(self, base: np.ndarray) -> float:
         return self.fisher(base[None], None).diagonal.item()
@@ -90,7 +94,7 @@ class Dispersed(LogLink):
 
     def implied_dispersion(self, losses: Any, freedom: float) -> Any:
         if self.values["dispersion"] is None:
-            return Likelihood.implied_dispersion(self, losses, freedom)
+            return np.maximum(Likelihood.implied_dispersion(self, losses, freedom), _LEAST_ROUGH)
         return super().implied_dispersion(losses, freedom)
 
     def fitted(self, outcomes: Outcomes, tol: float) -> tuple[Self, float]:
@@ -116,16 +120,18 @@ class Dispersed(LogLink):
         return (2 - self.power) * total - weight * math.log(self.noise_variance)
 
     def _total_loss(self, outcomes: Outcomes) -> float:
-        return outcomes.remembered(
-            ("loss", self.power),
-            lambda own: (own.weights @ self.loss(own.outputs, own.targets, None)[0]).item(),
-        )
+        def total(own: Outcomes) -> float:
+            losses = (own.weights @ self.loss(own.outputs, own.targets, None)[0]).item()
+            return max(losses, _ROUNDING * len(own.weights) * self.information(own.outputs[0]))
+
+        return outcomes.remembered(("loss", self.power), total)
 
 
 def power_of_mean(outputs: Array, power: float) -> Array:
+    """It may come as near to zero as the precision allows, as it does where all of y is zero."""
     xp = namespace(outputs)
-    bounded = xp.clip(outputs, -_WIDEST_OUTPUT, _WIDEST_OUTPUT)
-    return xp.exp(bounded if power == 1 else power * bounded)
+    least = 0.9 * math.log(xp.finfo(outputs.dtype).tiny)
+    return xp.exp(xp.clip(power * outputs, least, _WIDEST_OUTPUT))
 
 
 def times_log_ratio(targets: Array, means: Array) -> Array:

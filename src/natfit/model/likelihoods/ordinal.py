@@ -75,28 +75,11 @@ class Ordinal(Parametric, name="ordinal"):
             free = ("cut_points",) * (self.cut_points is None)
             return replace(own, cut_points=self.cut_points or earlier.cut_points, free=free)
         labels = target.labels.tolist()
-        order = self._order_of(labels)
+        order = _ordered(labels, self.order or target.order)
         if self.cut_points is not None and len(self.cut_points) != len(labels) - 1:
             raise ValueError(f"{len(labels)} classes need {len(labels) - 1} cut_points")
         ranks = tuple(order.index(label) for label in labels)
         return Parametric.started(replace(self, order=order, ranks=ranks), target)
-
-    def _order_of(self, labels: list[Any]) -> list[Any]:
-        if len(labels) > MOST_ORDERED_CLASSES:
-            raise ValueError(
-                f"loss='ordinal' takes up to {MOST_ORDERED_CLASSES} classes, and y has "
-                f"{len(labels):,}. Use a regressor"
-            )
-        if self.order is None:
-            if len(labels) > 2 and any(isinstance(label, str) for label in labels):
-                raise ValueError(
-                    "loss='ordinal' needs the order of y's text. Make y an ordered Categorical or "
-                    "an Enum, or give loss=Ordinal(order=[...]), or --order on the command line"
-                )
-            return labels
-        if strangers := [label for label in labels if self.order.count(label) != 1]:
-            raise ValueError(f"the order {list(self.order)} must name {strangers[0]!r} once")
-        return [label for label in self.order if label in labels]
 
     def base_outputs(self, target: Any) -> np.ndarray:
         return np.zeros(1)
@@ -237,6 +220,24 @@ class Ordinal(Parametric, name="ordinal"):
         logs = (logs + np.log(-np.expm1(-factors * self._gaps(self.cut_points))))[:, self.ranks]
         logs = logs if len(self.ranks) > 2 else logs[:, 1:] - logs[:, :1]
         return ClassDistribution(np.ascontiguousarray(logs, outputs.dtype))
+
+
+def _ordered(labels: list[Any], order: tuple[Any, ...] | None) -> list[Any]:
+    if len(labels) > MOST_ORDERED_CLASSES:
+        raise ValueError(
+            f"loss='ordinal' takes up to {MOST_ORDERED_CLASSES} classes, and y has "
+            f"{len(labels):,}. Use a regressor"
+        )
+    if order is None:
+        if len(labels) > 2 and any(isinstance(label, str) for label in labels):
+            raise ValueError(
+                "loss='ordinal' needs the order of y's text. Make y an ordered Categorical or "
+                "an Enum, or give loss=Ordinal(order=[...]), or --order on the command line"
+            )
+        return labels
+    if strangers := [label for label in labels if order.count(label) != 1]:
+        raise ValueError(f"the order {list(order)} must name {strangers[0]!r} once")
+    return [label for label in order if label in labels]
 
 
 def _density(logits: Array) -> Array:

@@ -108,6 +108,10 @@ class Parametric(Likelihood):
     def fixed(self) -> Self:
         return replace(self, free=())
 
+    def loosened(self) -> Self:
+        """For a baseline, whose wider errors the values that were fixed for a model may not suit."""
+        return replace(self, free=tuple(self.limits) or self.free)
+
     def rescaled(self, factor: Any) -> Self:
         """For targets that are `factor` times as large."""
         return self
@@ -158,14 +162,13 @@ class Parametric(Likelihood):
         value = profile(point)
         for _ in range(_MOST_STEPS):
             step, length = self._newton_step(point, *self.slopes(profile, outcomes, point, value))
-            moved = math.hypot(moved, length)
             if length <= tol:
-                point = self.within_bounds(point + step)
+                point, moved = self.within_bounds(point + step), math.hypot(moved, length)
                 break
             for halving in range(_MOST_HALVINGS):
                 trial = self.within_bounds(point + step / 2**halving)
                 if (found := profile(trial)) > value:
-                    point, value = trial, found
+                    point, value, moved = trial, found, math.hypot(moved, length / 2**halving)
                     break
             else:
                 break
@@ -242,13 +245,10 @@ class RealFamily(Parametric):
         return -mean_loss * float(outcomes.weights.sum())
 
     def marginal(self, target: Any, truth: np.ndarray, weights: np.ndarray) -> Marginal:
-        targets = (truth.reshape(-1, 1)[weights > 0] - target.shift) / target.scale
-        weights = weights[weights > 0]
+        targets, weights = target.encode(truth[weights > 0]), weights[weights > 0]
         outputs = self.constant_outputs(targets, weights, 1)
         outcomes = Outcomes(np.tile(outputs, (len(targets), 1)), targets, weights)
-        # Even a parameter that was fixed for the model may be far from suiting these wider errors.
-        unfixed = replace(self, free=tuple(self.limits))
-        return Marginal(outputs, likelihood=unfixed.fitted(outcomes, 0.1)[0])
+        return Marginal(outputs, likelihood=self.loosened().fitted(outcomes, 0.1)[0])
 
     def baseline(self, target: Any, marginal: Marginal, rows: int) -> Distribution:
         own, outputs = marginal.likelihood, np.tile(marginal.mean, (rows, 1))

@@ -76,10 +76,12 @@ class Tweedie(Dispersed, name="tweedie"):
         return weigh((below * pull + above * push) * vectors, weights)
 
     def fitted(self, outcomes: Outcomes, tol: float) -> tuple[Self, float]:
-        """In units of a typical mean. In others, a small change of power moves φ a long way."""
+        """In units of the mean. In others, a small change of power moves φ a long way."""
+        if not outcomes.targets.any():  # Zeros alone say nothing of either parameter.
+            return replace(self, dispersion=self.noise_variance), 0.0
         if len(self.free) < 2:
             return super().fitted(outcomes, tol)
-        centre = float(outcomes.outputs.mean())
+        centre = math.log(outcomes.targets.mean())
         outputs, targets = outcomes.outputs - centre, outcomes.targets * math.exp(-centre)
         scaled = replace(outcomes, outputs=outputs, targets=targets)
         fitted, moved = Dispersed.fitted(self.rescaled(np.exp(-centre)), scaled, tol)

@@ -58,6 +58,10 @@ class Term:
         """From the cells of each of `columns`, an array for each of `number_names`."""
         return ()
 
+    def offsets(self, *cells: Vector) -> np.ndarray | None:
+        """What it adds to each row's output with no weight, if anything."""
+        return None
+
     def sparse(self, *cells: Vector) -> Sparse | np.ndarray:
         """The sparse features. For indicators, it may be the one that each row has, or −1."""
         raise NotImplementedError(f"{type(self).__name__} has sparse_names but no sparse method")

@@ -8,7 +8,7 @@ import numpy as np
 from natfit.model.likelihoods import Outcomes, Parametric
 from natfit.model.targets import Target
 from natfit.predictor.calibrator import Noise
-from natfit.training.calibrating.shares import blend_shares
+from natfit.training.calibrating.shares import base_of, blend_shares
 from natfit.training.fitting.parameters import alternate
 
 _TOL = 0.1  # In standard errors. No held-out score can tell a closer fit from this one.
@@ -21,6 +21,7 @@ def pooled_parameters(
     """The parameters, and the shares of the members whose `outputs` these are, fitted together."""
     rows = slice(None, None, len(held_out.weights) // _MOST_ROWS + 1)
     outputs, targets, weights = outputs[:, rows], held_out.targets[rows], held_out.weights[rows]
+    base = base_of(base, rows)
 
     def pool(own: Parametric) -> Outcomes:
         shares[:] = blend_shares(own, base, outputs, targets, weights)

@@ -15,7 +15,7 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Batch, Rows
-from natfit.data.shards import Stacked
+from natfit.data.shards import Stacked, add
 from natfit.kernels.threads import map_threads
 from natfit.model.likelihoods import Likelihood, Parametric
 from natfit.model.prior import Prior
@@ -100,7 +100,7 @@ def _judge(
     model: Model, weights: Array, base: np.ndarray, batch: Batch
 ) -> tuple[Stacked, np.ndarray]:
     outputs = model.outputs(weights, batch)
-    centre = like(base, outputs)
+    centre = add(like(base, outputs), batch.inputs.offsets)
     tempered = (centre + share * (outputs - centre) for share in _TEMPERINGS)
     losses = [_comparable_loss(model.likelihood, own, batch) for own in tempered]
     return Stacked([to_numpy(outputs)]), np.array(losses)

@@ -75,7 +75,13 @@ def _classes(
     _check_classes(labels, totals)
     logs = np.log(totals)
     base = logs[1:] - logs[0] if len(labels) == 2 else logs - logs.mean()
-    return Classes(labels, base), Weighting(factor, by_class)
+    known, declared_order = set(labels.tolist()), parts.first(_declared_order)
+    order = tuple(label for label in declared_order if label in known)
+    return Classes(labels, base, order=order or None), Weighting(factor, by_class)
+
+
+def _declared_order(part: Examples) -> list[Any]:
+    return (part.y.order if isinstance(part.y, Labels) else None) or []
 
 
 def weighting_for(
