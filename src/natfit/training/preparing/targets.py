@@ -75,8 +75,8 @@ def _classes(
     _check_classes(labels, totals)
     logs = np.log(totals)
     base = logs[1:] - logs[0] if len(labels) == 2 else logs - logs.mean()
-    known, declared_order = set(labels.tolist()), parts.first(_declared_order)
-    order = tuple(label for label in declared_order if label in known)
+    present, declared_order = set(labels.tolist()), parts.first(_declared_order)
+    order = tuple(label for label in declared_order if label in present)
     return Classes(labels, base, order=order or None), Weighting(factor, by_class)
 
 
