@@ -20,6 +20,7 @@ import numpy as np
 
 from benchmarks.functions_cases import DTYPES, FUNCTIONS, SHAPES, Case, all_cases
 from benchmarks.functions_peers import PEERS, Call
+from benchmarks.functions_versions import print_comparison
 from benchmarks.harness import duration, median_seconds, print_header, print_row
 from natfit.kernels.threads import at_most, map_threads, thread_count
 
@@ -77,6 +78,8 @@ def main(argv: list[str]) -> None:
         )
     wanted = (options.function, options.shape, options.dtype, options.axis)
     cases = [it for it in all_cases() if all(a in b for a, b in zip(it, wanted, strict=True))]
+    if options.against:
+        return print_comparison(cases, options.against, options.budget)
     print_header(*COLUMNS)
     results = []
     for case in cases:
@@ -105,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--summarise", type=Path, help="only summarise a recorded file")
     parser.add_argument("--start-up", action="store_true", help="only time a fresh process")
     parser.add_argument("--logits", action="store_true", help="only time a model's logits")
+    parser.add_argument("--against", type=Path, help="only compare with the natfit in this folder")
     return parser
 
 

@@ -58,8 +58,9 @@ def test_a_read_only_install_caches_elsewhere_and_notices_edits(tmp_path):
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
     code = (
-        "import natfit; from natfit.kernels.compiler.entry import _kernel;"
-        "print(natfit.softmax([0.0, 0.0])[0], len(_kernel.stats.cache_hits))"
+        "import natfit; from natfit.kernels.compiler.entry import _dispatcher, _variants;"
+        "first = natfit.softmax([0.0, 0.0])[0];"
+        "print(first, sum(len(_dispatcher(it).stats.cache_hits) for it in _variants.values()))"
     )
 
     def first_result():

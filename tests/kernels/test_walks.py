@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import natfit
+from natfit.kernels import portable, run
 from natfit.kernels.formulas import losses
 
 LAYOUTS = {
@@ -39,20 +40,20 @@ def test_any_layout_and_axis(layout):
         ((2100, 3), 1),
         ((2100, 7), 1),
         ((700, 90), 1),
-        ((2, 70_001), 1),
+        ((2, 270_001), 1),
         ((900, 1100), 0),
-        ((30_001, 3), 0),
+        ((90_001, 3), 0),
     ],
 )
 def test_tiles_tasks_and_pieces_join_up(shape, axis):
     random = np.random.default_rng(0)
     classes = random.integers(shape[axis], size=shape[1 - axis])
     operands = (random.normal(size=shape), classes, random.random(classes.shape), None, None, None)
-    options = {"reduction": "sum", "return_grad": True}
-    compiled = losses.index_cross_entropy.run(operands, axis, *options.values())
-    portable = losses.index_cross_entropy.portable(operands, axis, options)
-    assert_allclose(compiled[0], portable[0], rtol=1e-13)
-    assert_allclose(compiled[1], portable[1], rtol=1e-12)
+    options = ("sum", True)
+    compiled = run(losses.index_cross_entropy, operands, axis, options)
+    wanted = portable.run(losses.index_cross_entropy, operands, axis, options)
+    assert_allclose(compiled[0], wanted[0], rtol=1e-13)
+    assert_allclose(compiled[1], wanted[1], rtol=1e-12)
 
 
 def test_a_row_does_not_depend_on_its_neighbours():
@@ -75,11 +76,11 @@ def fenced(size):
 @pytest.mark.parametrize("end", ["first", "last"])
 def test_no_access_strays_out_of_bounds(end):
     """A stray access would crash. Both arrays touch a fence, at every remainder of a vector."""
-    spaces = [fenced(1 << 19).view(np.float32) for _ in range(2)]
+    spaces = [fenced(1 << 22).view(np.float32) for _ in range(2)]
     shapes = [
         (rows, length) for rows in (1, 3, 16, 17, 23, 35) for length in (*range(1, 20), 63, 65)
     ]
-    for shape in [*shapes, (9001, 3), (3, 20_003)]:
+    for shape in [*shapes, (90_001, 3), (3, 180_003)]:
         size = shape[0] * shape[1]
         a, out = ((it[:size] if end == "first" else it[-size:]).reshape(shape) for it in spaces)
         a[:] = np.arange(size).reshape(shape) % 7
@@ -87,3 +88,11 @@ def test_no_access_strays_out_of_bounds(end):
             assert_allclose(
                 natfit.softmax(a, axis, out=out), special.softmax(a.astype(float), axis), rtol=1e-5
             )
+
+
+def test_a_plan_is_never_used_for_another_layout():
+    """Each of these differs from the one before in only its strides, type, rank or class."""
+    square = np.random.default_rng(0).normal(size=(6, 6))
+    whole = square.view(np.int64) % 5
+    for logits in (square, square.T, whole.T, whole.T[None], whole.T[None].tolist()) * 2:
+        assert_allclose(natfit.softmax(logits), special.softmax(logits, -1), rtol=1e-13)

@@ -11,6 +11,10 @@ from typing import Annotated, Any, TypeAlias
 
 from natfit.kernels.precision import Precision
 
+_LONGEST_CHAIN = (
+    6  # Terms. Two short chains overlap where a long one waits, but cost a product more.
+)
+
 
 class Role(Enum):
     DATA = "runs along the rows, and decides the precision of the result"
@@ -102,8 +106,8 @@ class Backend(ABC):
         """A result that is the sum of one number for each row, over a divisor common to all."""
 
     @abstractmethod
-    def reject(self, faulty: Value, operand: Value, message: str, shown: Value) -> None:
-        """Raise ValueError if any row is `faulty`. `message` has one field, for `shown`."""
+    def reject(self, rejected: Value, operand: Value, message: str, shown: Value) -> None:
+        """Raise ValueError if any row is `rejected`. `message` has one field, for `shown`."""
 
     @abstractmethod
     def epsilon(self, operand: Value) -> float:
@@ -118,7 +122,7 @@ class Backend(ABC):
         return self.where(a > b, b, a)
 
     def polynomial(self, coefficients: Sequence[float], x: Value) -> Value:
-        if len(coefficients) > 6:  # Two short chains overlap, where one long one would wait.
+        if len(coefficients) > _LONGEST_CHAIN:
             even, odd = (self.polynomial(coefficients[n::2], x * x) for n in (0, 1))
             return self.fma(x, odd, even)
         result = coefficients[-1]

@@ -9,6 +9,7 @@ import numpy as np
 
 from natfit.arrays import Array
 from natfit.kernels.backend import Backend, Companion, Data, Index, PerRow, Value
+from natfit.kernels.calls import run
 from natfit.kernels.formula import Formula, elementwise, formula
 from natfit.kernels.formulas import losses
 from natfit.kernels.formulas import softmax as formulas
@@ -40,10 +41,10 @@ def binary_cross_entropy(logits: Array, target: Array, weight: Array = None) -> 
 
 def _run(kernel: Formula, *operands: Array) -> Any:
     if isinstance(operands[0], np.ndarray):
-        return kernel.run(operands)
+        return run(kernel, operands)
     from natfit.kernels import fusion
 
-    return fusion.run(kernel, operands, -1, {})[0]
+    return fusion.run(kernel, operands, -1, ())[0]
 
 
 @formula

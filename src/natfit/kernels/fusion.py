@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from natfit.kernels.formula import Formula, Operands, Options
+from natfit.kernels.portable import run_without_waiting
 
 # For each kind of device, the backend of `torch.compile`.
 COMPILERS: dict[str, Any] = {"cuda": "inductor"}
@@ -17,21 +18,21 @@ _fused: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tuple[Any, Any]:
-    """As `Formula.without_waiting`, and fused where that pays."""
+    """As `run_without_waiting`, and fused where that pays."""
     device = operands[0].device.type
     if (
         torch.compiler.is_compiling()
         or device not in COMPILERS
         or operands[0].numel() < FEWEST_ENTRIES
     ):
-        return formula.without_waiting(operands, axis, options)
+        return run_without_waiting(formula, operands, axis, options)
     kinds = tuple(None if x is None else (x.dtype, x.ndim) for x in operands)
-    key = (formula, device, kinds, axis, *options.items())
+    key = (formula, device, kinds, axis, options)
     if key not in _fused:
         # array-api-compat caches pure functions, which it is safe to trace through.
         warnings.filterwarnings("ignore", r"Dynamo detected .*lru_cache.*_helpers\.py")
         _fused[key] = torch.compile(
-            _own_copy(Formula.without_waiting, f"{formula.function.__name__}_{len(_fused)}"),
+            _own_copy(run_without_waiting, f"{formula.function.__name__}_{len(_fused)}"),
             backend=COMPILERS[device],
         )
     try:
@@ -40,7 +41,7 @@ def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tu
         # Triton needs a C compiler, which a machine with a GPU may well lack.
         COMPILERS.pop(device, None)
         warnings.warn(f"kernels run unfused, since torch.compile failed: {error}", stacklevel=2)
-        return formula.without_waiting(operands, axis, options)
+        return run_without_waiting(formula, operands, axis, options)
 
 
 def _own_copy(function: Any, name: str) -> Callable[..., Any]:

@@ -11,15 +11,15 @@ import numpy as np
 
 from natfit.arrays import Array, namespace
 from natfit.kernels import recycling
-from natfit.kernels.compiler.geometry import task_count
-from natfit.kernels.compiler.launch import ranges
+from natfit.kernels.calls import run
+from natfit.kernels.compiler.launch import job_count, ranges
 from natfit.kernels.formulas.softmax import softmax
 from natfit.kernels.jit import kernel
 from natfit.kernels.threads import map_threads
 
 DOMINANT = 0.75  # At most one entry of a row can be above this.
-FEW_ENTRIES = 1 << 16  # These repay neither threads nor unrolling.
-SHORT_ROW = 16  # Each length up to this has a kernel of its own, whose loops unroll.
+FEW_ENTRIES = 1 << 16  # These repay neither threads nor the time to compile an unrolled kernel.
+SHORT_ROW = 16  # Each length up to this has its own, unrolled kernel. Longer rows vectorise anyway.
 
 
 def softmax_jacobian(logits: Array) -> Array:
@@ -29,7 +29,7 @@ def softmax_jacobian(logits: Array) -> Array:
 
 def _portable(logits: Array) -> Array:
     xp = namespace(logits)
-    s = softmax.run((logits,))
+    s = run(softmax, (logits,))
     dominant = s > DOMINANT
     others = xp.sum(xp.where(dominant, xp.zeros_like(s), s), axis=-1, keepdims=True)
     diagonal = s * xp.where(dominant, others, 1 - s)
@@ -42,22 +42,22 @@ def _compiled(logits: np.ndarray) -> np.ndarray:
     rows = logits.reshape(count, length)
     out = recycling.empty((count, length, length), logits.dtype)
     if out.size <= FEW_ENTRIES:
-        _fill(np.ascontiguousarray(softmax.run((rows,))), out, 0, length, ())
+        _fill(np.ascontiguousarray(run(softmax, (rows,))), out, 0, length, ())
     else:
         _fill_in_threads(rows, out)
     return out.reshape(*logits.shape, length)
 
 
 def _fill_in_threads(rows: np.ndarray, out: np.ndarray) -> None:
-    (count, length), tasks = rows.shape, task_count(out.size // 16)
+    (count, length), jobs = rows.shape, job_count(out.size)
     unrolled = (0,) * length if length <= SHORT_ROW else ()
 
     def fill(part: tuple[tuple[int, int], tuple[int, int]]) -> None:
         some, (top, bottom) = slice(*part[0]), part[1]
-        _fill(np.ascontiguousarray(softmax.run((rows[some],))), out[some], top, bottom, unrolled)
+        _fill(np.ascontiguousarray(run(softmax, (rows[some],))), out[some], top, bottom, unrolled)
 
-    bands = ranges(length, max(tasks // count, 1))
-    map_threads(fill, product(ranges(count, tasks), bands))
+    bands = ranges(length, max(jobs // count, 1))
+    map_threads(fill, product(ranges(count, jobs), bands))
 
 
 @partial(kernel, exact=True)

@@ -18,13 +18,13 @@ from numba.core.runtime import rtsys
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def kernel(function: Callable[..., Any], *, exact: bool = False, nogil: bool = True) -> Any:
+def kernel(function: Callable[..., Any], *, exact: bool = False) -> Any:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
 
     Its arithmetic may be reordered, unless it is `exact`.
     """
     dispatcher = numba.njit(
-        nogil=nogil,
+        nogil=True,
         fastmath=False if exact else _FAST_MATH,
         error_model="numpy",
         no_cfunc_wrapper=True,

@@ -13,7 +13,7 @@ from natfit.kernels.precision import EPSILONS
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
-class Parameter(NamedTuple):
+class FormulaParameter(NamedTuple):
     name: str
     role: Role
 
@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
         return self.role in (Role.DATA, Role.COMPANION, Role.TARGET)
 
 
-class Frame(NamedTuple):
+class Domain(NamedTuple):
     """What the operands of one call have in common."""
 
     shape: tuple[int, ...]
@@ -39,7 +39,9 @@ class Frame(NamedTuple):
         return 1 if self.axis is None else self.shape[self.axis]
 
 
-def frame_of(parameters: Sequence[Parameter], operands: Sequence[Array], axis: int | None) -> Frame:
+def domain_of(
+    parameters: Sequence[FormulaParameter], operands: Sequence[Array], axis: int | None
+) -> Domain:
     """Raises ValueError unless every operand broadcasts to its place."""
     given = [(it, x) for it, x in zip(parameters, operands, strict=True) if x is not None]
     along = [(it, x) for it, x in given if it.runs_along]
@@ -47,15 +49,15 @@ def frame_of(parameters: Sequence[Parameter], operands: Sequence[Array], axis: i
     along_axis = None if axis is None else checked_axis(axis, len(shape), given[0][0].name)
     result = _widest([x for it, x in given if it.role is Role.DATA]) or "float64"
     wide = "float64" in (result, _widest([x for _, x in along]))
-    frame = Frame(shape, along_axis, "float64" if wide else "float32", result)
+    domain = Domain(shape, along_axis, "float64" if wide else "float32", result)
     for parameter, operand in given:
-        if not _fits(parameter.role, tuple(operand.shape), frame):
-            wanted = shape if parameter.runs_along else frame.batch
+        if not _fits(parameter.role, tuple(operand.shape), domain):
+            wanted = shape if parameter.runs_along else domain.batch
             raise ValueError(
                 f"{parameter.name} has shape {tuple(operand.shape)}, "
                 f"but {given[0][0].name} has shape {shape}, which calls for {wanted}"
             )
-    return frame
+    return domain
 
 
 def checked_axis(axis: int, rank: int, name: str) -> int:
@@ -119,16 +121,16 @@ def without(values: tuple[Any, ...], position: int) -> tuple[Any, ...]:
     return values[:position] + values[position + 1 :]
 
 
-def _fits(role: Role, shape: tuple[int, ...], frame: Frame) -> bool:
+def _fits(role: Role, shape: tuple[int, ...], domain: Domain) -> bool:
     if role is Role.INDEX:
-        return shape == frame.batch
+        return shape == domain.batch
     if role is Role.TARGET:
         # Comparing (n, 1) with (n,) would broadcast to (n, n), and give a plausible, wrong loss.
-        whole_rows = frame.axis is None or (
-            len(shape) == len(frame.shape) and shape[frame.axis] == frame.length
+        whole_rows = domain.axis is None or (
+            len(shape) == len(domain.shape) and shape[domain.axis] == domain.length
         )
-        return whole_rows and stretches_to(shape, frame.shape)
-    return role is not Role.PER_ROW or stretches_to(shape, frame.batch)
+        return whole_rows and stretches_to(shape, domain.shape)
+    return role is not Role.PER_ROW or stretches_to(shape, domain.batch)
 
 
 def _widest(arrays: list[Array]) -> str | None:
@@ -141,7 +143,7 @@ def _widest(arrays: list[Array]) -> str | None:
     return names.pop() if names else None
 
 
-def _common_shape(given: list[tuple[Parameter, Array]]) -> tuple[int, ...]:
+def _common_shape(given: list[tuple[FormulaParameter, Array]]) -> tuple[int, ...]:
     shape: tuple[int, ...] = ()
     for _, operand in given:
         merged = _broadcast(shape, operand.shape)

@@ -13,12 +13,12 @@ from contextlib import suppress
 
 import numpy as np
 
-# Below this, malloc recycles. Without MADV_FREE, waiting memory would be lost to other uses.
+# Below this, glibc's malloc recycles. Without MADV_FREE, no one else could use what waits.
 SMALLEST = 1 << 25 if hasattr(mmap, "MADV_FREE") else math.inf
 _HUGE_PAGE = 1 << 21
+_BLOCKS_KEPT = 2  # A loop that assigns each result to one name alternates between two.
 
-# A loop that assigns each result to the same name alternates between two blocks.
-_waiting: deque[mmap.mmap] = deque(maxlen=2)
+_waiting: deque[mmap.mmap] = deque(maxlen=_BLOCKS_KEPT)
 
 
 def empty(

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from natfit.kernels import fusion
-from natfit.kernels.derivatives import FUSED, RULES
-from natfit.kernels.derivatives.distributions import widened
-from natfit.kernels.formula import Formula, Operands, Options
+from natfit.kernels import compiled, fusion, portable
+from natfit.kernels.formula import Formula, Function, Operands, Options
 from natfit.kernels.operands import BFLOAT16
 from natfit.kernels.threads import at_most
 
 # Tensors on these devices share their memory with NumPy, and take the compiled kernels.
 COMPILED_DEVICES = ("cpu",)
 
+# The gradients of each formula's function. `derivatives` fills these in, and its rules call `run`.
+RULES: dict[Function, Function] = {}
+FUSED: dict[Function, Function] = {}
 
-def run(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
+
+def run(formula: Formula, operands: Operands, axis: int, options: Options = ()) -> Any:
     if _is_autocast(operands[0].device.type):
         formula = formula.wide  # As with torch's own losses.
     recorded = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)
@@ -25,6 +27,11 @@ def run(formula: Formula, operands: Operands, axis: int, options: Options) -> An
     if recorded or torch.autograd.forward_ad._current_level >= 0:
         return _Differentiable.apply(formula, axis, options, *operands)
     return _forward(formula, operands, axis, options)
+
+
+def widened(tensor: Any) -> Any:
+    narrow = tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
+    return tensor.float() if narrow else tensor
 
 
 def _is_autocast(device: str) -> bool:
@@ -36,12 +43,12 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
     if torch.compiler.is_compiling() or not all(map(_has_values, given)):
         return _without_looking(formula, operands, axis, options)
     if any(x.device.type not in COMPILED_DEVICES for x in given):
-        results, faulty = fusion.run(formula, operands, axis, options)
-        return formula.portable(operands, axis, options) if faulty else results  # It raises.
+        results, rejected = fusion.run(formula, operands, axis, options)
+        return portable.run(formula, operands, axis, options) if rejected else results  # It raises.
     with at_most(torch.get_num_threads()):
-        results = formula.run(tuple(map(_to_numpy, operands)), axis, *options.values())
-    may_be_narrow = any(x.dtype == torch.bfloat16 for x in given)  # Far quicker than a frame.
-    narrow = may_be_narrow and formula.frame(operands, axis).result == "bfloat16"
+        results = compiled.run(formula, tuple(map(_to_numpy, operands)), axis, options)
+    may_be_narrow = any(x.dtype == torch.bfloat16 for x in given)  # Far quicker than a domain.
+    narrow = may_be_narrow and formula.domain(operands, axis).result == "bfloat16"
     if isinstance(results, tuple):
         return tuple(_from_numpy(result, narrow) for result in results)
     return _from_numpy(results, narrow)
@@ -49,12 +56,12 @@ def _forward(formula: Formula, operands: Operands, axis: int, options: Options) 
 
 def _without_looking(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
     """Traced code cannot raise on its data, so a bad row makes every result NaN instead."""
-    results, faulty = formula.without_waiting(operands, axis, options)
-    if faulty is None:
+    results, rejected = portable.run_without_waiting(formula, operands, axis, options)
+    if rejected is None:
         return results
     if isinstance(results, tuple):
-        return tuple(torch.where(faulty, math.nan, result) for result in results)
-    return torch.where(faulty, math.nan, results)
+        return tuple(torch.where(rejected, math.nan, result) for result in results)
+    return torch.where(rejected, math.nan, results)
 
 
 def _has_values(tensor: torch.Tensor) -> bool:
@@ -95,7 +102,7 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, upstream: torch.Tensor, *_: Any) -> tuple[Any, ...]:
         function, operands = context.formula.function, context.saved_tensors
-        keywords = {"axis": context.axis, **context.options}
+        keywords = {"axis": context.axis, **context.formula.keywords(context.options)}
         needed = [n for n, is_needed in enumerate(context.needs_input_grad[3:]) if is_needed]
         partials: Any = ()
         if function in FUSED and not torch.is_grad_enabled():

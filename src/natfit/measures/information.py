@@ -8,6 +8,7 @@ logits. Results are in nats, unless `base` is given.
 import math
 
 from natfit.arrays import Array
+from natfit.kernels import run
 from natfit.kernels.axes import Axes
 from natfit.kernels.formulas import from_logits as of_logits
 from natfit.kernels.formulas import information as of_probabilities
@@ -19,7 +20,7 @@ def surprisal(p: Array, *, base: float | None = None) -> Array:
     >>> surprisal([1.0, 0.5, 0.125], base=2)
     array([0., 1., 3.])
     """
-    return of_probabilities.surprisal.run((p, None if base is None else _unit(base)))
+    return run(of_probabilities.surprisal, (p, None if base is None else _unit(base)))
 
 
 def entropy(
@@ -37,8 +38,8 @@ def entropy(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.entropy.run((p, unit), axis)
-    return of_probabilities.entropy.run((p, unit), axis, normalize)
+        return run(of_logits.entropy, (p, unit), axis)
+    return run(of_probabilities.entropy, (p, unit), axis, (normalize,))
 
 
 def cross_entropy(
@@ -57,8 +58,8 @@ def cross_entropy(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.cross_entropy.run((p, q, unit), axis)
-    return of_probabilities.cross_entropy.run((p, q, unit), axis, normalize)
+        return run(of_logits.cross_entropy, (p, q, unit), axis)
+    return run(of_probabilities.cross_entropy, (p, q, unit), axis, (normalize,))
 
 
 def kl_divergence(
@@ -77,8 +78,8 @@ def kl_divergence(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.kl_divergence.run((p, q, unit), axis)
-    return of_probabilities.kl_divergence.run((p, q, unit), axis, normalize)
+        return run(of_logits.kl_divergence, (p, q, unit), axis)
+    return run(of_probabilities.kl_divergence, (p, q, unit), axis, (normalize,))
 
 
 def js_divergence(
@@ -97,8 +98,8 @@ def js_divergence(
     """
     unit = None if base is None else _unit(base)
     if from_logits:
-        return of_logits.js_divergence.run((p, q, unit), axis)
-    return of_probabilities.js_divergence.run((p, q, unit), axis, normalize)
+        return run(of_logits.js_divergence, (p, q, unit), axis)
+    return run(of_probabilities.js_divergence, (p, q, unit), axis, (normalize,))
 
 
 def _unit(base: float) -> float:

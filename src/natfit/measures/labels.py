@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import Array, to_numpy
+from natfit.kernels import run
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, is_tensor
 from natfit.kernels.operands import type_name
@@ -49,8 +50,8 @@ def log_loss(
         total = divisor(sample_weight, (len(proba),), reduction)
     operands = (proba, y_true, sample_weight, total, ceiling)
     if proba.ndim == 1:
-        return formulas.binary_log_loss.run(operands, -1, reduction)
-    return formulas.log_loss.run(operands, -1, reduction, normalize)
+        return run(formulas.binary_log_loss, operands, -1, (reduction,))
+    return run(formulas.log_loss, operands, -1, (reduction, normalize))
 
 
 def _columns(y_true: Any, labels: Sequence[Any] | None, count: int) -> Array:

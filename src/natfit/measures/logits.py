@@ -6,7 +6,7 @@ A −inf logit is a masked class, and +inf logits share all the mass. NaN spoils
 import numpy as np
 
 from natfit.arrays import Array, namespace
-from natfit.kernels import jacobian
+from natfit.kernels import jacobian, run, run_into
 from natfit.kernels.axes import Axes, sorted_axes
 from natfit.kernels.formulas import softmax as formulas
 from natfit.kernels.inputs import as_arrays
@@ -20,8 +20,8 @@ def softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     array([0.5, 0.5, 0. ])
     """
     if out is None:
-        return formulas.softmax.run((a,), axis)
-    return formulas.softmax.run_into(out, a, axis)
+        return run(formulas.softmax, (a,), axis)
+    return run_into(out, formulas.softmax, a, axis)
 
 
 def log_softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
@@ -31,8 +31,8 @@ def log_softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     array([-1.92874985e-22, -5.00000000e+01])
     """
     if out is None:
-        return formulas.log_softmax.run((a,), axis)
-    return formulas.log_softmax.run_into(out, a, axis)
+        return run(formulas.log_softmax, (a,), axis)
+    return run_into(out, formulas.log_softmax, a, axis)
 
 
 def logsumexp(
@@ -44,9 +44,9 @@ def logsumexp(
     1.9287e-22
     """
     if weights is None:
-        result = formulas.logsumexp.run((a,), axis)
+        result = run(formulas.logsumexp, (a,), axis)
     else:
-        result = formulas.weighted_logsumexp.run((a, weights), axis)
+        result = run(formulas.weighted_logsumexp, (a, weights), axis)
     if keepdims:
         for it in sorted_axes(axis, max(np.ndim(a), np.ndim(weights))):
             result = namespace(result).expand_dims(result, axis=it)

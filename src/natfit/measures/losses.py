@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import Array, namespace
+from natfit.kernels import run
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, as_indices
-from natfit.kernels.operands import Frame, checked_axis
+from natfit.kernels.operands import Domain, checked_axis
 from natfit.measures.weights import divisor, lined_up
 
 
@@ -50,8 +51,8 @@ def softmax_cross_entropy(
         weights = (sample_weight, class_weight, ignore_index)
         operands = (*_weighted_classes(logits, target, *weights, axis, reduction), smoothing)
     if target.ndim < logits.ndim:
-        return formulas.index_cross_entropy.run(operands, axis, reduction, return_grad)
-    return formulas.soft_cross_entropy.run(operands, axis, reduction, return_grad, normalize)
+        return run(formulas.index_cross_entropy, operands, axis, (reduction, return_grad))
+    return run(formulas.soft_cross_entropy, operands, axis, (reduction, return_grad, normalize))
 
 
 def binary_cross_entropy(
@@ -68,7 +69,7 @@ def binary_cross_entropy(
     array([2.06115362e-09, 2.06115362e-09])
     """
     operands = _weighted(logits, target, sample_weight, reduction)
-    return formulas.binary_cross_entropy.run(operands, -1, reduction, return_grad)
+    return run(formulas.binary_cross_entropy, operands, -1, (reduction, return_grad))
 
 
 def squared_error(
@@ -85,7 +86,7 @@ def squared_error(
     2.25
     """
     operands = _weighted(prediction, target, sample_weight, reduction)
-    return formulas.squared_error.run(operands, -1, reduction, return_grad)
+    return run(formulas.squared_error, operands, -1, (reduction, return_grad))
 
 
 def _weighted(prediction: Array, target: Array, weight: Array, reduction: str) -> tuple[Array, ...]:
@@ -121,8 +122,8 @@ def _weighted_classes(
     soft = target.ndim >= logits.ndim
     target = target if soft else as_indices(target, "target")
     formula = formulas.soft_cross_entropy if soft else formulas.index_cross_entropy
-    frame = formula.frame((logits, target, None, None, None, None), axis)
-    weight = None if weight is None else lined_up(weight, frame.batch)
+    domain = formula.domain((logits, target, None, None, None, None), axis)
+    weight = None if weight is None else lined_up(weight, domain.batch)
     if ignore_index is not None:
         if soft:
             raise ValueError("ignore_index needs class indices, but target holds distributions")
@@ -131,28 +132,28 @@ def _weighted_classes(
         target, weight = target * kept, kept if weight is None else weight * kept
     counted = weight
     if class_weight is not None:
-        class_weight = _along_the_rows(class_weight, frame)
+        class_weight = _along_the_rows(class_weight, domain)
         if reduction == "mean":
             counted = _weight_of_each_row(class_weight, target, axis)
             counted = counted if weight is None else counted * weight
-    return logits, target, weight, divisor(counted, frame.batch, reduction), class_weight
+    return logits, target, weight, divisor(counted, domain.batch, reduction), class_weight
 
 
-def _along_the_rows(class_weight: Array, frame: Frame) -> Array:
+def _along_the_rows(class_weight: Array, domain: Domain) -> Array:
     xp = namespace(class_weight)
-    if tuple(class_weight.shape) != (frame.length,):
+    if tuple(class_weight.shape) != (domain.length,):
         raise ValueError(
             f"class_weight has shape {tuple(class_weight.shape)}, "
-            f"but there are {frame.length} classes"
+            f"but there are {domain.length} classes"
         )
-    shape = [size if axis == frame.axis else 1 for axis, size in enumerate(frame.shape)]
-    return xp.astype(class_weight, getattr(xp, frame.working)).reshape(shape)
+    shape = [size if axis == domain.axis else 1 for axis, size in enumerate(domain.shape)]
+    return xp.astype(class_weight, getattr(xp, domain.working)).reshape(shape)
 
 
 def _weight_of_each_row(class_weight: Array, target: Array, axis: int) -> Array:
     """A row counts for the weight of its class, before any smoothing."""
     if target.ndim == class_weight.ndim:
-        return formulas.mean_class_weight.run((target, class_weight), axis)
+        return run(formulas.mean_class_weight, (target, class_weight), axis)
     xp, by_class = namespace(target), class_weight.reshape(-1)
     # An index out of range is left for the kernel to report.
     return by_class[xp.clip(xp.astype(target, xp.int64), 0, len(by_class) - 1)]

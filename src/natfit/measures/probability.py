@@ -1,6 +1,7 @@
 """The Gaussian density and Bayes' rule."""
 
 from natfit.arrays import Array
+from natfit.kernels import run
 from natfit.kernels.axes import Axes
 from natfit.kernels.formulas import probability as formulas
 
@@ -11,7 +12,7 @@ def gaussian_log_density(x: Array, mean: Array, std: Array) -> Array:
     >>> print(f"{gaussian_log_density(1.0, 0.0, 1.0):.4f}")
     -1.4189
     """
-    return formulas.gaussian_log_density.run((x, mean, std))
+    return run(formulas.gaussian_log_density, (x, mean, std))
 
 
 def bayes_rule(
@@ -26,5 +27,5 @@ def bayes_rule(
     array([0.1538, 0.8462])
     """
     if log:
-        return formulas.log_bayes_rule.run((prior, likelihood), axis)
-    return formulas.bayes_rule.run((prior, likelihood), axis, normalize)
+        return run(formulas.log_bayes_rule, (prior, likelihood), axis)
+    return run(formulas.bayes_rule, (prior, likelihood), axis, (normalize,))

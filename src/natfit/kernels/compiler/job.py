@@ -4,15 +4,16 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from natfit.kernels.compiler.memory import Spacing
-from natfit.kernels.compiler.program import Recipe
+from natfit.kernels.compiler.program import Specialization
 
-VECTOR_BYTES = 64  # Two or four registers at a time hide the latency of a polynomial.
-ROW_VECTORS = 2  # Per-row arithmetic is one long chain, so it takes several vectors at a time.
-TILE_ROWS = 1024  # The most rows whose values wait in slots at once.
-TILE_VECTORS = 128  # Tiles this large are still in the nearest cache for their next pass.
-# So many vectors are summed in the working precision, before the sum moves to a slot.
+VECTOR_BYTES = 64  # Wider vectors hide the latency of a polynomial, but use up the registers.
+ROW_VECTORS = 2  # Per-row arithmetic is one long chain. More vectors overlap, but waste more lanes.
+TILE_ROWS = 1024  # The most rows in a tile. More would spread its set-up, and crowd the cache.
+TILE_VECTORS = 128  # A larger tile would leave the nearest cache before its next pass.
+# So many vectors are summed in the working precision, before the sum moves to double precision.
+# Longer blocks are quicker, and round more.
 ALONG_BLOCK, ACROSS_BLOCK = 64, 16
-FOLDED_VECTORS = 16  # How wide a narrow array is made by folding.
+FOLDED_VECTORS = 16  # How wide folding makes a narrow array. Wider leaves more sums to merge.
 SLOT_BYTES = 8
 ALL_STAGES = -1
 
@@ -35,7 +36,7 @@ class Access(NamedTuple):
 class Variant(NamedTuple):
     """Each variant is one compiled kernel. No size is part of it, but that of unrolled rows."""
 
-    recipe: Recipe
+    specialization: Specialization
     direction: Direction
     lanes: int
     unrolled_length: int
@@ -49,8 +50,8 @@ class Job(NamedTuple):
     The batch is `rows` long in one dimension, which is cut into tiles, and may have outer ones.
     """
 
-    piece: Any  # Whose slots to use, if the rows are split and one stage is run at a time.
-    tiles: Any
+    stage: Any  # Split rows run one pass at a time, and then the stage that writes the results.
+    slots: Any  # The address at which their values wait meanwhile.
     first_tile: Any
     last_tile: Any
     start: Any  # The columns to visit.

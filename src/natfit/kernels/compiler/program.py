@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from natfit.kernels.backend import Role
 from natfit.kernels.compiler.graph import REDUCTIONS, Node, reachable
 from natfit.kernels.compiler.tracer import Tracer
-from natfit.kernels.operands import Parameter
+from natfit.kernels.operands import FormulaParameter
 
 
-class Recipe(NamedTuple):
+class Specialization(NamedTuple):
     """Everything that decides a program."""
 
     function: Callable[..., Any]
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[FormulaParameter, ...]
     options: tuple[tuple[str, Any], ...]
     stored: tuple[str | None, ...]  # Each operand's type, or None if it is absent.
     elementwise: bool
@@ -26,9 +26,9 @@ class Recipe(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """One trip along a row. Arrays are numbered with the operands first, then the outputs."""
+    """One pass along a row. Arrays are numbered with the operands first, then the outputs."""
 
-    inputs: list[Node]  # Values of the whole row, computed before the trip.
+    inputs: list[Node]  # Values of the whole row, computed before the pass.
     loads: dict[Node, int]
     stores: dict[int, Node]
     reductions: list[Node]
@@ -40,12 +40,12 @@ class Pass(NamedTuple):
 
 @dataclass
 class Program:
-    recipe: Recipe
+    specialization: Specialization
     passes: list[Pass]
     operands: dict[int, Node]  # Those that are read.
     outputs: dict[int, Node]
     total: Node | None  # Each row's share of it.
-    faulty: Node | None
+    rejected: Node | None
     slots: dict[Node, int]  # Where each row's values wait between passes.
 
     @property
@@ -54,43 +54,45 @@ class Program:
 
     @property
     def indices(self) -> list[int]:
-        return [n for n in self.operands if self.recipe.parameters[n].role is Role.INDEX]
+        return [n for n in self.operands if self.specialization.parameters[n].role is Role.INDEX]
 
 
 @cache
-def trace(recipe: Recipe) -> Program:
-    tracer = Tracer(recipe.working, recipe.column_type)
-    results = recipe.function(tracer, *_operands(tracer, recipe), **dict(recipe.options))
+def trace(specialization: Specialization) -> Program:
+    tracer = Tracer(specialization.working, specialization.column_type)
+    results = specialization.function(
+        tracer, *_operands(tracer, specialization), **dict(specialization.options)
+    )
     results = results if isinstance(results, tuple) else (results,)
     totals = [result.args[0] for result in results if result.op == "total"]
-    arrays = [tracer.stored_as(result, recipe.result) for result in results[len(totals) :]]
-    outputs = dict(enumerate(arrays, start=len(recipe.parameters)))
-    nodes = reachable([*arrays, *totals, *tracer.faults])
+    arrays = [tracer.stored_as(result, specialization.result) for result in results[len(totals) :]]
+    outputs = dict(enumerate(arrays, start=len(specialization.parameters)))
+    nodes = reachable([*arrays, *totals, *tracer.rejections])
     passes = _cut(nodes, {number: it for number, it in outputs.items() if it.along})
-    waiting = dict.fromkeys(it for trip in passes for it in (*trip.inputs, *trip.reductions))
+    waiting = dict.fromkeys(it for sweep in passes for it in (*sweep.inputs, *sweep.reductions))
     return Program(
-        recipe,
+        specialization,
         passes,
         operands={it.detail: it for it in nodes if it.op == "operand"},
         outputs=outputs,
         total=totals[0] if totals else None,
-        faulty=reduce(operator.or_, tracer.faults) if tracer.faults else None,
+        rejected=reduce(operator.or_, tracer.rejections) if tracer.rejections else None,
         slots={it: slot for slot, it in enumerate(waiting)},
     )
 
 
-def _operands(tracer: Tracer, recipe: Recipe) -> list[Node | None]:
+def _operands(tracer: Tracer, specialization: Specialization) -> list[Node | None]:
     return [
         tracer.operand(
             position,
             stored,
-            along=parameter.runs_along and not recipe.elementwise,
+            along=parameter.runs_along and not specialization.elementwise,
             index=parameter.role is Role.INDEX,
         )
         if stored
         else None
         for position, (parameter, stored) in enumerate(
-            zip(recipe.parameters, recipe.stored, strict=True)
+            zip(specialization.parameters, specialization.stored, strict=True)
         )
     ]
 

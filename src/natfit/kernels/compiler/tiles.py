@@ -1,4 +1,4 @@
-"""The frame of every kernel: for each tile of rows, alternate per-row arithmetic with passes."""
+"""Every kernel's outer loops: on each tile of rows, per-row arithmetic alternates with passes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,19 +33,11 @@ class TileWalk:
     long_rows = True  # Their sums are made block by block, and carried in double precision.
     narrowing = 1  # A pass's vectors are this many times narrower than the variant's.
 
-    def __init__(
-        self,
-        builder: Any,
-        variant: Variant,
-        stage: Any,
-        slots: Any,
-        job: Any,
-        addresses: dict[int, Any],
-    ) -> None:
-        self.builder, self._stage, self._lasting_slots = builder, stage, slots
+    def __init__(self, builder: Any, variant: Variant, job: Any, addresses: dict[int, Any]) -> None:
+        self.builder = builder
         self.emit = Memory(builder, variant.lanes // self.narrowing)
         self.by_row = Memory(builder, ROW_VECTORS * variant.lanes)
-        self.variant, self.program = variant, trace(variant.recipe)
+        self.variant, self.program = variant, trace(variant.specialization)
         self.passes = [] if variant.unrolled_length else self.program.passes
         self.accesses = dict(variant.accesses)
         numbers = (self.emit.read(self.emit.offset(job, n, 8), INT64) for n in naturals())
@@ -60,29 +52,29 @@ class TileWalk:
             self._outer_strides[number] = [next(numbers) for _ in self._outer_sizes]
 
     def kernel(self) -> list[Any]:
-        """Returns whether a row was faulty, and the total."""
+        """Returns whether a row was rejected, and the total."""
         emit, builder, passes = self.by_row, self.builder, self.passes
-        self._faulty = emit.variable(emit.constant(0, BOOLEAN))
+        self._rejected = emit.variable(emit.constant(0, BOOLEAN))
         total = emit.variable(emit.constant(0, FLOAT64))
         with emit.loop(self.job.first_tile, self.job.last_tile) as index:
             self._locate(index)
             with self.tile():
-                for stage, trip in enumerate(passes):
+                for stage, sweep in enumerate(passes):
                     with self._in_stage(stage):
-                        self._for_rows(partial(self._prepare, trip))
-                        self.sweep(trip)
+                        self._for_rows(partial(self._prepare, sweep))
+                        self.emit_pass(sweep)
             with self._in_stage(len(passes)):
                 self._conclude(total)
-        flags = builder.bitcast(builder.load(self._faulty), ir.IntType(emit.lanes))
-        faulty = builder.icmp_unsigned("!=", flags, flags.type(0))
-        return [faulty, emit.reduce_lanes("sum", builder.load(total))]
+        flags = builder.bitcast(builder.load(self._rejected), ir.IntType(emit.lanes))
+        rejected = builder.icmp_unsigned("!=", flags, flags.type(0))
+        return [rejected, emit.reduce_lanes("sum", builder.load(total))]
 
     @contextmanager
     def tile(self) -> Iterator[None]:
         """Surrounds the passes over one tile."""
         yield
 
-    def sweep(self, trip: Pass) -> None:
+    def emit_pass(self, sweep: Pass) -> None:
         raise NotImplementedError
 
     def address(self, view: View, row: Any, column: Any) -> Any:
@@ -91,7 +83,7 @@ class TileWalk:
 
     def slot_type(self, node: Node) -> np.dtype:
         if node.dtype == BOOLEAN:
-            return np.dtype(f"i{np.dtype(self.program.recipe.working).itemsize}")
+            return np.dtype(f"i{np.dtype(self.program.specialization.working).itemsize}")
         return FLOAT64 if node.op in REDUCTIONS and self.long_rows else node.dtype
 
     def slot(self, node: Node, row: Any) -> Any:
@@ -121,14 +113,15 @@ class TileWalk:
                 address = emit.offset(address, position, stride)
             self.views[number] = array._replace(address=address)
         size = len(self.program.slots) * SLOT_BYTES
-        before = builder.mul(builder.add(builder.mul(job.piece, job.tiles), index), job.width)
-        lasting = emit.offset(builder.inttoptr(self._lasting_slots, BYTES), before, size)
+        lasting = emit.offset(
+            builder.inttoptr(job.slots, BYTES), builder.mul(index, job.width), size
+        )
         self._slots = builder.select(
             self._is_stage(ALL_STAGES), emit.scratch(size * TILE_ROWS), lasting
         )
 
     def _is_stage(self, stage: int) -> Any:
-        return self.builder.icmp_signed("==", self._stage, INT64(stage))
+        return self.builder.icmp_signed("==", self.job.stage, INT64(stage))
 
     def _in_stage(self, stage: int) -> Any:
         wanted = self.builder.or_(self._is_stage(ALL_STAGES), self._is_stage(stage))
@@ -159,14 +152,14 @@ class TileWalk:
                 known[node] = self.by_row.load(address, dtype, spacing, stride, count)
         return self.by_row.evaluate(root, known)
 
-    def _prepare(self, trip: Pass, row: Any, count: Any, known: dict[Node, Any]) -> None:
+    def _prepare(self, sweep: Pass, row: Any, count: Any, known: dict[Node, Any]) -> None:
         """Fill the slots that a pass reads, and reset those that it adds to."""
         emit = self.by_row
-        for node in trip.inputs:
+        for node in sweep.inputs:
             if node.op not in REDUCTIONS:
                 value = self.row_value(node, row, count, known)
                 emit.write(self.slot(node, row), emit.cast(value, node.dtype, self.slot_type(node)))
-        for node in trip.reductions if self.long_rows else ():
+        for node in sweep.reductions if self.long_rows else ():
             emit.write(
                 self.slot(node, row), emit.constant(REDUCTIONS[node.op], self.slot_type(node))
             )
@@ -183,9 +176,9 @@ class TileWalk:
             self.row_value(program.total, row, count, known)  # Loads what it needs into `known`.
             summed = emit.accumulate("sum", builder.load(total), program.total, known)
             emit.update(total, count, summed)
-        if program.faulty is not None:
-            faulty = self.row_value(program.faulty, row, count, known)
-            emit.update(self._faulty, count, builder.or_(builder.load(self._faulty), faulty))
+        if program.rejected is not None:
+            rejected = self.row_value(program.rejected, row, count, known)
+            emit.update(self._rejected, count, builder.or_(builder.load(self._rejected), rejected))
         for number, node in program.outputs.items():
             if not node.along:
                 address, dtype, spacing, _, stride = self.views[number]

@@ -19,7 +19,7 @@ class Tracer(Backend):
         self.length = node("length", INT64)
         self.uniform = 1 / self.length.astype(self.real)
         self.count = node("count", INT64).astype(self.real)
-        self.faults: list[Node] = []
+        self.rejections: list[Node] = []
         self._integer = np.dtype(f"i{self.real.itemsize}")
         self._column_type = np.promote_types(column_type, self._integer)
         self._epsilons: dict[Node, float] = {}
@@ -121,9 +121,9 @@ class Tracer(Backend):
             wide = wide * (1 / divisor.astype(FLOAT64))
         return node("total", FLOAT64, wide)
 
-    def reject(self, faulty: Value, operand: Value, message: str, shown: Value) -> None:
+    def reject(self, rejected: Value, operand: Value, message: str, shown: Value) -> None:
         # The kernel only notices a fault. The portable backend then finds and describes it.
-        self.faults.append(faulty)
+        self.rejections.append(rejected)
 
     def epsilon(self, operand: Value) -> float:
         return self._epsilons[operand]

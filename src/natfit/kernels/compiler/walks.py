@@ -25,10 +25,10 @@ from natfit.kernels.compiler.tiles import TileWalk, View
 _INT64 = np.dtype(np.int64)
 
 
-class _Rows(NamedTuple):
+class _Registers(NamedTuple):
     """What a pass holds in registers while it moves along one row, or one vector of rows."""
 
-    trip: Pass
+    sweep: Pass
     first: Any
     inputs: dict[Node, Any]
     sums: dict[Node, Any]
@@ -42,18 +42,18 @@ class _Walk(TileWalk):
         """The first pass of several only finds a maximum or a sum."""
         return self.program.passes[:2][-1]
 
-    def start_sums(self, trip: Pass) -> dict[Node, Any]:
-        initial = {it: self.emit.constant(REDUCTIONS[it.op], it.dtype) for it in trip.reductions}
+    def start_sums(self, sweep: Pass) -> dict[Node, Any]:
+        initial = {it: self.emit.constant(REDUCTIONS[it.op], it.dtype) for it in sweep.reductions}
         return {node: self.emit.variable(value) for node, value in initial.items()}
 
-    def visit(self, rows: _Rows, column: Any, count: Any, vectors: int = 1) -> None:
+    def visit(self, rows: _Registers, column: Any, count: Any, vectors: int = 1) -> None:
         """Do a pass's work on a few vectors, whose instructions then interleave."""
-        emit, trip = self.emit, rows.trip
+        emit, sweep = self.emit, rows.sweep
         wide, step = Arithmetic(self.builder, vectors * emit.lanes), emit.lanes if self.along else 1
         columns = [self.builder.add(column, INT64(n * step)) for n in range(vectors)]
         known = {node: emit.join([value] * vectors) for node, value in rows.inputs.items()}
         lanes = [n if self.along else n // emit.lanes for n in range(wide.lanes)]
-        known |= _columns(wide, trip, column, lanes)
+        known |= _columns(wide, sweep, column, lanes)
 
         def places(number: int) -> Iterator[tuple[Any, ...]]:
             view = self.views[number]
@@ -61,12 +61,12 @@ class _Walk(TileWalk):
             for it in columns:
                 yield self.address(view, rows.first, it), view.dtype, view.spacing, stride, count
 
-        for node, number in trip.loads.items():
+        for node, number in sweep.loads.items():
             known[node] = emit.join([emit.load(*place) for place in places(number)])
         for node, variable in rows.sums.items():
             value = wide.accumulate(node.op, self.builder.load(variable), node.args[0], known)
             emit.update(variable, count if self.along else None, value)
-        for number, node in trip.stores.items():
+        for number, node in sweep.stores.items():
             values = emit.parts(wide.evaluate(node, known), emit.lanes)
             for (address, *place), value in zip(places(number), values, strict=True):
                 emit.store(address, value, *place)
@@ -90,16 +90,16 @@ class Along(_Walk):
     along = True
     narrowing = 2  # Narrow sums need fewer registers, and waste less on the end of a row.
 
-    def sweep(self, trip: Pass) -> None:
+    def emit_pass(self, sweep: Pass) -> None:
         emit, step = self.emit, 2 * self.variant.lanes
         along = [number for number, node in self.program.arrays.items() if node.along]
         columns = self.blocks(ALONG_BLOCK * self.variant.lanes)
         with columns as (start, stop), emit.loop(0, self.rows) as row:
-            inputs = {node: emit.splat(self._read_slot(node, row)) for node in trip.inputs}
-            rows = _Rows(trip, row, inputs, self.start_sums(trip))
+            inputs = {node: emit.splat(self._read_slot(node, row)) for node in sweep.inputs}
+            rows = _Registers(sweep, row, inputs, self.start_sums(sweep))
             whole = emit.whole_steps(start, stop, step)
             with emit.loop(start, whole, step) as column:
-                if trip is self.costly_pass:
+                if sweep is self.costly_pass:
                     # The costly pass works from the cache, so the next tile can load meanwhile.
                     for it in (column, self.builder.add(column, INT64(step // 2))):
                         self.prefetch(along, self.builder.add(row, self.job.tile_rows), it)
@@ -124,20 +124,20 @@ class Across(_Walk):
 
     along = False
 
-    def sweep(self, trip: Pass) -> None:
-        with self.blocks(self._block(trip)) as (start, stop):
-            self.emit.for_vectors(0, self.rows, partial(self.descend, trip, start, stop))
+    def emit_pass(self, sweep: Pass) -> None:
+        with self.blocks(self._block(sweep)) as (start, stop):
+            self.emit.for_vectors(0, self.rows, partial(self.descend, sweep, start, stop))
 
-    def descend(self, trip: Pass, start: Any, stop: Any, row: Any, count: Any) -> None:
+    def descend(self, sweep: Pass, start: Any, stop: Any, row: Any, count: Any) -> None:
         emit = self.emit
-        inputs = {node: self.read_slots(emit, node, row) for node in trip.inputs}
-        rows = _Rows(trip, row, inputs, self.start_sums(trip))
+        inputs = {node: self.read_slots(emit, node, row) for node in sweep.inputs}
+        rows = _Registers(sweep, row, inputs, self.start_sums(sweep))
         whole = start
         if count is None:
             whole = emit.whole_steps(start, stop, 2)
             with emit.loop(start, whole, 2) as column:
                 for it in (column, self.builder.add(column, INT64(1))):
-                    self.look_ahead(trip, row, it)
+                    self.look_ahead(sweep, row, it)
                 self.visit(rows, column, None, vectors=2)
         with emit.loop(whole, stop) as column:
             self.visit(rows, column, count)
@@ -152,14 +152,14 @@ class Across(_Walk):
                 value = emit.combine(node.op, emit.read(slot, value.type), value)
             emit.write(slot, value)
 
-    def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
+    def look_ahead(self, sweep: Pass, row: Any, column: Any) -> None:
         """The hardware cannot follow so many short streams."""
-        self.prefetch(trip.arrays, row, self.builder.add(column, self._block(trip)))
+        self.prefetch(sweep.arrays, row, self.builder.add(column, self._block(sweep)))
 
-    def _block(self, trip: Pass) -> Any:
+    def _block(self, sweep: Pass) -> Any:
         """In a wide array each column is a stream of its own, and too many at once are slow."""
         is_wide = self.builder.icmp_signed(">", self.rows, INT64(FOLDED_VECTORS * self.emit.lanes))
-        few = ACROSS_BLOCK if len(trip.arrays) == 1 else ACROSS_BLOCK // 2
+        few = ACROSS_BLOCK if len(sweep.arrays) == 1 else ACROSS_BLOCK // 2
         return self.builder.select(is_wide, INT64(few), INT64(ACROSS_BLOCK))
 
 
@@ -168,13 +168,13 @@ class Packed(Across):
 
     long_rows = False
 
-    def sweep(self, trip: Pass) -> None:
+    def emit_pass(self, sweep: Pass) -> None:
         with self.emit.loop(0, self.rows, self.emit.lanes) as row:
-            self.descend(trip, 0, self.job.length, row, None)
+            self.descend(sweep, 0, self.job.length, row, None)
 
-    def look_ahead(self, trip: Pass, row: Any, column: Any) -> None:
+    def look_ahead(self, sweep: Pass, row: Any, column: Any) -> None:
         """One cache line of the next tile for each vector of this one."""
-        if trip is self.costly_pass:
+        if sweep is self.costly_pass:
             for array in self._originals.values():
                 start = self.address(array, self.builder.add(row, self.job.tile_rows), 0)
                 self.emit.prefetch(self.emit.offset(start, column, VECTOR_BYTES))
@@ -238,11 +238,11 @@ class Unrolled(TileWalk):
             if node.along:
                 for values, value in zip(columns, self._load(number, row, count), strict=True):
                     values[node] = value
-        for trip in program.passes:
-            inputs = {node: self.row_value(node, row, count, known) for node in trip.inputs}
+        for sweep in program.passes:
+            inputs = {node: self.row_value(node, row, count, known) for node in sweep.inputs}
             for column, values in enumerate(columns):
-                values |= inputs | _columns(emit, trip, INT64(0), [column] * emit.lanes)
-            for node in trip.reductions:
+                values |= inputs | _columns(emit, sweep, INT64(0), [column] * emit.lanes)
+            for node in sweep.reductions:
                 known[node] = emit.evaluate(node.args[0], columns[0])
                 for values in columns[1:]:
                     known[node] = emit.accumulate(node.op, known[node], node.args[0], values)
@@ -277,10 +277,10 @@ class Unrolled(TileWalk):
         ]
 
 
-def _columns(emit: Arithmetic, trip: Pass, first: Any, lanes: list[int]) -> dict[Node, Any]:
+def _columns(emit: Arithmetic, sweep: Pass, first: Any, lanes: list[int]) -> dict[Node, Any]:
     """The values that tell each lane which column it holds."""
     known = {}
-    for node in reachable([*trip.reductions, *trip.stores.values()]):
+    for node in reachable([*sweep.reductions, *sweep.stores.values()]):
         if node.op == "column":
             known[node] = emit.splat(emit.cast(first, _INT64, node.dtype))
         elif node.op == "lane":

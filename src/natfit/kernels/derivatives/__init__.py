@@ -11,9 +11,10 @@ from typing import Any
 
 from natfit.kernels.derivatives import distributions, losses
 from natfit.kernels.derivatives.distributions import fused
-from natfit.kernels.formula import Formula
+from natfit.kernels.formula import Formula, Function
 from natfit.kernels.formulas import from_logits, gradients, information, probability, softmax
 from natfit.kernels.formulas import losses as loss_formulas
+from natfit.kernels.tensors import FUSED, RULES
 
 Rule = Callable[..., distributions.Partials]
 
@@ -27,11 +28,12 @@ _LOSSES: dict[Formula, Rule] = {
 }
 
 
-def _by_function(rules: dict[Formula, Any]) -> dict[Callable[..., Any], Rule]:
-    return {formula.function: rule for formula, rule in rules.items()}
+def _register(table: dict[Function, Rule], rules: dict[Formula, Any]) -> None:
+    table.update({formula.function: rule for formula, rule in rules.items()})
 
 
-RULES = _by_function(
+_register(
+    RULES,
     {
         softmax.softmax: distributions.softmax,
         softmax.log_softmax: distributions.log_softmax,
@@ -48,10 +50,11 @@ RULES = _by_function(
         for module in (information, from_logits)
         for name in ("entropy", "cross_entropy", "kl_divergence", "js_divergence")
     }
-    | {formula: partial(losses.reduced, formula, slopes) for formula, slopes in _LOSSES.items()}
+    | {formula: partial(losses.reduced, formula, slopes) for formula, slopes in _LOSSES.items()},
 )
 
-FUSED = _by_function(
+_register(
+    FUSED,
     {
         softmax.softmax: fused(gradients.softmax),
         softmax.log_softmax: fused(gradients.log_softmax),
@@ -63,5 +66,5 @@ FUSED = _by_function(
             gradients.js_divergence_for_p, gradients.js_divergence_for_q
         ),
     }
-    | {it: partial(losses.fused, it) for it in _LOSSES if "return_grad" in it.options}
+    | {it: partial(losses.fused, it) for it in _LOSSES if "return_grad" in it.options},
 )

@@ -11,18 +11,19 @@ from torch import Tensor
 from natfit.kernels.formula import Formula
 from natfit.kernels.formulas import probability
 from natfit.kernels.formulas import softmax as formulas
+from natfit.kernels.tensors import run, widened
 
 Partials = tuple[Callable[[], Tensor], ...]
 
 
-class Distribution:
+class RowDistribution:
     """Logits or counts, seen as the distribution that they stand for."""
 
     def __init__(self, source: Tensor, axis: int, logits: bool) -> None:
         self._axis = axis
         self._total = None if logits else source.sum(axis, keepdim=True)
         if logits:
-            self.log = formulas.log_softmax.run((source,), axis)
+            self.log = run(formulas.log_softmax, (source,), axis)
             self.mass = self.log.exp()
         else:
             self.mass = source / self._total
@@ -52,7 +53,7 @@ def fused(*gradients: Formula) -> Callable[..., Partials]:
     def rule(upstream: Tensor, *operands: Any, axis: int) -> Partials:
         logits, unit = operands[: len(gradients)], operands[len(gradients) :]
         arguments = (*logits, _in_units(upstream, *unit))
-        return tuple(partial(it.run, arguments, axis) for it in gradients)
+        return tuple(partial(run, it, arguments, axis) for it in gradients)
 
     return rule
 
@@ -62,31 +63,26 @@ def weighted(value: Tensor, weight: Tensor) -> Tensor:
     return value.where((weight != 0) | value.isfinite(), 0.0) * weight
 
 
-def widened(tensor: Any) -> Any:
-    narrow = tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
-    return tensor.float() if narrow else tensor
-
-
 def softmax(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
-    s = formulas.softmax.run((a,), axis)
+    s = run(formulas.softmax, (a,), axis)
     upstream = upstream.where(s != 0, 0.0)
     return (lambda: s * (upstream - (s * upstream).sum(axis, keepdim=True)),)
 
 
 def log_softmax(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
-    s = formulas.softmax.run((a,), axis)
+    s = run(formulas.softmax, (a,), axis)
     return (lambda: upstream - s * upstream.sum(axis, keepdim=True),)
 
 
 def logsumexp(upstream: Tensor, a: Tensor, *, axis: int) -> Partials:
     empty = (a == -math.inf).all(axis, keepdim=True)
-    s = formulas.softmax.run((a.where(~empty, 0.0),), axis).where(~empty, 0.0)
+    s = run(formulas.softmax, (a.where(~empty, 0.0),), axis).where(~empty, 0.0)
     return (lambda: weighted(s, upstream.unsqueeze(axis)),)
 
 
 def weighted_logsumexp(upstream: Tensor, a: Tensor, weights: Tensor, *, axis: int) -> Partials:
     a, weights = torch.broadcast_tensors(a, weights)
-    total = formulas.weighted_logsumexp.run((a, weights), axis).unsqueeze(axis)
+    total = run(formulas.weighted_logsumexp, (a, weights), axis).unsqueeze(axis)
     upstream, shifted = upstream.unsqueeze(axis), (a - total).where(a > -math.inf, -math.inf)
     return (
         lambda: upstream * weights * shifted.where(weights != 0, 0.0).exp(),
@@ -101,36 +97,36 @@ def surprisal(upstream: Tensor, p: Tensor, unit: Tensor | None, *, axis: int) ->
 def entropy(
     upstream: Tensor, p: Tensor, unit: Any, *, axis: int, logits: bool, **_: Any
 ) -> Partials:
-    upstream, row = _in_units(upstream, unit).unsqueeze(axis), Distribution(p, axis, logits)
+    upstream, row = _in_units(upstream, unit).unsqueeze(axis), RowDistribution(p, axis, logits)
     return (lambda: weighted(row.pull(-row.log), upstream),)
 
 
 def _of_a_pair(
-    partials: Callable[[Distribution, Distribution], Partials],
+    partials: Callable[[RowDistribution, RowDistribution], Partials],
 ) -> Callable[..., Partials]:
     def rule(
         upstream: Tensor, p: Tensor, q: Tensor, unit: Any, *, axis: int, logits: bool, **_: Any
     ) -> Partials:
         upstream = _in_units(upstream, unit).unsqueeze(axis)
         p, q = torch.broadcast_tensors(p, q)
-        for_p, for_q = partials(Distribution(p, axis, logits), Distribution(q, axis, logits))
+        for_p, for_q = partials(RowDistribution(p, axis, logits), RowDistribution(q, axis, logits))
         return lambda: weighted(for_p(), upstream), lambda: weighted(for_q(), upstream)
 
     return rule
 
 
 @_of_a_pair
-def cross_entropy(p: Distribution, q: Distribution) -> Partials:
+def cross_entropy(p: RowDistribution, q: RowDistribution) -> Partials:
     return lambda: p.pull(-q.log), lambda: q.pull_surprise(p.mass)
 
 
 @_of_a_pair
-def kl_divergence(p: Distribution, q: Distribution) -> Partials:
+def kl_divergence(p: RowDistribution, q: RowDistribution) -> Partials:
     return lambda: p.pull(p.log - q.log), lambda: q.pull_surprise(p.mass)
 
 
 @_of_a_pair
-def js_divergence(p: Distribution, q: Distribution) -> Partials:
+def js_divergence(p: RowDistribution, q: RowDistribution) -> Partials:
     ratio = (p.log - q.log).where((p.log > -math.inf) | (q.log > -math.inf), 0.0)
     log_share = torch.nn.functional.logsigmoid  # log(p / (p + q))
     return lambda: p.pull(log_share(ratio) / 2), lambda: q.pull(log_share(-ratio) / 2)
@@ -160,7 +156,7 @@ def bayes_rule(
 
 
 def log_bayes_rule(upstream: Tensor, prior: Tensor, likelihood: Tensor, *, axis: int) -> Partials:
-    posterior = probability.log_bayes_rule.run((prior, likelihood), axis).exp()
+    posterior = run(probability.log_bayes_rule, (prior, likelihood), axis).exp()
     return (lambda: upstream - posterior * upstream.sum(axis, keepdim=True),) * 2
 
 

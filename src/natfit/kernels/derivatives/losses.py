@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from natfit.kernels.derivatives.distributions import Distribution, Partials, weighted, widened
-from natfit.kernels.formula import Formula, Operands, Options
+from natfit.kernels.derivatives.distributions import Partials, RowDistribution, weighted
+from natfit.kernels.formula import Formula, Operands
 from natfit.kernels.formulas import losses, softmax
+from natfit.kernels.tensors import run, widened
 
 
 def reduced(
@@ -48,7 +49,7 @@ def fused(
 
 
 def _factors(
-    formula: Formula, upstream: Tensor, operands: Operands, axis: int, options: Options
+    formula: Formula, upstream: Tensor, operands: Operands, axis: int, options: dict[str, Any]
 ) -> tuple[Tensor, Tensor]:
     """The gradient for each sample's weighted loss, and for its plain one."""
     prediction, _, weight, divisor, *_ = operands
@@ -61,17 +62,17 @@ def _factors(
 
 
 def _rerun(
-    formula: Formula, operands: Operands, weight: Tensor | None, axis: int, options: Options
+    formula: Formula, operands: Operands, weight: Tensor | None, axis: int, options: dict[str, Any]
 ) -> Tensor:
     prediction, target, _, _, *settings = operands
-    plain = [False if name == "return_grad" else value for name, value in options.items()]
-    return formula.run((prediction, target, weight, None, *settings), axis, *plain)
+    plain = tuple(False if name == "return_grad" else value for name, value in options.items())
+    return run(formula, (prediction, target, weight, None, *settings), axis, plain)
 
 
 def mean_class_weight(
     upstream: Tensor, target: Tensor, class_weight: Tensor, *, axis: int
 ) -> Partials:
-    truth = Distribution(target, axis, logits=False)
+    truth = RowDistribution(target, axis, logits=False)
     return (lambda: upstream.unsqueeze(axis) * truth.pull(class_weight),)
 
 
@@ -82,9 +83,9 @@ def index_cross_entropy(logits: Tensor, target: Tensor, *settings: Any, axis: in
 def soft_cross_entropy(
     logits: Tensor, target: Tensor, class_weight: Any, smoothing: Any, *, axis: int
 ) -> Partials:
-    truth = Distribution(target.expand_as(logits), axis, logits=False)
+    truth = RowDistribution(target.expand_as(logits), axis, logits=False)
     mass = losses.target_mass(truth.mass, class_weight, smoothing, 1 / logits.shape[axis])
-    logs = softmax.log_softmax.run((logits,), axis)
+    logs = run(softmax.log_softmax, (logits,), axis)
     return (
         lambda: logs.exp() * mass.sum(axis, keepdim=True) - mass,
         lambda: truth.pull(losses.target_mass(-logs, class_weight, smoothing, 0.0)),
@@ -101,7 +102,7 @@ def squared_error(prediction: Tensor, target: Tensor, *, axis: int) -> Partials:
 
 
 def log_loss(proba: Tensor, y_true: Tensor, ceiling: Any, *, axis: int) -> Partials:
-    model, truth = Distribution(proba, axis, logits=False), _one_hot(y_true, proba, axis)
+    model, truth = RowDistribution(proba, axis, logits=False), _one_hot(y_true, proba, axis)
     chosen = (model.mass * truth).sum(axis, keepdim=True)
     return (lambda: _unless_clipped(model.pull_surprise(truth), chosen, ceiling),)
 

@@ -4,7 +4,7 @@ import math
 
 from natfit.kernels.backend import Backend, Value
 
-SUM_TOLERANCE = 1e-3
+SUM_TOLERANCE = 1e-3  # Looser would pass mistakes, and tighter would refuse rounded probabilities.
 
 
 def checked_sum(

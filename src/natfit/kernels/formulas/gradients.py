@@ -5,7 +5,7 @@ import math
 from natfit.kernels.backend import Backend, Companion, Data, PerRow, Value
 from natfit.kernels.formula import formula
 from natfit.kernels.formulas.from_logits import compared, difference
-from natfit.kernels.formulas.losses import Loss, weighted
+from natfit.kernels.formulas.losses import RowLoss, weighted
 from natfit.kernels.formulas.softmax import Logits
 
 
@@ -80,4 +80,4 @@ def _pull_levelled(xp: Backend, row: Logits, score: Value, upstream: Value) -> V
 
 def _scaled(xp: Backend, slope: Value, scale: Value, upstream: Value) -> Value:
     """A row whose result goes unused, such as padding, has no gradient, whatever it holds."""
-    return weighted(xp, Loss(0.0, slope, scale), upstream)[1]
+    return weighted(xp, RowLoss(0.0, slope, scale), upstream)[1]

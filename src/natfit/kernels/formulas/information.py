@@ -10,6 +10,10 @@ from natfit.kernels.formulas.checks import checked_sum
 from natfit.kernels.logarithm import divergence
 from natfit.kernels.precision import LN2
 
+_LIKELY = 0.75  # Above this, log q is within reach of the series in `_log_close`.
+_MOST_CANCELLED = 0.25  # The share of a sum that one-pass KL may subtract. More would lose digits.
+_ROUNDING_NOISE = 16  # In epsilons of a sum. A divergence below that is reported as 0.
+
 
 class Pair(NamedTuple):
     """Two distributions, lifted to a common sum that keeps them clear of underflow."""
@@ -48,7 +52,9 @@ def _kl_in_one_pass(xp: Backend, p: Value, q: Value, unit: Value, *, normalize: 
     mismatch = xp.sum(p - q)
     s = mismatch / (p_total + q_total)
     of_sums = s * xp.fma(p_total * s * s, xp.polynomial(xp.precision.atanh, s * s), mismatch)
-    xp.reject(4 * of_sums > summed, p, "differs from q in little but its sum", mismatch)
+    xp.reject(
+        of_sums > _MOST_CANCELLED * summed, p, "differs from q in little but its sum", mismatch
+    )
     return in_units(xp, (summed - of_sums) / p_total, unit)
 
 
@@ -77,7 +83,7 @@ def jensen_shannon(xp: Backend, pair: Pair) -> Value:
 def without_mismatch(xp: Backend, summed: Value, mismatch: Value) -> Value:
     """Rounding leaves two rows' sums a `mismatch` apart, which adds half its square to `summed`."""
     nats = summed - 0.5 * mismatch * mismatch
-    return xp.where(nats < 16 * xp.precision.epsilon * summed, 0.0, nats)
+    return xp.where(nats < _ROUNDING_NOISE * xp.precision.epsilon * summed, 0.0, nats)
 
 
 def in_units(xp: Backend, nats: Value, unit: Value) -> Value:
@@ -99,7 +105,7 @@ def _cross_entropy(xp: Backend, p: Value, q: Value) -> Value:
 
     The log of a q close to 1 is decided by the small entries beside it, so it is taken from them.
     """
-    likely = q > 0.75
+    likely = q > _LIKELY
     p_total, q_total = xp.sum(p), xp.sum(q)
     p_unlikely, q_unlikely = xp.where(likely, 0.0, p), xp.where(likely, 0.0, q)
     p_rest, q_rest = xp.sum(p_unlikely), xp.sum(q_unlikely)

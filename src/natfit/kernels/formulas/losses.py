@@ -22,14 +22,14 @@ from natfit.kernels.logarithm import log_ratio
 GRADIENT_ALONE = "gradient alone"
 
 
-class Loss(NamedTuple):
+class RowLoss(NamedTuple):
     value: Value
     # The gradient is slope·scale. The scale is one number a row, so weighting it is free.
     slope: Value = 0.0
     scale: Value = 1.0
 
 
-def weighted(xp: Backend, loss: Loss, weight: Value) -> tuple[Value, Value]:
+def weighted(xp: Backend, loss: RowLoss, weight: Value) -> tuple[Value, Value]:
     """The loss and its gradient. A weight of zero removes a row, even an infinite or NaN one."""
     value, slope, scale = loss
     if weight is None:
@@ -38,7 +38,7 @@ def weighted(xp: Backend, loss: Loss, weight: Value) -> tuple[Value, Value]:
 
 
 def reduced(
-    xp: Backend, loss: Loss, weight: Value, divisor: Value, reduction: str, return_grad: bool
+    xp: Backend, loss: RowLoss, weight: Value, divisor: Value, reduction: str, return_grad: bool
 ) -> Value:
     if reduction == GRADIENT_ALONE:
         return weighted(xp, loss, weight)[1]
@@ -60,17 +60,17 @@ def target_mass(target: Value, class_weight: Value, smoothing: Value, uniform: V
     return target if class_weight is None else target * class_weight
 
 
-def against_index(xp: Backend, logits: Value, target: Value) -> Loss:
+def against_index(xp: Backend, logits: Value, target: Value) -> RowLoss:
     """−log s for the target class. Its gradient, s − 1, is taken from the other classes."""
     row, is_target = Logits(xp, logits), xp.one_hot(target)
     powers = xp.keep(row.powers)
     chosen = xp.sum(xp.where(is_target, row.shifted, 0.0))
     others = xp.sum(xp.where(is_target, 0.0, powers))
     rest = row.if_defined(others + (xp.exp(chosen) - 1))
-    return Loss(xp.log1p(rest) - chosen, xp.where(is_target, -others, powers), 1 / (1 + rest))
+    return RowLoss(xp.log1p(rest) - chosen, xp.where(is_target, -others, powers), 1 / (1 + rest))
 
 
-def against_mass(xp: Backend, logits: Value, mass: Value) -> Loss:
+def against_mass(xp: Backend, logits: Value, mass: Value) -> RowLoss:
     """−Σ mass·log s, for any masses that are not negative."""
     row = Logits(xp, logits)
     powers, rest = xp.keep(row.powers), row.if_defined(row.rest())
@@ -80,16 +80,16 @@ def against_mass(xp: Backend, logits: Value, mass: Value) -> Loss:
     # Where s is nearly 1, total·s − mass would cancel.
     dominant = xp.where(rest < 1, row.top, math.nan)
     slope = xp.where(logits == dominant, elsewhere - rest * share, xp.fma(powers, share, -mass))
-    return Loss(total * xp.log1p(rest) - shortfall, slope)
+    return RowLoss(total * xp.log1p(rest) - shortfall, slope)
 
 
-def against_probability(xp: Backend, logits: Value, target: Value) -> Loss:
+def against_probability(xp: Backend, logits: Value, target: Value) -> RowLoss:
     """Binary cross entropy, folded about zero so that both tails are alike."""
     size = abs(logits)
     tail = xp.exp(-size)
     opposed, unlikely = xp.where(logits > 0, 1 - target, target), tail / (1 + tail)
     value = xp.where(opposed == 0, 0.0, opposed * size) + xp.log1p(tail)
-    return Loss(value, xp.where(logits > 0, opposed - unlikely, unlikely - opposed))
+    return RowLoss(value, xp.where(logits > 0, opposed - unlikely, unlikely - opposed))
 
 
 @formula
@@ -166,7 +166,7 @@ def squared_error(
     return_grad: bool,
 ) -> Value:
     error = prediction - target
-    loss = Loss(0.5 * error * error, error)
+    loss = RowLoss(0.5 * error * error, error)
     return reduced(xp, loss, sample_weight, divisor, reduction, return_grad)
 
 
@@ -210,15 +210,15 @@ def binary_log_loss(
 
 def _against_adjusted(
     xp: Backend, logits: Value, target: Value, class_weight: Value, smoothing: Value
-) -> Loss:
+) -> RowLoss:
     if class_weight is not None:
         reject_negative(xp, class_weight)
     return against_mass(xp, logits, target_mass(target, class_weight, smoothing, xp.uniform))
 
 
-def _surprise(xp: Backend, chosen: Value, others: Value, total: Value, ceiling: Value) -> Loss:
+def _surprise(xp: Backend, chosen: Value, others: Value, total: Value, ceiling: Value) -> RowLoss:
     """−log(chosen/total), exact whether that ratio is nearly 1 or nearly 0."""
     lift = xp.where(total < 2, xp.precision.lift, 0.125)
     nats = log_ratio(xp, total * lift, chosen * lift, others * lift)
     nats = xp.where((chosen == 0) & (total > 0), math.inf, nats)
-    return Loss(nats if ceiling is None else xp.minimum(nats, ceiling))
+    return RowLoss(nats if ceiling is None else xp.minimum(nats, ceiling))

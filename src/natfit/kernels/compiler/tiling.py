@@ -1,4 +1,4 @@
-"""Chooses how to walk a set of arrays, from their shapes and strides alone."""
+"""Chooses the loop order and the tiles for a set of arrays, from their shapes and strides alone."""
 
 import math
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from natfit.kernels.compiler.job import (
+    ALL_STAGES,
     FOLDED_VECTORS,
     ROW_VECTORS,
     TILE_ROWS,
@@ -18,10 +19,11 @@ from natfit.kernels.compiler.job import (
 )
 from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Program
-from natfit.kernels.operands import Frame, without
+from natfit.kernels.operands import Domain, without
 
 SHORT_ROW_VECTORS = 3  # Below this, transposing costs less than a ragged last vector does.
-LONGEST_UNROLLED = 4  # Each length up to this has a kernel of its own.
+LONGEST_UNROLLED = 4  # Each length up to this has its own kernel. Longer rows spill the registers.
+SMALLEST_FOLDED = 1 << 16  # Elements. On fewer, merging the folds costs more than they save.
 SHUFFLE_BYTES = 16  # Shuffles are cheapest within stretches of this size.
 
 
@@ -38,7 +40,7 @@ class Dimension(NamedTuple):
     strides: dict[int, int]  # By the number of the array.
 
 
-class Geometry(NamedTuple):
+class Tiling(NamedTuple):
     variant: Variant
     job: Job  # For the whole batch.
     tail: list[int]  # What follows the job's head.
@@ -49,61 +51,57 @@ class Geometry(NamedTuple):
 
 
 def strides_of(
-    shape: tuple[int, ...], strides: tuple[int, ...], item: int, frame: Frame, along: bool
+    shape: tuple[int, ...], strides: tuple[int, ...], item: int, domain: Domain, along: bool
 ) -> Strides:
-    rank = len(frame.shape if along else frame.batch)
+    rank = len(domain.shape if along else domain.batch)
     own = tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True))
     full = (0,) * (rank - len(shape)) + own
-    if along and frame.axis is not None:
-        return Strides(item, full[frame.axis], without(full, frame.axis))
+    if along and domain.axis is not None:
+        return Strides(item, full[domain.axis], without(full, domain.axis))
     return Strides(item, 0, full)
 
 
-def task_count(elements: int) -> int:
-    """A power of two. Large tasks span several huge pages, so threads seldom fault in the same."""
-    count = min(math.isqrt(elements >> 12), max(elements >> 20, 8))
-    return 1 << max(count.bit_length() - 1, 0)
-
-
-def choose(program: Program, frame: Frame, arrays: dict[int, Strides], lead: int) -> Geometry:
+def choose(program: Program, domain: Domain, arrays: dict[int, Strides], lead: int) -> Tiling:
     """The walk that suits the array numbered `lead`. The others follow it as best they can."""
-    lanes = VECTOR_BYTES // np.dtype(frame.working).itemsize
-    outer = _merge(frame.batch, arrays, lead)
+    lanes = VECTOR_BYTES // np.dtype(domain.working).itemsize
+    outer = _merge(domain.batch, arrays, lead)
     filled = [min(it.size, lanes) for it in outer]
     inner = outer.pop(filled.index(max(filled)))  # The fastest that fills a vector, or the longest.
-    folds = 1 if outer else _folds(program, frame, arrays, inner, lanes)
+    folds = 1 if outer else _folds(program, domain, arrays, inner, lanes)
     inner = inner._replace(size=inner.size * folds)
-    direction = _direction(frame, arrays[lead], inner, lead, lanes)
+    direction = _direction(domain, arrays[lead], inner, lead, lanes)
     accesses, tail = [], [it.size for it in outer]
     for number, array in arrays.items():
         walked = direction if program.arrays[number].along else Direction.ACROSS
         accesses.append(
-            (number, _access(walked, array, frame.length, inner.size, inner.strides[number]))
+            (number, _access(walked, array, domain.length, inner.size, inner.strides[number]))
         )
         tail += [array.column * folds, *(it.strides[number] for it in (inner, *outer))]
-    unrolled = frame.length if direction is Direction.UNROLLED else 0
-    variant = Variant(program.recipe, direction, lanes, unrolled, len(outer), tuple(accesses))
+    unrolled = domain.length if direction is Direction.UNROLLED else 0
+    variant = Variant(
+        program.specialization, direction, lanes, unrolled, len(outer), tuple(accesses)
+    )
     tile_rows = (
         inner.size
         if folds > 1
-        else _tile_rows(direction, frame, arrays[lead], inner.strides[lead], lanes)
+        else _tile_rows(direction, domain, arrays[lead], inner.strides[lead], lanes)
     )
-    job = _job(frame, inner.size, min(tile_rows, inner.size), outer, ROW_VECTORS * lanes)
-    return Geometry(variant, job._replace(stop=frame.length // folds), tail, folds)
+    job = _job(domain, inner.size, min(tile_rows, inner.size), outer, ROW_VECTORS * lanes)
+    return Tiling(variant, job._replace(stop=domain.length // folds), tail, folds)
 
 
-def _job(frame: Frame, rows: int, tile_rows: int, outer: list[Dimension], lanes: int) -> Job:
+def _job(domain: Domain, rows: int, tile_rows: int, outer: list[Dimension], lanes: int) -> Job:
     tiles_per_run = math.ceil(rows / tile_rows)
     tiles = tiles_per_run * math.prod(it.size for it in outer)
     return Job(
-        piece=0,
-        tiles=tiles,
+        stage=ALL_STAGES,
+        slots=0,
         first_tile=0,
         last_tile=tiles,
         start=0,
-        stop=frame.length,
-        length=frame.length,
-        count=math.prod(frame.batch),
+        stop=domain.length,
+        length=domain.length,
+        count=math.prod(domain.batch),
         rows=rows,
         tile_rows=tile_rows,
         width=math.ceil(tile_rows / lanes) * lanes,
@@ -129,10 +127,13 @@ def _merge(batch: tuple[int, ...], arrays: dict[int, Strides], lead: int) -> lis
 
 
 def _folds(
-    program: Program, frame: Frame, arrays: dict[int, Strides], inner: Dimension, lanes: int
+    program: Program, domain: Domain, arrays: dict[int, Strides], inner: Dimension, lanes: int
 ) -> int:
     """A few long, interleaved rows read as one stream if whole vectors of columns are folded."""
-    if not 1 < inner.size < SHORT_ROW_VECTORS * lanes or task_count(inner.size * frame.length) == 1:
+    if (
+        not 1 < inner.size < SHORT_ROW_VECTORS * lanes
+        or inner.size * domain.length < SMALLEST_FOLDED
+    ):
         return 1
     for number, array in arrays.items():
         if program.arrays[number].along:
@@ -148,12 +149,14 @@ def _folds(
     return lanes * max(FOLDED_VECTORS // inner.size, 1)
 
 
-def _direction(frame: Frame, array: Strides, inner: Dimension, lead: int, lanes: int) -> Direction:
-    if frame.axis is not None and inner.size >= lanes and frame.length <= LONGEST_UNROLLED:
+def _direction(
+    domain: Domain, array: Strides, inner: Dimension, lead: int, lanes: int
+) -> Direction:
+    if domain.axis is not None and inner.size >= lanes and domain.length <= LONGEST_UNROLLED:
         return Direction.UNROLLED
-    if frame.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
+    if domain.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
         return Direction.ACROSS
-    if inner.size >= lanes and frame.length < SHORT_ROW_VECTORS * lanes:
+    if inner.size >= lanes and domain.length < SHORT_ROW_VECTORS * lanes:
         return Direction.PACKED
     return Direction.ALONG
 
@@ -174,13 +177,13 @@ def _access(
 
 
 def _tile_rows(
-    direction: Direction, frame: Frame, array: Strides, row_stride: int, lanes: int
+    direction: Direction, domain: Domain, array: Strides, row_stride: int, lanes: int
 ) -> int:
-    if frame.axis is None or direction is Direction.UNROLLED:
+    if domain.axis is None or direction is Direction.UNROLLED:
         return 2 * TILE_ROWS  # It has no slots.
     if direction is Direction.ACROSS or (
         direction is Direction.ALONG and abs(row_stride) < abs(array.column)
     ):
         return TILE_ROWS  # Neighbouring rows share their cache lines.
-    fitting = min(TILE_VECTORS * lanes // frame.length, TILE_ROWS)
+    fitting = min(TILE_VECTORS * lanes // domain.length, TILE_ROWS)
     return fitting - fitting % (ROW_VECTORS * lanes) or max(fitting, 1)
