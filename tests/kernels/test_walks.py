@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 
 import natfit
 from natfit.kernels import portable, run
@@ -91,8 +91,21 @@ def test_no_access_strays_out_of_bounds(end):
 
 
 def test_a_plan_is_never_used_for_another_layout():
-    """Each of these differs from the one before in only its strides, type, rank or class."""
+    """Each of these differs from the one before in only its shape, strides, type, rank or class."""
     square = np.random.default_rng(0).normal(size=(6, 6))
     whole = square.view(np.int64) % 5
-    for logits in (square, square.T, whole.T, whole.T[None], whole.T[None].tolist()) * 2:
+    for logits in (square[1:], square, square.T, whole.T, whole.T[None], [whole.T]) * 3:
         assert_allclose(natfit.softmax(logits), special.softmax(logits, -1), rtol=1e-13)
+
+
+def test_a_plan_is_never_used_for_other_arguments():
+    square = np.random.default_rng(0).normal(size=(6, 6))
+    for axis, weights in [(0, None), (1, None), (1, square**2), (1, 2.0), (1, None)] * 3:
+        wanted = special.logsumexp(square, axis, weights)
+        assert_allclose(natfit.logsumexp(square, axis, weights=weights), wanted, rtol=1e-13)
+    p = special.softmax(square, -1)
+    for base in (None, None, 2, None):
+        assert_allclose(natfit.entropy(p, base=base), stats.entropy(p, base=base, axis=-1))
+    for reduction in ("sum", "sum", "mean", "sum"):
+        wanted = getattr(np, reduction)((square - p) ** 2) / 2
+        assert_allclose(natfit.squared_error(square, p, reduction=reduction), wanted)

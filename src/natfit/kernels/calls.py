@@ -9,21 +9,40 @@ from natfit.arrays import Array
 from natfit.kernels import compiled
 from natfit.kernels.axes import Axes, JoinedAxes
 from natfit.kernels.backend import Role
-from natfit.kernels.compiled import known_plan
-from natfit.kernels.formula import Formula, Operands
+from natfit.kernels.formula import Formula, Operands, Options
 from natfit.kernels.inputs import as_arrays, as_indices, is_tensor
 from natfit.kernels.operands import check_out, overlap_unevenly
 
 
-def run(formula: Formula, values: Operands, axis: Any = -1, options: tuple[Any, ...] = ()) -> Any:
+def run(formula: Formula, values: Operands, axis: Any = -1, options: Options = ()) -> Any:
     """Compiled for arrays in main memory, portable elsewhere, and differentiable on tensors.
 
     The options come in order, since keywords would take longer than a short row does.
     """
-    # Arrays laid out like those of an earlier call have passed that call's checks.
-    if type(values[0]) is ndarray and (plan := known_plan(formula, values, axis, options)):
-        results = plan(values)
-        return compiled.run_again(formula, values, axis, options) if results is None else results
+    if type(values[0]) is not ndarray:
+        return _convert_and_run(formula, values, axis, options)
+    # Arrays laid out like those of an earlier call have passed that call's checks. Hashing their
+    # layout takes longer than a short row does, so it is first compared with the latest.
+    plan = formula.latest_plan
+    if plan and axis is plan.axis and options == plan.options:
+        for position, kind, dtype, shape, strides in plan.layouts:
+            x = values[position]
+            if type(x) is not kind or (
+                x is not None and (x.dtype is not dtype or x.shape != shape or x.strides != strides)
+            ):
+                plan = None
+                break
+    else:
+        plan = None
+    if plan is None:
+        plan = formula.latest_plan = compiled.known_plan(formula, values, axis, options)
+        if plan is None:
+            return _convert_and_run(formula, values, axis, options)
+    results = plan.run(values)
+    return compiled.run_again(formula, values, axis, options) if results is None else results
+
+
+def _convert_and_run(formula: Formula, values: Operands, axis: Any, options: Options) -> Any:
     operands = _as_operands(formula, values)
     if _spans_several(axis):
         joined = JoinedAxes(formula.domain(operands, None).shape, axis)
@@ -45,7 +64,7 @@ def run_into(out: Array, formula: Formula, value: Any, axis: Axes) -> Array:
         operand = operand.copy()
     is_direct = not (is_tensor(out) or _spans_several(axis))
     if is_direct and (plan := compiled.plan_for(formula, (operand,), axis, (), np.asarray(out))):
-        plan((operand,), out)
+        plan.run((operand,), out)
     else:
         out[...] = run(formula, (operand,), axis)
     return out

@@ -1,5 +1,7 @@
 """Formulas on NumPy arrays, by compiled kernels. A plan is made once for each layout."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -8,7 +10,7 @@ from numpy import ndarray
 
 from natfit.kernels import portable
 from natfit.kernels.compiler.entry import converts_float16
-from natfit.kernels.compiler.plan import KernelPlan, make_plan
+from natfit.kernels.compiler.plan import runner
 from natfit.kernels.compiler.program import Specialization, trace
 from natfit.kernels.formula import Formula, Operands, Options
 from natfit.kernels.operands import type_name
@@ -16,12 +18,23 @@ from natfit.kernels.operands import type_name
 # Making a plan again takes a fraction of a millisecond. Keeping one takes a few kilobytes.
 _MOST_PLANS = 2048
 
+
+@dataclass(frozen=True, slots=True)
+class KernelPlan:
+    """How to run a formula on one layout. On any other, `run` would stray out of bounds."""
+
+    run: Callable[..., Any]
+    axis: Any
+    options: Options
+    layouts: list[tuple[Any, ...]]  # Each operand's position, class, dtype, shape and strides.
+
+
 _plans: dict[Any, KernelPlan] = {}
 
 
 def run(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
     plan = plan_for(formula, operands, axis, options)
-    results = plan and plan(operands)
+    results = plan and plan.run(operands)
     return run_again(formula, operands, axis, options) if results is None else results
 
 
@@ -70,7 +83,11 @@ def plan_for(
     )
     if len(_plans) >= _MOST_PLANS:
         _plans.clear()
-    plan = make_plan(trace(specialization), domain, operands, out)
+    layouts = [
+        (n, type(x), *(getattr(x, name, None) for name in ("dtype", "shape", "strides")))
+        for n, x in enumerate(operands)
+    ]
+    plan = KernelPlan(runner(trace(specialization), domain, operands, out), axis, options, layouts)
     return known_plan(formula, arrays, axis, options, plan)
 
 

@@ -30,6 +30,7 @@ class Formula:
             for it in arguments
             if it.name not in self.options
         )
+        self.latest_plan: Any = None  # A `KernelPlan`, which `calls.run` tries first.
         # The same formula, but its results are not rounded to half precision.
         self.wide: Formula = self if wide else Formula(function, elementwise, shortcut, wide=True)
 

@@ -18,16 +18,18 @@ from numba.core.runtime import rtsys
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def kernel(function: Callable[..., Any], *, exact: bool = False) -> Any:
+def kernel(function: Callable[..., Any], *, exact: bool = False, allocates: bool = True) -> Any:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
 
-    Its arithmetic may be reordered, unless it is `exact`.
+    Its arithmetic may be reordered, unless it is `exact`. Unless it `allocates` arrays, it runs
+    without Numba's memory manager, which makes a call quicker.
     """
     dispatcher = numba.njit(
         nogil=True,
         fastmath=False if exact else _FAST_MATH,
         error_model="numpy",
         no_cfunc_wrapper=True,
+        _nrt=allocates,
     )(function)
     # With nowhere to write, Numba refuses to make a cache. Each process then compiles afresh.
     with suppress(RuntimeError):

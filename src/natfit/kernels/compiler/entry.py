@@ -58,7 +58,7 @@ def _dispatcher(variant: Variant) -> Any:
 
     # Numba names a kernel's symbols and its cache files after the function.
     call.__qualname__ = f"{function.__name__}_{label:x}"
-    return kernel(call, exact=True)
+    return kernel(call, exact=True, allocates=False)
 
 
 @intrinsic(prefer_literal=True)

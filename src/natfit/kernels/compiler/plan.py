@@ -16,12 +16,13 @@ from natfit.kernels.compiler.tiling import choose, strides_of
 from natfit.kernels.operands import BFLOAT16, Domain, type_name
 
 Allocator = Callable[[], np.ndarray]
-# Takes the operands, and `out` if it was made for one. Gives None if a row was rejected.
-KernelPlan = Callable[..., Any]
 
 
-def make_plan(program: Program, domain: Domain, operands: Arrays, out: Any) -> KernelPlan:
-    """The plan is safe only for arrays with the shapes, strides and types of these."""
+def runner(program: Program, domain: Domain, operands: Arrays, out: Any) -> Callable[..., Any]:
+    """A function of operands laid out like these, and of `out` if there is one.
+
+    It gives the formula's results, or None if a row was rejected.
+    """
     dtype = _result_type(domain, operands)
     lead = max(program.operands, key=lambda n: (operands[n].size, -n))
     arrays = {}
