@@ -13,7 +13,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCRIPTED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("architecture", "bayes", "estimators", "optimisers")),
+    *(
+        f"docs/{name}.md"
+        for name in ("architecture", "bayes", "estimators", "kernels", "optimisers")
+    ),
 ]
 DOCUMENTED = [
     "ConjugateGradient",
