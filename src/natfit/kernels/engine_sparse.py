@@ -1,5 +1,7 @@
 """Products with a matrix in compressed sparse row form. Each adds into `out`."""
 
+from typing import Any
+
 import numpy as np
 
 from natfit.kernels.jit import kernel
@@ -80,6 +82,33 @@ def forms(
                 for second in range(np.uintp(first + 1), np.uintp(starts[row + 1])):
                     total += values[second] * matrices[left, np.uintp(columns[second]), form]
                 out[row, form] += 2 * values[first] * total
+
+
+@kernel
+def column_sums(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, weights: Any, out: np.ndarray
+) -> None:
+    """Each column's weight of entries that are not 0, sum of squares, and weight of non-ones."""
+    for row in range(len(starts) - 1):
+        weight = 1.0 if weights is None else weights[row]
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            value, column = np.float64(values[entry]), np.uintp(columns[entry])
+            if value != 0:
+                out[0, column] += weight
+                if value != 1:
+                    out[1, column] += weight * value * value
+                    out[2, column] += weight
+                else:
+                    out[1, column] += weight
+
+
+@kernel
+def append_column(starts: np.ndarray, columns: np.ndarray, last: int, out: np.ndarray) -> None:
+    """Each row's columns, and then `last`."""
+    for row in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            out[entry + np.uintp(row)] = columns[entry]
+        out[starts[row + 1] + row] = last
 
 
 @kernel

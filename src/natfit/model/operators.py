@@ -130,6 +130,9 @@ class Sparse:
         return self._apply(engine_sparse.transposed_product, matrix, (self.width,))
 
     def squared(self) -> "Sparse":
+        if self.values.strides == (0,):  # One value stands for them all.
+            squares = np.broadcast_to(self.values[:1] ** 2, self.values.shape)
+            return Sparse(self.starts, self.columns, squares, self.width)
         return Sparse(self.starts, self.columns, self.values * self.values, self.width)
 
     def array(self) -> Array:

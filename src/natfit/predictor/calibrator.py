@@ -39,7 +39,9 @@ class Noise:
         return 0.0 if self.trend is None else np.interp(outputs, *self.trend)
 
     def at(self, chunk: Chunk, outputs: np.ndarray) -> np.ndarray:
-        logs = sum(self.share / len(self.members) * own.outputs(chunk) for own in self.members)
+        # Every member adds the offsets, which are no part of the noise.
+        each = (own.outputs(chunk) - chunk.plus_offsets(np.zeros(1)) for own in self.members)
+        logs = sum(self.share / len(self.members) * own for own in each)
         factors = bounded_exp(logs + self.trend_at(outputs))
         return np.broadcast_to(self.variance * factors, outputs.shape)
 
@@ -81,7 +83,7 @@ class Calibrator:
                 variances = variances + own_variances
             else:
                 each.append(member.outputs(chunk))
-        outputs, noise = rows.shifted(self.pool(each, base)), self.noise
+        outputs, noise = rows.shifted(self.pool(each, chunk.plus_offsets(base))), self.noise
         if noise is None:
             if likelihood.has_noise:
                 raise NoPosterior
@@ -111,7 +113,7 @@ class Calibrator:
             each = [member.outputs(rows.chunk) for member in members]
             between = self._between([likelihood.log_odds(target, own) for own in each])
             variances = self.odds.of_several(between)
-        outputs = rows.shifted(self.pool(each, target.base))
+        outputs = rows.shifted(self.pool(each, rows.chunk.plus_offsets(target.base)))
         if np.any(added := self.novelty.variances(rows, outputs)):
             variances = variances + likelihood.odds_variances(target, outputs, along(added))
         return np.stack([likelihood.log_odds(target, outputs), variances], -1)

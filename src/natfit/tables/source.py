@@ -1,15 +1,16 @@
 """Features for training: held where there is room, and otherwise computed at each visit."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from natfit.arrays import Array, like
 from natfit.data.rows import Source
+from natfit.kernels import engine_sparse
 from natfit.kernels.threads import map_threads
-from natfit.model.operators import Dense, Operator
+from natfit.model.operators import Dense, Operator, Sparse
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
 
@@ -18,6 +19,7 @@ SPARE_BYTES = 128 << 20  # Features are held if they take at most this, plus hal
 WIDEST_ON_DEVICE = 8192  # Up to so many sparse features, a GPU multiplies them as dense ones.
 _CHUNK_ENTRIES = 1 << 19  # Features computed at a time, so that they stay in cache.
 _CHUNKS_PER_TRANSFER = 16  # A copy to a device has a fixed cost, so it takes several chunks.
+_MANY_ENTRIES = 1 << 20  # Fewer stay in cache, and are not worth compiling the kernels again for.
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,30 @@ class Deferred:
         return Dense(_send(values, self.template))
 
 
+@dataclass(frozen=True)
+class OffsetSource:
+    """Features whose batches carry their rows' offsets."""
+
+    features: Source
+    offsets: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.features.shape
+
+    @property
+    def entries(self) -> int:
+        return self.features.entries
+
+    def take(self, rows: Any) -> Operator:
+        return replace(self.features.take(rows), offsets=self.offsets[rows])
+
+
 def source(table: Table, features: FeatureMap, template: Array, spare: int) -> Source:
     """The features of `table`, in the library, precision and device of `template`."""
     dtype, count, on_host = _numpy_type(template), len(table), isinstance(template, np.ndarray)
     if not features.dense and (on_host or features.width > WIDEST_ON_DEVICE):
-        return features(table, np.arange(count), dtype)
+        return _indicators(table, features, dtype) or features(table, np.arange(count), dtype)
     deferred = Deferred(table, features, template)
     size = deferred.entries * dtype.itemsize
     step = _CHUNK_ENTRIES // max(features.width, 1) + 1
@@ -63,6 +84,24 @@ def source(table: Table, features: FeatureMap, template: Array, spare: int) -> S
 
     map_threads(fill, range(0, count, step))
     return Dense(held)
+
+
+def _indicators(table: Table, features: FeatureMap, dtype: Any) -> Sparse | None:
+    """Many indicators and the constant, with one 1 for all their values. None for other features.
+
+    A pass over them waits on memory, so it is quicker for each byte that it need not read.
+    """
+    levels = table.sparse
+    if levels is None or levels.entries < _MANY_ENTRIES or features.numeric_width:
+        return None
+    if not (
+        features.constant and (features.sparse_scales == 1).all() and (levels.values == 1).all()
+    ):
+        return None
+    columns = np.empty(levels.entries + len(table), np.int32)
+    engine_sparse.append_column(levels.starts, levels.columns, levels.width, columns)
+    ones = np.broadcast_to(np.ones(1, dtype), columns.shape)
+    return Sparse(levels.starts + np.arange(len(table) + 1), columns, ones, features.width)
 
 
 def warn_if_left_on_host(features: FeatureMap, template: Array) -> None:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from natfit.kernels import engine_features
+from natfit.kernels import engine_features, engine_sparse
 from natfit.kernels.threads import map_threads, thread_count
 from natfit.tables.table import InfiniteValue, Table
 
@@ -81,18 +81,9 @@ class Statistics:
         moments, sparse = Moments.of(table.numbers, weights), table.sparse
         if sparse is None:
             return cls(moments, *np.zeros((3, 0)))
-        values = sparse.values
-        each = None if weights is None else np.repeat(weights, np.diff(sparse.starts))
-
-        def total(terms: np.ndarray) -> np.ndarray:
-            weighted = terms if each is None else terms * each
-            return np.bincount(sparse.columns, weighted, sparse.width)
-
-        filled = total(values != 0)
-        if (values == 1).all():
-            return cls(moments, filled, filled, np.zeros_like(filled))
-        squares = total(np.square(values, dtype=np.float64))
-        return cls(moments, filled, squares, total((values != 0) & (values != 1)))
+        sums = np.zeros((3, sparse.width))
+        engine_sparse.column_sums(sparse.starts, sparse.columns, sparse.values, weights, sums)
+        return cls(moments, *sums)
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(*map(operator.add, vars(self).values(), vars(other).values()))

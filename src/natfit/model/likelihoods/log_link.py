@@ -53,8 +53,8 @@ class LogLink(RealFamily):
         return self.fisher(base[None], None).diagonal.item()
 
     def null_variance(self, base: np.ndarray, truth: Callable[[], Any]) -> float:
-        targets, weights = truth()
-        losses = self.loss(np.tile(base, (len(targets), 1)), targets, weights)[0]
+        outputs, targets, weights = truth()
+        losses = self.loss(outputs, targets, weights)[0]
         # One imagined row, whose log mean is off by a third, keeps it above zero.
         return float((2 * losses.sum() / self.information(base) + 1 / 9) / (weights.sum() + 1))
 
@@ -125,6 +125,10 @@ class Dispersed(LogLink):
             return max(losses, _ROUNDING * len(own.weights) * self.information(own.outputs[0]))
 
         return outcomes.remembered(("loss", self.power), total)
+
+
+def has_log_link(likelihood: Likelihood) -> bool:
+    return bool(likelihood.inverse_link(np.zeros(1)) == 1)
 
 
 def power_of_mean(outputs: Array, power: float) -> Array:

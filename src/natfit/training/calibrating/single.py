@@ -27,6 +27,7 @@ class TwinOutputs(NamedTuple):
     variances: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    base: np.ndarray  # For each row, the outputs that know only its offset.
 
     @classmethod
     def of(cls, twin: NetworkMember, dataset: Dataset, rows: np.ndarray) -> "TwinOutputs":
@@ -38,9 +39,9 @@ class TwinOutputs(NamedTuple):
 
         outputs, variances = np.hsplit(dataset.predict(rows, evaluate), 2)
         targets, weights = dataset.truth(rows)
-        return cls(
-            outputs, variances, targets if targets.ndim == 1 else targets.astype(float), weights
-        )
+        targets = targets if targets.ndim == 1 else targets.astype(float)
+        base = np.broadcast_to(dataset.base_at(rows), outputs.shape)
+        return cls(outputs, variances, targets, weights, base)
 
 
 def _outputs_and_variances(twin: NetworkMember, likelihood: Likelihood, chunk: Chunk) -> np.ndarray:
@@ -69,7 +70,7 @@ def _with_parameters(
     likelihood: Parametric, rows: TwinOutputs, moderations: tuple[float, ...], dataset: Dataset
 ) -> tuple[Dataset, Calibrator]:
     outcomes = Outcomes(rows.outputs, rows.targets, rows.weights, rows.variances)
-    base, share = dataset.target.base, 1.0
+    base, share = rows.base, 1.0
     if dataset.target.labels is not None:  # A temperature would bias a regression's total.
         likelihood, (share,) = pooled_parameters(likelihood, base, rows.outputs[None], outcomes)
         outcomes = replace(outcomes, outputs=base + share * (rows.outputs - base))
@@ -91,7 +92,7 @@ def _with_noise(rows: TwinOutputs, moderation: float, dataset: Dataset) -> tuple
 def _with_temperature(
     rows: TwinOutputs, moderation: float, dataset: Dataset
 ) -> tuple[float, Calibrator]:
-    likelihood, base = dataset.stated, dataset.target.base
+    likelihood, base = dataset.stated, rows.base
     outputs = likelihood.moderate(rows.outputs, moderation * rows.variances)
     (share,) = blend_shares(likelihood, base, outputs[None], rows.targets, rows.weights)
     losses = likelihood.loss(base + share * (outputs - base), rows.targets, rows.weights)[0]

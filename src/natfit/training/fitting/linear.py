@@ -9,6 +9,7 @@ from natfit.arrays import Array, empty_on, like, on_host, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Block
 from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
+from natfit.model.likelihoods.log_link import has_log_link
 from natfit.model.network import Network
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature
@@ -44,6 +45,7 @@ _MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near i
 # At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
 _MOST_WEIGHTS_WITH_POSTERIOR = 200
 _SINGLE_PRECISION_WORK = 50_000  # Rows times weights. Below it, double precision is no slower.
+_LEAST_SINGLE_VARIANCE = 1e-3  # Of a log mean: a round figure, 10,000 times a loss's rounding.
 _STRONG_PRIOR_ROWS = 300  # A first λ of one for so many rows makes a wide problem easy.
 _ROWS_TO_COUNT_WEIGHTS = 50  # For each weight. With more, their number is near enough to γ.
 
@@ -123,7 +125,7 @@ class LinearFit:
             self.splitter, dataset=self.splitter.dataset.with_likelihood(likelihood)
         )
         self.solver.objective.use_likelihood(likelihood)
-        information = likelihood.information(self.splitter.dataset.target.base)
+        information = likelihood.information(self.splitter.dataset.typical_outputs)
         searched = isinstance(self.settings.weight_decay, str)
         change = information / self.decay.information if searched else 1
         self.decay = replace(self.decay, values=self.decay.values * change, information=information)
@@ -225,9 +227,19 @@ def _features(dataset: Dataset, intercept: bool) -> FeatureMap:
 def _precision(dataset: Dataset, model: Model, tol: float, flat: bool) -> type:
     """Single precision, where it is faster and its rounding is far inside the tolerance."""
     large = dataset.sizes.sum() * model.network.size > _SINGLE_PRECISION_WORK
-    # A regression can be exact to many digits, and its standard errors with it.
-    rough = tol >= 1e-3 and not flat and not model.likelihood.has_noise
+    rough = tol >= 1e-3 and not flat and _is_noisy(dataset)
     return np.float32 if large and rough and dataset.weight < 1e8 else np.float64
+
+
+def _is_noisy(dataset: Dataset) -> bool:
+    """A regression can be exact to many digits, and its standard errors with it.
+
+    The floats of large counts would be too coarse beside their small relative error, too.
+    """
+    likelihood = dataset.likelihood
+    if likelihood.has_noise:
+        return has_log_link(likelihood) and dataset.null_variance > _LEAST_SINGLE_VARIANCE
+    return likelihood.information(dataset.typical_outputs) < 1 / _LEAST_SINGLE_VARIANCE
 
 
 def _extremes(dataset: Dataset, features: FeatureMap) -> np.ndarray:
@@ -252,7 +264,7 @@ def _first_decay(
     by_term = [numbers[features.sources], numbers[features.ramp_sources], sparse]
     units *= np.concatenate([*by_term, np.zeros(int(features.constant))])
     groups = np.zeros(features.width, np.intp)
-    information = dataset.likelihood.information(dataset.target.base)
+    information = dataset.likelihood.information(dataset.typical_outputs)
     if not isinstance(settings.weight_decay, str):
         return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units, information)
     value = dataset.loss_scale / np.median(units[units > 0]) if units.any() else 1.0

@@ -11,6 +11,8 @@ _TOL = 0.3  # In standard errors. A blend cannot tell a closer fit from this one
 
 
 class Linear(Candidate, name="linear"):
+    takes_offsets = True
+
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
         settings = replace(crossfit.settings, weight_decay="evidence", tol=_TOL, uncertainty=False)
         whole = LinearFit.of(crossfit.splitter, settings, progress)

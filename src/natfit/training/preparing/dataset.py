@@ -14,11 +14,13 @@ from natfit.data.shards import Shards, add
 from natfit.distributions.support import Support
 from natfit.model.likelihoods import Likelihood
 from natfit.model.likelihoods.choice import stated
+from natfit.model.likelihoods.constant import constant_beside
 from natfit.model.targets import Quantity, Target
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.tables.encoding import Encoding, learn_encoding, naming_columns
 from natfit.tables.features import FeatureMap
-from natfit.tables.source import SPARE_BYTES, source, warn_if_left_on_host
+from natfit.tables.offsets import has_offsets
+from natfit.tables.source import SPARE_BYTES, OffsetSource, source, warn_if_left_on_host
 from natfit.tables.statistics import Moments, Statistics
 from natfit.tables.table import Table
 from natfit.training.preparing.examples import Examples
@@ -29,6 +31,9 @@ from natfit.training.settings import Settings
 # level. A wide table gives fewer, so that sorting them stays quick.
 _SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 20
+_BASE_ROWS = (
+    100_000  # To find the base beside offsets: enough even if one row in 1,000 has an event.
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,15 @@ class Dataset:
         target, likelihood, weighting = learn_target(examples, settings, soft, declared)
         weighted = examples.map(partial(_weighted, weighting.factor))
         encoding = learn_encoding(weighted, settings.categorical)
-        return cls.encode(examples, encoding, target, likelihood, weighting)
+        return cls.encode(examples, encoding, target, likelihood, weighting)._rebased()
+
+    def _rebased(self) -> "Dataset":
+        """With base outputs that leave room for the offsets."""
+        if not self.has_offsets:
+            return self
+        rows = sample(self.used, _BASE_ROWS, np.random.default_rng(0))
+        base = constant_beside(self.likelihood, self.offsets(rows), *self.truth(rows))
+        return self._with("target", replace(self.target, base=base))
 
     @classmethod
     def encode(
@@ -93,22 +106,49 @@ class Dataset:
         return self.encode(examples, self.encoding, self.target, self.likelihood, weighting)
 
     def with_likelihood(self, likelihood: Likelihood) -> "Dataset":
-        """With other values of the likelihood's own parameters. It keeps what it has measured."""
+        """With other values of the likelihood's own parameters."""
+        return self._with("likelihood", likelihood)
+
+    def _with(self, name: str, value: Any) -> "Dataset":
+        """Unlike `replace`, it keeps what has been measured of the rows."""
         dataset = copy.copy(self)
-        object.__setattr__(dataset, "likelihood", likelihood)
+        object.__setattr__(dataset, name, value)
         return dataset
+
+    @property
+    def has_offsets(self) -> bool:
+        return has_offsets(self.encoding)
+
+    def offsets(self, rows: np.ndarray) -> np.ndarray | None:
+        """Those of the sorted `rows`, if there are any."""
+        if not self.has_offsets:
+            return None
+        return np.concatenate(self.at(rows, _offsets))
+
+    def base_at(self, rows: np.ndarray) -> np.ndarray:
+        """The outputs that know nothing of X. With offsets, there is a row for each of `rows`."""
+        return add(self.target.base, self.offsets(rows))
+
+    @cached_property
+    def typical_outputs(self) -> np.ndarray:
+        return self.base_at(self._sample).mean(axis=0) if self.has_offsets else self.target.base
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return sample(self.used, _SAMPLE_ROWS, np.random.default_rng(0))
 
     @cached_property
     def null_variance(self) -> float:
-        return self.likelihood.null_variance(self.target.base, self._sampled_truth)
+        return self.likelihood.null_variance(self.typical_outputs, self._sampled_truth)
 
     @property
     def loss_scale(self) -> float:
         """Twice a row's loss at the base outputs: 1 if standardised, and large for large counts."""
-        return self.null_variance * self.likelihood.information(self.target.base)
+        return self.null_variance * self.likelihood.information(self.typical_outputs)
 
-    def _sampled_truth(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.truth(sample(self.used, _SAMPLE_ROWS, np.random.default_rng(0)))
+    def _sampled_truth(self) -> tuple[np.ndarray, ...]:
+        outputs = np.broadcast_to(self.base_at(self._sample), (len(self._sample), self.outputs))
+        return outputs, *self.truth(self._sample)
 
     @property
     def stated(self) -> Likelihood:
@@ -252,6 +292,11 @@ def _truth(part: Block[Table], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return part.targets[rows], np.ones(len(rows)) if part.weights is None else part.weights[rows]
 
 
+def _offsets(part: Block[Table], rows: np.ndarray) -> np.ndarray:
+    assert part.inputs.offsets is not None
+    return part.inputs.offsets[rows]
+
+
 def _only(part: Block[Table], mask: np.ndarray) -> Block[Table]:
     rows, weights = unpack(mask), np.zeros(len(part.inputs))
     weights[rows] = _truth(part, rows)[1]
@@ -261,7 +306,9 @@ def _only(part: Block[Table], mask: np.ndarray) -> Block[Table]:
 def _retargeted(part: Block[Table], rows: np.ndarray, values: np.ndarray) -> Block[Table]:
     targets = np.zeros((len(part.inputs), values.shape[1]))
     targets[rows] = values
-    return replace(part, targets=targets)
+    # The other targets have nothing to do with the offsets.
+    offsets = None if part.inputs.offsets is None else np.zeros_like(part.inputs.offsets)
+    return replace(part, inputs=replace(part.inputs, offsets=offsets), targets=targets)
 
 
 def _block(
@@ -279,6 +326,8 @@ def _block(
     weights = None if part.weights is None else like(part.weights, template)
     with naming_columns(encoding):
         inputs = source(part.inputs, features, template, spare)
+    if part.inputs.offsets is not None:
+        inputs = OffsetSource(inputs, like(part.inputs.offsets, template))
     return Block(inputs, targets, weights, position=start)
 
 
