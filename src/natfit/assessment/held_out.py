@@ -8,11 +8,13 @@ import numpy as np
 
 from natfit.assessment.assessment import Assessment
 from natfit.assessment.influence import Probe, take_rows
-from natfit.distributions import ClassDistribution, Distribution, Forecast
+from natfit.assessment.predictions import baseline_for, predictive_for
+from natfit.assessment.rescoring import second_scores
+from natfit.distributions import ClassDistribution, Distribution
 from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Predictor
+from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
-from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.run import FitArguments, fit_family, labelled, prepare, working
 from natfit.training.settings import Settings
@@ -24,8 +26,9 @@ from natfit.training.splitting.folds import (
     Splitter,
     tested_rows,
     tested_truth,
-    training_truth,
 )
+
+_FORWARD_FOLDS = 3  # Each is a whole fit. Fewer also test further ahead, as a forecast is used.
 
 # The folds, the likelihood of each, the predictions for their test rows, and the model that never
 # saw the last fold's.
@@ -35,18 +38,21 @@ _Outcome = tuple[list[Fold], list[Likelihood], Distribution, Predictor]
 def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
     """Its `predictor` is the model of all the rows."""
     with working(settings) as progress:
-        splitter = whole = prepare(settings, arguments)
+        check_order(arguments.X, times=arguments.times)
+        # Times change how the model is scored, and nothing of how it is fitted.
+        splitter = whole = prepare(settings, replace(arguments, times=None))
         if settings.weight_kind == "frequency":
             splitter = with_counts_shared(whole)
-        if settings.family == "auto":
+        every = whole if settings.family == "linear" else splitter
+        if arguments.times is not None:
+            splitter = whole = replace(whole, times=arguments.times)
+        if settings.family == "auto" and arguments.times is None:
             final, outcome = _assessed_blend(splitter, settings, progress)
-            folds, likelihoods, predictive, last = outcome
         else:
-            folds, likelihoods, predictive, last = _refits(
-                splitter, settings, progress.part(0, 4, 3)
-            )
-            every, start = (whole, last) if settings.family == "linear" else (splitter, None)
-            final = fit_family(every, settings, progress.part(3, 4), start)
+            outcome = _refits(splitter, settings, progress.part(0, 4, 3))
+            warm = settings.family == "linear" and arguments.times is None
+            final = fit_family(every, settings, progress.part(3, 4), outcome[-1] if warm else None)
+        folds, likelihoods, predictive, last = outcome
         dataset, rows, unseen = splitter.dataset, tested_rows(folds), folds[-1].test
         if splitter is not whole:
             origin = origins(whole.dataset)
@@ -55,9 +61,11 @@ def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
         unseen_targets, unseen_weights = whole.dataset.truth(unseen)
         features_at = partial(take_rows, arguments.X, last)
         probe = Probe(last, features_at, unseen, decode(unseen_targets), unseen_weights)
-        first, *later = map(partial(_baseline, dataset), folds, likelihoods)
+        first, *later = map(partial(baseline_for, dataset), folds, likelihoods)
         baseline = first.followed_by(later)
-        return Assessment(final, predictive, baseline, decode(targets), weights, rows, probe)
+        scored = Assessment(final, predictive, baseline, decode(targets), weights, rows, probe)
+        seconds = second_scores(scored, whole, settings, arguments.left_out)
+        return replace(scored, second_scores=seconds) if seconds else scored
 
 
 def _assessed_blend(
@@ -77,17 +85,18 @@ def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outc
     """A whole fit to each fold's training rows."""
     dataset, likelihoods, distributions = splitter.dataset, [], []
     fit: Predictor | None = None
-    folds = splitter.folds(FOLDS, settings.rng(), one=len(dataset.used) > FEW_ROWS)
+    one = len(dataset.used) > FEW_ROWS
+    count = FOLDS if one or splitter.times is None else _FORWARD_FOLDS
+    folds = splitter.folds(count, settings.rng(), one=one)
+    if settings.time_budget and splitter.times is not None:  # The model itself has the whole one.
+        settings = replace(settings, time_budget=settings.time_budget / max(len(folds), 1))
     for index, fold in enumerate(folds):
-        inner = replace(splitter, dataset=dataset.only(fold.train))
+        inner = replace(splitter, dataset=dataset.only(fold.train), times=None)
         start = fit if settings.family == "linear" else None
         fit = fit_family(inner, settings, progress.part(index, len(folds)), start)
-        if fit.likelihood.has_noise and fit.calibrator.noise is None:
-            raise ValueError("a held-out density needs the posterior: fit with uncertainty=True")
-        forecast = Forecast.concatenate(dataset.on_rows(fold.test, fit.forecast))
         likelihoods.append(fit.likelihood)
         odds = partial(dataset.predict, fold.test, fit.log_odds)
-        distributions.append(_with_odds(fit.distribution(forecast), odds))
+        distributions.append(_with_odds(predictive_for(dataset, fold, fit), odds))
     if fit is None:
         raise ValueError("there are too few independent rows to hold any out")
     return folds, likelihoods, distributions[0].followed_by(distributions[1:]), fit
@@ -106,10 +115,3 @@ def _blend_odds(blend: Blend, final: Predictor) -> np.ndarray:
         unseeing = blend.without_fold(index).calibrated(odds=final.calibrator.odds)
         each.append(blend.crossfit.dataset.predict(fold.test, unseeing.log_odds))
     return np.concatenate(each)
-
-
-def _baseline(dataset: Dataset, fold: Fold, likelihood: Likelihood) -> Distribution:
-    """For the fold's test rows, from its training targets alone."""
-    target, (targets, weights) = dataset.target, training_truth(dataset, fold)
-    marginal = likelihood.marginal(target, target.decode(targets), weights)
-    return likelihood.baseline(target, marginal, len(fold.test))

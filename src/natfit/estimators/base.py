@@ -66,7 +66,7 @@ class Estimator(BaseEstimator):
     ) -> "Assessment":
         """Fit to every row, and return predictions for rows that the predicting model never saw.
 
-        With `times`, those rows are later than the ones that it saw.
+        With `times`, those rows are later than the ones that it saw. The model is the same.
         """
         from natfit.assessment import fit_and_assess
 

@@ -1,8 +1,8 @@
 """The way in: check the data, encode it, and hand it to the family's own fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,8 @@ class FitArguments:
     """What the user passed to `fit`, unchecked.
 
     `soft` says that y holds probabilities, and names their classes unless it is empty. `classes`
-    lists classes that later rows may have. `validation` is a held-out X and y.
+    lists classes that later rows may have. `validation` is a held-out X and y. `left_out` has
+    codes for columns that are not in X, but may show which rows are of one person.
     """
 
     X: Any
@@ -45,6 +46,7 @@ class FitArguments:
     soft: np.ndarray | None = None
     classes: Any = None
     validation: tuple[Any, Any] | None = None
+    left_out: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 def fit(settings: Settings, arguments: FitArguments, start: Predictor | None = None) -> Predictor:

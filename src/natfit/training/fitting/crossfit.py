@@ -29,6 +29,7 @@ class CrossFit:
     settings: Settings
     rng: np.random.Generator
     deadline: float = math.inf
+    final: bool = True  # Whether members should also be fitted to all the rows.
 
     @property
     def dataset(self) -> Dataset:
@@ -105,4 +106,5 @@ class Candidate(ABC):  # noqa: B024  Either of two methods may be the one that i
             members.append(self.fit(dataset.only(fold.train), settings))
             progress(len(members) / (len(crossfit.folds) + 1), "Fitting members")
         outputs = crossfit.outputs(members)
-        return CrossFitted(members, [self.fit(dataset, settings)], outputs, outputs)
+        final = [self.fit(dataset, settings)] if crossfit.final else members
+        return CrossFitted(members, final, outputs, outputs)

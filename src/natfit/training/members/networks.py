@@ -64,7 +64,7 @@ class Networks(Candidate, name="networks"):
         design = NetworkDesign.of(dataset, self.spec)
         rows = dataset.all_rows(design.features, template)
         trainees = lockstep.for_folds(design, rows, crossfit.folds, crossfit.rng)
-        if self.spec.all_rows:
+        if self.spec.all_rows and crossfit.final:
             learner = design.learner(template, crossfit.rng)
             trainees.append(Trainee(learner, rows.subset(dataset.used)))
         deadline = time.perf_counter() + seconds

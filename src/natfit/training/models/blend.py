@@ -40,12 +40,15 @@ class Blend:
 
     @classmethod
     @serial_blas()
-    def fit(cls, splitter: Splitter, settings: Settings, progress: Progress) -> "Blend":
+    def fit(
+        cls, splitter: Splitter, settings: Settings, progress: Progress, final: bool = True
+    ) -> "Blend":
+        """If not `final`, the folds' members serve, and none is added for all the rows."""
         budget = math.inf if settings.time_budget is None else settings.time_budget
         dataset, rng, deadline = splitter.dataset, settings.rng(), time.perf_counter() + budget
         if settings.task == "regress" and dataset.outputs > 1:
             raise ValueError("AutoRegressor takes one target. NetRegressor takes several")
-        crossfit = CrossFit(splitter, splitter.folds(FOLDS, rng), settings, rng, deadline)
+        crossfit = CrossFit(splitter, splitter.folds(FOLDS, rng), settings, rng, deadline, final)
         if not crossfit.folds:
             return cls(crossfit, [])
         if settings.target_transform == "auto" and dataset.likelihood == Gaussian():
