@@ -127,11 +127,10 @@ def reloaded(model, tmp_path):
 
 
 def in_pairs(items):
-    """Each with the first, and with another drawn at random."""
+    """Each, and two to compare it with: the first, and another drawn at random."""
     items = list(items)
     for item, other in zip(items, np.random.default_rng(0).permutation(len(items)), strict=True):
-        yield item, items[0]
-        yield item, items[other]
+        yield item, (items[0], items[other])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -139,21 +138,24 @@ def in_pairs(items):
 def test_a_column(kind, categorical, tmp_path):
     y = np.resize(np.arange(len(KINDS[kind][0])) ** 2, ROWS) + np.linspace(0, 0.1, ROWS)
     columns = with_categories(kind) if categorical or kind == "text" else carriers(kind)
-    for (name, column), (other_name, other) in in_pairs(columns):
+    for (name, column), others in in_pairs(columns):
         model = LinearRegressor(0.01, categorical=categorical).fit(table_of(column), y)
         own = model.predict(table_of(column))
         assert np.ptp(own) > 0.1, name
-        found = reloaded(model, tmp_path).predict(table_of(other))
-        assert_allclose(found, own, atol=1e-6, err_msg=f"from {name} to {other_name}")
+        model = reloaded(model, tmp_path)
+        for other_name, other in others:
+            found = model.predict(table_of(other))
+            assert_allclose(found, own, atol=1e-6, err_msg=f"from {name} to {other_name}")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "float"])
 def test_a_label(kind, tmp_path):
     X = np.eye(3)[np.resize(np.arange(len(KINDS[kind][0])), ROWS)]
-    for (name, labels), (other_name, other) in in_pairs(with_categories(kind)):
+    for (name, labels), others in in_pairs(with_categories(kind)):
         model = reloaded(LinearClassifier(0.01).fit(X, labels), tmp_path)
-        assert model.score(X, other) == 1, f"from {name} to {other_name}"
-        assert model.score(X[::-1], other) < 0.5
+        for other_name, other in others:
+            assert model.score(X, other) == 1, f"from {name} to {other_name}"
+            assert model.score(X[::-1], other) < 0.5
 
 
 def test_intervals_as_labels_are_scored_and_saved(tmp_path):

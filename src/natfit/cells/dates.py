@@ -122,7 +122,7 @@ def is_date(text: pl.Series) -> pl.Series:
     return found
 
 
-def best_orders(text: pl.Series) -> tuple[list[str], pl.Series]:
+def best_orders(text: pl.Series, recorded: str | None) -> tuple[list[str], pl.Series]:
     """The orders that read the most of these dates, and the dates on which those disagree.
 
     There are none where no date needs an order.
@@ -135,7 +135,8 @@ def best_orders(text: pl.Series) -> tuple[list[str], pl.Series]:
     most = max(values.count() for values in read.values())
     orders = [order for order in ORDERS if most and read[order].count() == most]
     # Year first is rare with two digits, so it must at least give fewer years than its rival.
-    if "ymd" in orders[1:] and _years(read["ymd"]) >= _years(read[orders[0]]):
+    is_rival = recorded != "ymd" and "ymd" in orders[1:]
+    if is_rival and _years(read["ymd"]) >= _years(read[orders[0]]):
         orders.remove("ymd")
     disputed = [days.filter(read[order].ne_missing(read[orders[0]])) for order in orders[1:]]
     return orders, all_days.is_in([day for days in disputed for day in days]).fill_null(False)

@@ -20,6 +20,8 @@ def outruns_a_clock(text: pl.Series) -> bool:
 
 def seconds(text: pl.Series) -> pl.Series:
     """The length of each tidy text, and null for anything else."""
+    # pandas leaves the clock out of a column of whole days.
+    text = text.str.replace(r"^(-?[0-9]+ days?)$", "${1} 0:00")
     parts = text.str.extract_groups(_PATTERN).struct.unnest()
     days, minutes, rest = (
         pl.col(name).cast(pl.Float64).fill_null(0) for name in ("days", "minutes", "seconds")

@@ -28,7 +28,8 @@ _LIKELY_DAYS = (25_569, 62_093)  # 1970 to 2069
 
 def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Spelling]:
     """A column's values and its record. `kind` is "number" or "text" where the user has said."""
-    column = Spelling(cells.name, "number", missing=style.hints.missing)
+    is_elapsed = cells.values.dtype in (pl.Duration, pl.Time)
+    column = Spelling(cells.name, "number", missing=style.hints.missing, elapsed=is_elapsed)
     if kind == "text" or (kind is None and cells.values.dtype == pl.Boolean):
         return _infer_text(cells, column)
     if cells.values.dtype in (pl.Date, pl.Datetime):

@@ -11,7 +11,7 @@ FIRST_SHORT_YEAR = 1950  # Two digits stand for the hundred years from this one,
 @stored(
     "spelling",
     "name kind missing real flag forgiving decimal percent currency scale largest order first_year "
-    "trained zone",
+    "trained zone elapsed",
 )
 @dataclass(frozen=True)
 class Spelling:
@@ -30,6 +30,7 @@ class Spelling:
     first_year: int = FIRST_SHORT_YEAR  # of the hundred that two digits stand for
     trained: bool = False  # a model has been fitted to it, so its kind is settled
     zone: str | None = None  # that timestamps are converted to
+    elapsed: bool = False  # the numbers are seconds, and may be written as 1:30:00
 
     def sentinels(self) -> list[float]:
         """The numbers that stand for a gap."""

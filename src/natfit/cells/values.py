@@ -104,8 +104,10 @@ def _read_spelled(
         digits = digits.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
     decimal = _decimal(cells, digits, column, style)
     values = by_distinct(digits, lambda d: numbers.parse(d, decimal or "point"))
-    if values.count() < digits.count():
-        values = values.fill_null(elapsed.seconds(digits))
+    if values.count() < digits.count() and (column.elapsed or not column.trained):
+        seconds = elapsed.seconds(digits)
+        values = values.fill_null(seconds)
+        column = replace(column, elapsed=column.elapsed or seconds.count() > 0)
     strays = values.is_null() & digits.is_not_null()
     if strays.any() and not column.forgiving:
         raise ValueError(stray_message(cells, strays, "a number", not column.trained))
@@ -170,7 +172,7 @@ def _read_spelled_dates(cells: Cells, column: Spelling, style: Style) -> tuple[p
 
 def _order(cells: Cells, text: pl.Series, recorded: str | None) -> str | None:
     """The recorded order, unless the dates themselves rule it out."""
-    orders, telling = dates.best_orders(text)
+    orders, telling = dates.best_orders(text, recorded)
     if not orders or recorded in orders:
         return recorded
     if not telling.any():

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+import numpy as np
 import polars as pl
 
 from natfit.cells.batch import tidy
@@ -13,6 +14,9 @@ _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NUL
 _GAPS_IN_TEXT = ("", "?", "NA", "N/A", "n/a", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
 _GAPS_IN_VALUES = ("na", "n.a.", "none", "nat", "-", "--", "–", "—", ".", "#na")
 _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)*\.\p{L}{2,}"
+# Of the distinct cells. A column of contacts has telephone numbers too, but one address among the
+# names of a few channels is a level like the others.
+_SHARE_OF_ADDRESSES = 0.25
 _FEWEST_SENTENCES = 20  # With fewer, they may be the long answers to one question.
 _SPACES_IN_SENTENCE = 4  # Names and titles mostly have fewer.
 
@@ -59,8 +63,8 @@ def are_places(levels: pl.Series) -> bool:
 
 
 def are_addresses(levels: pl.Series) -> bool:
-    """Whether these distinct levels are mostly e-mail addresses, which identify people."""
-    return 2 * levels.str.contains(_ADDRESS).sum() > len(levels)
+    """Whether these distinct levels are e-mail addresses, which identify people."""
+    return levels.str.contains(_ADDRESS).sum() > _SHARE_OF_ADDRESSES * len(levels)
 
 
 def is_free_text(levels: pl.Series, cells: int) -> bool:
@@ -72,6 +76,8 @@ def is_free_text(levels: pl.Series, cells: int) -> bool:
 
 def _level_key(level: str) -> str:
     """Saving a file again changes letter case, drops leading zeros and adds `.0`."""
+    if "." in level and re.fullmatch(r"-?\d{1,30}\.\d{8,}", level):
+        return str(np.float32(level))  # Single precision gives 0.1 spurious digits.
     whole = re.fullmatch(r"0*(\d+)(\.0+)?", level)
     key = whole[1] if whole else level.casefold()
     return {"true": "1", "false": "0"}.get(key, key)

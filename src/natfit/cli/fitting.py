@@ -102,7 +102,9 @@ def _train(
     encoding, provenance = assessment.predictor.encoding, _provenance(assessment, examples)
     assert isinstance(encoding, FrameEncoding)
     predictor = replace(
-        assessment.predictor, encoding=encoding.spelled(spellings), provenance=provenance
+        assessment.predictor,
+        encoding=encoding.spelled(spellings, examples.unused()),
+        provenance=provenance,
     )
     probe = replace(assessment.probe, features_at=features_at)
     return replace(assessment, predictor=predictor, probe=probe, target=examples.target_name)

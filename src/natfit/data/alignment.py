@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -19,6 +19,7 @@ from natfit.arrays import to_numpy
 from natfit.data.schedulers import Graph, Node, fresh_name
 
 _PANDAS = (pd.Series, pd.DataFrame)
+_WRAP = 2**64  # Where sums of hashes start again from zero.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Aligned:
     lengths: list[int] | None  # None where they are unknown until the partitions are made.
 
 
+class IndexOrder(NamedTuple):
+    """Sums of a pandas index's hashes, of which only `by_position` depends on their order."""
+
+    plain: int
+    by_position: int
+
+
 def align(X: Any, **companions: Any) -> Aligned:
     """A companion is a Dask collection, something in memory, or one value for every row."""
     if not isinstance(X, da.Array | dd.DataFrame) or X.ndim != 2:
@@ -38,7 +46,7 @@ def align(X: Any, **companions: Any) -> Aligned:
     joined = {name: other for name, other in companions.items() if _can_join(X, other)}
     graph, keys = _partitions(_join(X, *joined.values()) if joined else X)
     heads = [Task(None, getitem, TaskRef(key), 0) if joined else TaskRef(key) for key in keys]
-    columns, lengths = [heads], _known_lengths(X)
+    columns, lengths, order = [heads], _known_lengths(X), None
     for name, other in companions.items():
         if name in joined:
             position = 1 + list(joined).index(name)
@@ -46,8 +54,9 @@ def align(X: Any, **companions: Any) -> Aligned:
         elif other is None or np.isscalar(other):
             columns.append([DataNode(None, other)] * len(keys))
         else:
-            lengths = lengths or _measure(X, graph, heads)
-            columns.append(_cut(name, other, lengths, graph))
+            if not lengths:
+                lengths, order = _measure(X, graph, heads)
+            columns.append(_cut(name, other, lengths, order, graph))
     name = fresh_name("rows")
     for index, row in enumerate(zip(*columns, strict=True)):
         graph[name, index] = Task((name, index), _together, *row)
@@ -82,29 +91,46 @@ def _known_lengths(collection: Any) -> list[int] | None:
     return list(collection.chunks[0]) if known else None
 
 
-def _measure(collection: Any, graph: Graph, pieces: Sequence[Node]) -> list[int]:
+def _measure(
+    collection: Any, graph: Graph, pieces: Sequence[Node]
+) -> tuple[list[int], IndexOrder | None]:
     name = fresh_name("length")
-    tasks = {(name, index): Task((name, index), _rows, piece) for index, piece in enumerate(pieces)}
+    tasks = {(name, i): Task((name, i), _outline, piece) for i, piece in enumerate(pieces)}
     get = dask.base.get_scheduler(collections=[collection])
-    return list(get(graph | tasks, list(tasks)))
+    lengths, orders = zip(*get(graph | tasks, list(tasks)), strict=True)
+    if None in orders:
+        return list(lengths), None
+    starts = accumulate(lengths, initial=0)
+    by_position = sum(o.by_position + at * o.plain for o, at in zip(orders, starts, strict=False))
+    return list(lengths), IndexOrder(sum(o.plain for o in orders) % _WRAP, by_position % _WRAP)
 
 
-def _rows(piece: Any) -> int:
-    return piece.shape[0]
+def _outline(piece: Any) -> tuple[int, IndexOrder | None]:
+    if not isinstance(piece, _PANDAS):
+        return len(piece) if is_into_series(piece) else piece.shape[0], None
+    hashes = pd.util.hash_pandas_object(piece.index).to_numpy()
+    positions = np.arange(len(hashes), dtype=np.uint64)
+    return len(piece), IndexOrder(int(hashes.sum()), int((hashes * positions).sum()))
 
 
-def _cut(name: str, values: Any, lengths: list[int], graph: Graph) -> list[Node]:
+def _cut(
+    name: str, values: Any, lengths: list[int], order: IndexOrder | None, graph: Graph
+) -> list[Node]:
     """`values` in pieces of `lengths`. The tasks that the pieces need are added to `graph`."""
     spans = list(pairwise(accumulate(lengths, initial=0)))
     if not dask.is_dask_collection(values):
         values = _sliceable(values)
-        _check_rows(name, len(values), sum(lengths))
+        rows, own_order = _outline(values)
+        _check_rows(name, rows, sum(lengths))
+        _check_order(name, own_order, order)
         return [DataNode(None, _slice(values, *span)) for span in spans]
     own, keys = _partitions(values)
     graph.update(own)
-    pieces = list(map(TaskRef, keys))
-    held = _known_lengths(values) or _measure(values, own, pieces)
+    pieces, held, own_order = list(map(TaskRef, keys)), _known_lengths(values), None
+    if not held:
+        held, own_order = _measure(values, own, pieces)
     _check_rows(name, sum(held), sum(lengths))
+    _check_order(name, own_order, order)
     if held == lengths:
         return pieces
     ends = np.cumsum(held)
@@ -122,7 +148,8 @@ def _stretch(pieces: list[Node], ends: np.ndarray, start: int, stop: int) -> Nod
 
 def _sliceable(values: Any) -> Any:
     if isinstance(values, list | tuple):
-        return pd.Series(values) if np.ndim(values) == 1 else np.asarray(values)
+        # pandas keeps a gap among text a gap. Its index would mean nothing, so it is dropped.
+        return pd.Series(values).to_numpy() if np.ndim(values) == 1 else np.asarray(values)
     return values if is_into_series(values) or is_into_dataframe(values) else to_numpy(values)
 
 
@@ -132,6 +159,14 @@ def _slice(values: Any, start: int, stop: int) -> Any:
 
 def _concatenate(pieces: list[Any]) -> Any:
     return pd.concat(pieces) if isinstance(pieces[0], _PANDAS) else np.concatenate(pieces)
+
+
+def _check_order(name: str, found: IndexOrder | None, wanted: IndexOrder | None) -> None:
+    if found and wanted and found.plain == wanted.plain and found != wanted:
+        raise ValueError(
+            f"X and {name} have the same index in different orders, as they do after Dask has "
+            f"sorted one of them. Take {name} from the same Dask frame as X"
+        )
 
 
 def _check_rows(name: str, found: int, wanted: int) -> None:

@@ -16,8 +16,10 @@ from natfit.files import outcome, summaries, suspects
 from natfit.files.recipe import FileRecipe
 from natfit.files.table import TableFile
 from natfit.kernels.threads import map_threads
+from natfit.tables import survey
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
+_ADDRESSES, _IDENTIFIER = "e-mail addresses", "identifier"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class FileExamples:
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
+
+    def unused(self) -> dict[str, str | None]:
+        """The columns with no use, and the reason for each that varies and was left out."""
+        reasons = {_ADDRESSES: survey.ADDRESSES, _IDENTIFIER: survey.IDENTIFIER}
+        return {c["name"]: reasons.get(c["read"]) for c in self.columns if c["use"] == "left out"}
 
 
 def read_examples(table: TableFile, roles: Roles) -> FileExamples:
@@ -225,13 +232,13 @@ class _Reading:
                 f"Left out {quoted(name)}, which holds e-mail addresses; --categorical "
                 f"{quoted(name)} keeps them, and saves them in the model."
             )
-            return "identifier"
+            return _ADDRESSES
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
             option = "--categorical" if values.dtype == pl.String else "--numeric"
             self.notes.append(
                 f"Left out {quoted(name)}, which identifies rows; {option} {quoted(name)} keeps it."
             )
-            return "identifier"
+            return _IDENTIFIER
         return None
 
     def _left_out(self, kept: pl.Series) -> dict[str, np.ndarray]:

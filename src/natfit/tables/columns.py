@@ -16,6 +16,7 @@ from natfit.tables.values import (
     as_instants,
     as_number,
     distinct,
+    is_elapsed,
     kind_of,
     level_names,
     values_of,
@@ -96,6 +97,8 @@ class Column:
         if self.kind == "empty":
             return np.full(len(vector), np.nan)
         values = values_of(vector)
+        if self.kind == "date" and isinstance(values, np.ndarray) and is_elapsed(vector, values):
+            raise ValueError(f"column {self.name!r} holds durations, but held dates in training")
         if isinstance(values, Zoned):
             values = zones.shown_in(self._spelling.zone or values.zone, values.instants)
         if isinstance(values, np.ndarray) and (values.dtype.kind == "M") != (self.kind == "date"):

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from natfit.cells.names import tidy_name
 from natfit.cells.spelling import Spelling
 from natfit.data.shards import Shards, add
 from natfit.kernels import engine_features
@@ -104,19 +105,23 @@ class MatrixEncoding:
         return Table(numbers, Sparse(starts, columns[: starts[-1]], values[: starts[-1]], width))
 
 
-@stored("frame_encoding", "columns terms named left_out")
+@stored("frame_encoding", "columns terms named left_out numbered ignored")
 @dataclass(frozen=True)
 class FrameEncoding:
     """Columns of any kind, known by name if `named` and X has names, and otherwise by position.
 
     The table holds the numbers of each of `terms` in turn, and likewise their sparse features.
     `left_out` has the name of each column that varies but gives no feature, and the reason.
+    `numbered` says that pandas called the columns 0, 1, 2 and so on, which follow them about.
+    `ignored` names the columns of a training file that never came here, and that X may have too.
     """
 
     columns: tuple[Column, ...]
     terms: tuple[Term, ...]
     named: bool
     left_out: tuple[tuple[str, str], ...] = ()
+    numbered: bool = False
+    ignored: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -148,11 +153,22 @@ class FrameEncoding:
             sparse.append(own[count:])
         return np.concatenate(numbers), np.concatenate(sparse)
 
-    def spelled(self, spellings: Mapping[str, Spelling]) -> "FrameEncoding":
-        """For columns that were read from a file before they came here."""
+    def spelled(
+        self, spellings: Mapping[str, Spelling], unused: Mapping[str, str | None]
+    ) -> "FrameEncoding":
+        """For columns that were read from a file before they came here.
+
+        `unused` has the file's other columns, with a reason for each that counts as left out.
+        """
         own = {c.name: replace(c, spelling=spellings.get(c.name, c.spelling)) for c in self.columns}
         terms = (replace(t, columns=tuple(own[c.name] for c in t.columns)) for t in self.terms)
-        return replace(self, columns=tuple(own.values()), terms=tuple(terms))
+        return replace(
+            self,
+            columns=tuple(own.values()),
+            terms=tuple(terms),
+            left_out=(*self.left_out, *((name, why) for name, why in unused.items() if why)),
+            ignored=tuple(unused),
+        )
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -205,15 +221,16 @@ class FrameEncoding:
     def _positions(self, X: Any) -> list[int]:
         if not isinstance(X, Frame) or not (self.named and self._goes_by_name(X)):
             _check_width(X, self.width)
-            labels = X.labels if isinstance(X, Frame) else ()
-            # pandas numbers the columns that have no names, and the numbers follow them about.
+            labels = X.labels if isinstance(X, Frame) and self.numbered else ()
             moved = set(labels) == set(range(self.width))
             return np.argsort(labels).tolist() if moved else list(range(self.width))
         found = {name: position for position, name in enumerate(X.names)}
+        if not found.keys() >= self._places.keys():  # The command line tidies a file's names.
+            found = {n if n in self._places else tidy_name(n): at for n, at in found.items()}
         if missing := [name for name in self._places if name not in found]:
             raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted with")
         positions = [found.pop(name) for name in self._places]
-        if extra := list(found):
+        if extra := [name for name in found if tidy_name(name) not in self.ignored]:
             raise ValueError(f"X has the column {extra[0]!r}, which the model was not fitted with")
         return positions
 
@@ -245,7 +262,8 @@ def learn_encoding(
     surveys = parts.reduce(partial(_survey, declared), add)
     labels = names or [f"x{position}" for position in range(width)]
     columns, left_out = settle(surveys, labels, open_ended)
-    return FrameEncoding(columns, _proposed_terms(columns, parts), names is not None, left_out)
+    terms, numbered = _proposed_terms(columns, parts), kind == "frame" and names is None
+    return FrameEncoding(columns, terms, names is not None, left_out, numbered)
 
 
 def _proposed_terms(columns: Sequence[Column], parts: Shards[Weighted]) -> tuple[Term, ...]:
@@ -278,7 +296,7 @@ def _infinite(column: object, row: int) -> ValueError:
 def _outline(part: Weighted) -> tuple[str, int, list[str] | None]:
     X = part[0]
     if isinstance(X, Frame):
-        return "columns", X.shape[1], None if X.is_numbered else X.names
+        return "frame", X.shape[1], None if X.is_numbered else X.names
     kind = "sparse" if inputs.is_sparse(X) else "numbers" if X.dtype.kind in "biuf" else "columns"
     return kind, X.shape[1], None
 
@@ -294,6 +312,11 @@ def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width:
     for key in keys:
         is_position = isinstance(key, int | np.integer) and -width <= key < width
         if is_position:
+            if names and str(key) in names and names[int(key)] != str(key):
+                raise ValueError(
+                    f"categorical names {key}, which is one column's name and another's position. "
+                    f"Write the name as text, such as '{key}'"
+                )
             positions.add(int(key) % width)
         elif names is not None and str(key) in names:
             positions.add(names.index(str(key)))

@@ -12,7 +12,7 @@ from natfit.cells.hints import Style
 from natfit.cells.spelling import Spelling
 from natfit.tables.columns import Column
 from natfit.tables.inputs import Vector
-from natfit.tables.values import Zoned, distinct, kind_of, level_names, values_of
+from natfit.tables.values import Zoned, distinct, is_elapsed, kind_of, level_names, values_of
 
 MOST_LEVELS = 10_000  # Each takes a weight in every first-layer unit.
 # A partition reports only its commonest values, with room for those that are common elsewhere.
@@ -38,6 +38,7 @@ class Survey:
     zones: set[str | None] = field(default_factory=set)
     counts: Counter[str | None] = field(default_factory=Counter)
     categories: tuple[str, ...] | None = None  # As in `Coded`.
+    elapsed: bool = False
 
     @classmethod
     def of(cls, vector: Vector, weights: np.ndarray | None, declared: bool) -> "Survey":
@@ -47,8 +48,10 @@ class Survey:
         if isinstance(values, np.ndarray):
             if np.isnan(values[:1]).all() and np.isnan(values).all():
                 return cls()
-            return cls(declared, {"date" if values.dtype.kind == "M" else "number"})
+            kind = "date" if values.dtype.kind == "M" else "number"
+            return cls(declared, {kind}, elapsed=is_elapsed(vector, values))
         survey = cls(declared, set(map(kind_of, set(map(type, values.values)))))
+        survey.elapsed = is_elapsed(vector, values)
         if "date" in survey.kinds:
             survey.zones = {zones.name_of(getattr(v, "tzinfo", None)) for v in values.values}
         if values.categories is not None:
@@ -71,6 +74,7 @@ class Survey:
             self.zones | other.zones,
             self.counts + other.counts,
             self.categories if self.categories == other.categories else (),
+            self.elapsed or other.elapsed,
         )
 
     @property
@@ -85,14 +89,17 @@ class Survey:
         as_levels = self.declared or self.categories is not None
         if self.is_typed and not as_levels:
             kind = next(iter(self.kinds), "empty")
-            return Column(name, kind, (), Spelling(name, kind, zone=zone) if zone else None), None
+            spelling = Spelling(name, kind, zone=zone, elapsed=self.elapsed)
+            return Column(name, kind, (), spelling if zone or self.elapsed else None), None
         spelling, counts = Spelling(name, "text"), self.counts
         if self.categories is None and self.kinds != {"number"} and counts.keys() - {None}:
             from natfit.tables import text
 
             as_levels |= self.kinds == {"text"} and text.are_whole_numbers(counts)
             spelling, counts = text.learn(name, counts, style or Style(), as_levels)
-        spelling = replace(spelling, zone=zone or spelling.zone)
+        spelling = replace(
+            spelling, zone=zone or spelling.zone, elapsed=self.elapsed or spelling.elapsed
+        )
         if spelling.kind != "text":
             return Column(name, spelling.kind, (), spelling), None
         levels = self._levels(counts, open_ended)

@@ -153,6 +153,18 @@ def kind_of(type_: type) -> str:
     return "date" if issubclass(type_, datetime.date | np.datetime64) else "text"
 
 
+def is_elapsed(vector: Vector, values: Values) -> bool:
+    """Whether the column's numbers are seconds. `values` are its own."""
+    if isinstance(values, Coded):
+        spans = (datetime.timedelta, datetime.time, np.timedelta64)
+        return any(issubclass(type_, spans) for type_ in set(map(type, values.values)))
+    if isinstance(values, Zoned) or values.dtype.kind == "M":
+        return False
+    return (
+        vector.dtype.kind == "m" if isinstance(vector, np.ndarray) else vector.dtype.is_temporal()
+    )
+
+
 def as_number(value: Any) -> float:
     """A duration, and a time of day, count in seconds."""
     if isinstance(value, datetime.time):
