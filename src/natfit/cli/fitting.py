@@ -103,7 +103,7 @@ def _train(
     assert isinstance(encoding, FrameEncoding)
     predictor = replace(
         assessment.predictor,
-        encoding=encoding.spelled(spellings, examples.unused()),
+        encoding=encoding.spelled(spellings, examples.unused),
         provenance=provenance,
     )
     probe = replace(assessment.probe, features_at=features_at)

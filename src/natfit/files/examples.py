@@ -19,7 +19,6 @@ from natfit.kernels.threads import map_threads
 from natfit.tables import survey
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
-_ADDRESSES, _IDENTIFIER = "e-mail addresses", "identifier"
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,7 @@ class FileExamples:
     giveaways: list[str]
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
-
-    def unused(self) -> dict[str, str | None]:
-        """The columns with no use, and the reason for each that varies and was left out."""
-        reasons = {_ADDRESSES: survey.ADDRESSES, _IDENTIFIER: survey.IDENTIFIER}
-        return {c["name"]: reasons.get(c["read"]) for c in self.columns if c["use"] == "left out"}
+    unused: dict[str, str | None]  # the columns with no use, and why if natfit left them out
 
 
 def read_examples(table: TableFile, roles: Roles) -> FileExamples:
@@ -115,6 +110,7 @@ class _Reading:
         self.notes = list(table.notes)
         self.uses: dict[str, tuple[str, str]] = dict.fromkeys(roles.drop, ("left out", "--drop"))
         self.uses.pop(roles.target, None)
+        self.reasons: dict[str, str] = {}
         self.sums = summaries.Sums()
 
     def examples(self) -> FileExamples:
@@ -146,6 +142,9 @@ class _Reading:
                 if name in self.uses
             ],
             notes=self.notes,
+            unused={
+                n: self.reasons.get(n) for n, (use, _) in self.uses.items() if use == "left out"
+            },
         )
 
     def _sampled(self) -> pl.Series:
@@ -232,13 +231,15 @@ class _Reading:
                 f"Left out {quoted(name)}, which holds e-mail addresses; --categorical "
                 f"{quoted(name)} keeps them, and saves them in the model."
             )
-            return _ADDRESSES
+            self.reasons[name] = survey.ADDRESSES
+            return "identifier"
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
             option = "--categorical" if values.dtype == pl.String else "--numeric"
             self.notes.append(
                 f"Left out {quoted(name)}, which identifies rows; {option} {quoted(name)} keeps it."
             )
-            return _IDENTIFIER
+            self.reasons[name] = survey.IDENTIFIER
+            return "identifier"
         return None
 
     def _left_out(self, kept: pl.Series) -> dict[str, np.ndarray]:

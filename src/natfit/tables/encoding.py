@@ -327,8 +327,21 @@ def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width:
 
 def _survey(declared: set[int], part: Weighted) -> list[Survey]:
     X, weights = part
-    cells = enumerate(inputs.vectors(X, range(X.shape[1])))
-    return [Survey.of(own, weights, position in declared) for position, own in cells]
+    surveys = [Survey(kinds={"number"})] * X.shape[1]
+    unsettled = sorted(declared.union(_not_plainly_numbers(X)))
+    for position, own in zip(unsettled, inputs.vectors(X, unsettled), strict=True):
+        surveys[position] = Survey.of(own, weights, position in declared)
+    return surveys
+
+
+def _not_plainly_numbers(X: Any) -> Sequence[int]:
+    """One row settles a wide frame of numbers, far sooner than a visit to each column would."""
+    # An Arrow dictionary of numbers would pass for numbers, but holds levels.
+    if isinstance(X, Frame) and X.library != "pyarrow":
+        first = inputs.matrix(inputs.take(X, np.arange(1)))
+        if first is not None:
+            return np.flatnonzero(np.isnan(first[0])).tolist()
+    return range(X.shape[1])
 
 
 def _fill(part: Weighted) -> tuple[np.ndarray, float]:

@@ -116,7 +116,8 @@ def hits(classes: Any, predicted: np.ndarray, truth: Labels | np.ndarray) -> np.
     if not isinstance(truth, Labels):
         return (predicted == truth).all(axis=1)
     found = positions(classes, truth.values)
-    if (found < 0).all() and isinstance(classes[0], str) != isinstance(truth.values[0], str):
+    are_strangers = found.size and (found < 0).all()  # A partition may have no rows.
+    if are_strangers and isinstance(classes[0], str) != isinstance(truth.values[0], str):
         (label,), (known,) = truth.values[:1].tolist(), classes[:1].tolist()
         raise ValueError(f"y holds labels such as {label!r}, but the classes are like {known!r}")
     own = found[truth.codes]
