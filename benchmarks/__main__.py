@@ -15,6 +15,7 @@ SUITES = (
     "scaling",
     "evidence",
     "quality",
+    "quantiles",
     "uci",
     "calibration",
     "command_line",

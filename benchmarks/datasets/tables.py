@@ -59,10 +59,35 @@ EXTRA_TABLES = {
 
 ALL_TABLES = TABLES | EXTRA_TABLES
 
+# Targets that no Gaussian fits: counts, many zeros, long tails and bounded scores.
+_OTHER_CARE = ("nvisits", "ovisits", "novisits", "emergency", "hospital")
+AMOUNTS = {
+    "NMES1988": Table("AER", "visits", True, _OTHER_CARE),
+    "Affairs": Table("AER", "affairs", True),
+    "CPS1988": Table("AER", "wage", True),
+    "RainIbk": Table("crch", "rain", True),
+    "GSSvocab": Table("carData", "vocab", True),
+    "check_times": Table("modeldata", "check_time", True, ("package",)),
+    "concrete": TABLES["concrete"],
+}
+_EARNINGS = ("participation", "wage", "repwage", "fincome", "tax")
+EXTRA_AMOUNTS = {
+    "RecreationDemand": Table("AER", "trips", True),
+    "bioChemists": Table("pscl", "art", True),
+    "MedExp": Table("Ecdat", "med", True),
+    "PSID1976": Table("AER", "hours", True, _EARNINGS),
+    "Boston": Table("MASS", "medv", True),
+    "Tobacco": Table("Ecdat", "salcohol", True),
+    "Wage": Table("ISLR", "wage", True, ("logwage",)),
+    "RailTrail": Table("mosaicData", "volume", True),
+    "CreditCard": Table("AER", "expenditure", True, ("card", "share")),
+}
+_BY_NAME = ALL_TABLES | AMOUNTS | EXTRA_AMOUNTS
+
 
 def load_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     """The features, with their text and gaps, and the target, for the rows that have one."""
-    table = ALL_TABLES[name]
+    table = _BY_NAME[name]
     if table.package == "keel":
         frame = _read_keel(name, table.target)
     else:
@@ -75,7 +100,7 @@ def load_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 def table_splits(name: str) -> list[Split]:
     """A quarter of the rows held out, three times over for a small table."""
     X, y = load_table(name)
-    is_regression = ALL_TABLES[name].is_regression
+    is_regression = _BY_NAME[name].is_regression
     splits = []
     for seed in (0, 1, 2) if len(y) < FEW_ROWS else (0,):
         test, train = np.split(np.random.RandomState(seed).permutation(len(y)), [len(y) // 4])

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from benchmarks.datasets.split import Split
 
 
-def catboost(split: Split) -> Any:
+def catboost(split: Split, **settings: Any) -> Any:
     text = list(split.X_train.select_dtypes(exclude="number"))
 
     def name_the_gaps(frame: pd.DataFrame) -> pd.DataFrame:
@@ -20,5 +20,5 @@ def catboost(split: Split) -> Any:
     booster = CatBoostRegressor if split.is_regression else CatBoostClassifier
     return make_pipeline(
         FunctionTransformer(name_the_gaps),
-        booster(cat_features=text, verbose=False, allow_writing_files=False),
+        booster(cat_features=text, verbose=False, allow_writing_files=False, **settings),
     )

@@ -48,3 +48,9 @@ def test_error_bars_widen_away_from_the_data(run):
     linear, network = run("error_bars.py")
     assert linear[1] > 1.5 * linear[0]
     assert network[1] > 2 * network[0]
+
+
+def test_the_learnt_shape_keeps_demand_above_zero(run):
+    (negative, _), (none_negative, short) = run("demand.py")
+    assert negative > 30 and none_negative == 0
+    assert 2 < short < 7

@@ -86,7 +86,9 @@ class Probe:
         scored = self._scored
         order = pl.Series(np.random.default_rng(1).permutation(len(scored.truth)))
         strangers = {name: self._typical.columns[name].gather(order) for name in shuffled}
-        return self._predictive(scored.columns | strangers).loss(scored.truth, scored.weights)
+        logs = self._predictive(scored.columns | strangers).log_density(scored.truth)
+        # A value that the target cannot take is as impossible whatever is shuffled.
+        return -float(np.average(np.where(np.isinf(logs), 0, logs), weights=scored.weights))
 
     def _predictive(self, columns: dict[str, pl.Series]) -> Any:
         """These rows are not the user's, so any that are unfamiliar go unreported."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natfit.cells.names import quoted
+from natfit.distributions import RealDistribution
 
 _FEWEST_ROWS = 10  # For the standard error of a mean to mean anything.
 
@@ -42,6 +43,9 @@ class Scored:
         """Whether the gain is more than chance would give, if the rows' `units` are independent."""
         counts = self.weights > 0
         own, plain = (p.log_density(self.truth)[counts] for p in (self.predictive, self.baseline))
+        if np.isinf([own, plain]).any() and isinstance(self.predictive, RealDistribution):
+            # A value beyond a bound has no log loss, but is still only so far away.
+            own, plain = (-p.crps(self.truth)[counts] for p in (self.predictive, self.baseline))
         if counts.sum() < _FEWEST_ROWS or not np.isfinite(gain := own - plain).all():
             return None
         mean, variance = mean_and_variance(gain, self.weights[counts], units[counts])

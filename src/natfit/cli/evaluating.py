@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from natfit.assessment.assessment import as_truth
@@ -74,4 +75,11 @@ def _assess(saved: Saved, table: TableFile, target: Spelling) -> tuple[Assessmen
             )
     weights = checked_weights(batch[weighted[0].name]) if weighted else None
     features = pl.DataFrame({name: batch.columns[name] for name in saved.names()})
-    return assess(saved.predictor, features, truth.values, weights, target.name), notes
+    assessment = assess(saved.predictor, features, truth.values, weights, target.name)
+    impossible = pl.Series(np.isinf(assessment.predictive.log_density(assessment.truth)))
+    if impossible.any():
+        notes.append(
+            f"The model rules out the true value in {counted(int(impossible.sum()), 'row')}, so "
+            f"its log loss is infinite; the first is row {truth.first(impossible)[0]}."
+        )
+    return assessment, notes

@@ -10,6 +10,11 @@ from natfit.files.suspects import is_whole
 
 # Whole numbers with more values than this are taken for a quantity, not for classes.
 _MOST_NUMBERED_CLASSES = 10
+# The largest of some counts is rare: it has at most this share of the rows, or these few rows,
+# and at most this share of the commonest value's.
+_TAIL_SHARE, _TAIL_ROWS, _TAIL_OF_MODE = 0.03, 3, 0.2
+_LONGEST_RATING = 5  # A scale from 1 up to this is a rating, however rare its top.
+_CHANCE = 3.0  # In standard errors: how far a frequency may go against the slope that it is on.
 
 
 def labelled(target: Cells, notes: list[str]) -> pl.Series:
@@ -37,6 +42,25 @@ def checked_weights(weights: Cells) -> np.ndarray:
     return weights.values.to_numpy()
 
 
+def are_counts(whole_numbers: pl.Series) -> bool:
+    """Whether their frequencies tail off, as those of labels and ratings do not."""
+    values, frequencies = np.unique(whole_numbers.to_numpy(), return_counts=True)
+    from_one = values[0] == 1 and values[-1] > _LONGEST_RATING and frequencies.argmax() < 2
+    rare = max(_TAIL_SHARE * frequencies.sum(), _TAIL_ROWS)
+    if not (values[0] == 0 or from_one) or len(values) < 3:
+        return False
+    if frequencies[-1] > min(rare, _TAIL_OF_MODE * frequencies.max()):
+        return False
+    # Zeros can be many for reasons of their own. The rest have one peak.
+    frequencies = frequencies[values > 0]
+    peak = frequencies.argmax()
+    for side in (frequencies[peak:], frequencies[peak::-1]):
+        least = np.minimum.accumulate(side)
+        if (side - least > _CHANCE * np.sqrt(side + least)).any():
+            return False
+    return True
+
+
 def settle_task(target: Cells, task: str | None) -> tuple[str, pl.Series]:
     """The task, unless the user has chosen it, and the target in the type that suits it."""
     values, name = target.values, quoted(target.name)
@@ -47,7 +71,8 @@ def settle_task(target: Cells, task: str | None) -> tuple[str, pl.Series]:
         only = quoted(values[0] if is_text else f"{values[0]:g}")
         raise ValueError(f"the target {name} has only one class or value, {only}; it needs two")
     if task is None:
-        numbered = whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / 3)
+        few = whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / 3)
+        numbered = few and not are_counts(values)
         task = "classify" if is_text or distinct == 2 or numbered else "regress"
     if task == "regress":
         if is_text:

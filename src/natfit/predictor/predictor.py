@@ -68,7 +68,8 @@ class Predictor:
     def describe(self) -> dict[str, Any]:
         pairs = zip(self.members, self.calibrator.shares, strict=True)
         members = [{**member.describe(), "share": share} for member, share in pairs]
-        facts = {"members": members, "holds_rows": self.holds_rows}
+        likelihood = self.likelihood.in_own_units(self.target).describe()
+        facts = {"likelihood": likelihood, "members": members, "holds_rows": self.holds_rows}
         return facts | ({"target_transform": "log"} if self.target.log else {})
 
     def predictive(self, X: Any, device: str = "cpu", tally: Tally | None = None) -> Any:

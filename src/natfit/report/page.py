@@ -13,7 +13,7 @@ from natfit.assessment import Assessment
 from natfit.atomic import replacing
 from natfit.predictor import Predictor
 from natfit.report import plots
-from natfit.report.text import labelled_scores, printable, score_rows
+from natfit.report.text import labelled_scores, likelihood_words, printable, score_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +40,7 @@ def write_report(
         assessment=assessment,
         classify=predictor.task == "classify",
         estimator=predictor.estimator,
+        likelihood=likelihood_words(predictor.describe()["likelihood"]),
         stop=predictor.log.stop,
         scores=[(rows, score_rows(own)) for rows, own in labelled_scores(assessment.describe())],
         scored=assessment.scores["model"],

@@ -20,6 +20,8 @@ _MOST_BARS = 15
 _MOST_DOTS = 2000
 _BINS = 12
 _FEWEST_IN_BIN = 8
+_WILDEST = 6  # In standard deviations. A larger residual is drawn here, to keep the rest visible.
+_CROWDED = 10  # Predictions that reach so many times their median are spread out by a log scale.
 _SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
 
 
@@ -27,8 +29,8 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
     """Stated probabilities against how often they came true, with 90% ranges."""
     ax = _axes(ax)
     if assessment.predictor.classes is None:
-        stated, happened, rows = _coverage(assessment)
-        _label(ax, "Level of the interval", "Share of true values inside it")
+        stated, happened, rows = _quantile_shares(assessment)
+        _label(ax, "Level of the quantile", "Share of true values below it")
     else:
         stated, happened, rows = _reliability(assessment)
         classes = assessment.predictor.classes
@@ -45,11 +47,17 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
     return ax
 
 
-def _coverage(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    levels = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-    predictive, truth, weights = assessment.predictive, assessment.truth, assessment.weights
-    inside = [np.average(predictive.covers(truth, level), weights=weights) for level in levels]
-    return levels, np.array(inside), np.array(weights.sum() ** 2 / (weights @ weights))
+def _quantile_shares(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each tail is judged alone, since a central interval can hold enough and yet lie askew."""
+    levels = np.array([0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99])
+    pits, weights = _pits(assessment), assessment.weights
+    below = np.average(pits[:, None] <= levels, 0, weights)
+    return levels, below, np.array(weights.sum() ** 2 / (weights @ weights))
+
+
+def _pits(assessment: Assessment) -> np.ndarray:
+    """Seeded, so that the same rows give the same page."""
+    return assessment.predictive.pit(assessment.truth, random_state=0)
 
 
 def _reliability(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -113,15 +121,25 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """Each row's error against its prediction, for an even sample of a large table."""
+    """Each row's quantile residual against its prediction, for an even sample of a large table.
+
+    That is its error as a Gaussian with the same tail probability would have it, so a true model
+    gives an even band, even for a skewed or a discrete target.
+    """
+    from scipy.special import ndtri
+
     if assessment.predictor.classes is not None:
         raise ValueError("a classifier has no residuals; use plot_confusion")
     ax = _axes(ax)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(assessment.weights))[:_MOST_DOTS]
     predicted = assessment.predictive.mean[rows]
-    ax.axhline(0, color=_GREY, linestyle="--", linewidth=1)
-    ax.plot(predicted, assessment.truth[rows] - predicted, ".", color=_BLUE, alpha=0.4, mew=0)
-    _label(ax, f"Predicted {_short(assessment.target)}", "True value minus prediction")
+    residuals = np.clip(ndtri(_pits(assessment)[rows]), -_WILDEST, _WILDEST)
+    for level, style in {0.05: ":", 0.5: "--", 0.95: ":"}.items():
+        ax.axhline(ndtri(level), color=_GREY, linestyle=style, linewidth=1)
+    ax.plot(predicted, residuals, ".", color=_BLUE, alpha=0.4, mew=0)
+    if predicted.min() > 0 and predicted.max() > _CROWDED * np.median(predicted):
+        ax.set_xscale("log")
+    _label(ax, f"Predicted {_short(assessment.target)}", "Residual, in standard deviations")
     return ax
 
 

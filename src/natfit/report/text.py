@@ -47,6 +47,15 @@ def labelled_scores(held_out: Mapping[str, Any]) -> list[tuple[str, Mapping[str,
     ]
 
 
+def likelihood_words(facts: Mapping[str, Any]) -> str:
+    """From a predictor's description of its likelihood."""
+    if "values" in facts:
+        return f"a shape learned from the data, over {facts['values']}"
+    name = "Gaussian (squared_error)" if facts["name"] == "squared_error" else facts["name"]
+    numbers = [f"{key} {figure(own)}" for key, own in facts.items() if isinstance(own, float)]
+    return f"{name}, with {' and '.join(numbers)}".replace("_of_", " of ") if numbers else name
+
+
 def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     """Each score's title, and its value for the model and the baseline, ready to show."""
     model, baseline = scores["model"], scores["baseline"]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -47,6 +48,11 @@ class Likelihood(ABC):
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
             cls.name, LOSSES[name] = name, lambda usual: cls()
+
+    def describe(self) -> dict[str, Any]:
+        """Its name and its own numbers, as JSON."""
+        numbers = {key: own for key, own in vars(self).items() if isinstance(own, Real)}
+        return {"name": self.name} | {key: float(own) for key, own in numbers.items()}
 
     # Training, on NumPy arrays or tensors.
 

@@ -1,6 +1,7 @@
 """A likelihood whose shape is learnt from held-out rows, around the mean that a Gaussian gives."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,9 @@ class Learned(Gaussian):
     of_baseline: Transformation | None = field(default=None, repr=False)
 
     name = "learned"
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "values": self.domain.describe()}
 
     def mean(self, target: Quantity, outputs: np.ndarray) -> np.ndarray:
         return self._bounded(super().mean(target, outputs))

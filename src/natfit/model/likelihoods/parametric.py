@@ -109,7 +109,7 @@ class Parametric(Likelihood):
         return replace(self, free=())
 
     def loosened(self) -> Self:
-        """For a baseline, whose wider errors the values that were fixed for a model may not suit."""
+        """For a baseline, whose wider errors the values fixed for a model may not suit."""
         return replace(self, free=tuple(self.limits) or self.free)
 
     def rescaled(self, factor: Any) -> Self:
