@@ -42,5 +42,7 @@ def _print_claim(claim: Claim, options: argparse.Namespace) -> None:
         rate = NOT_MEASURED
     elif not observed.is_within(claim.allowed):
         rate += " (missed)"
-    declined = f"{observed.declined:.0%}" if observed.declined else ""
-    print_row((claim.design, claim.measure, f"{claim.stated:.0%}", rate, declined, f"{trials:,}"))
+    declined = f"{observed.declined:.1%}" if observed.declined else ""
+    print_row(
+        (claim.design, claim.measure, f"{100 * claim.stated:g}%", rate, declined, f"{trials:,}")
+    )

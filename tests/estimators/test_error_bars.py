@@ -105,11 +105,13 @@ def test_moderation_softens_softmax_and_keeps_its_leader():
     ("weight_decay", "columns"), [(0, 39), (0, 60), ("evidence", 300), ("relevance", 300)]
 )
 def test_a_fit_that_passes_through_every_row_claims_no_certainty(weight_decay, columns):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(240, columns))
-    y = X[:, 0] + rng.normal(size=240) / 2
-    low, high = LinearRegressor(weight_decay).fit(X[:40], y[:40]).predict_interval(X[40:]).T
-    assert np.mean((low < y[40:]) & (y[40:] < high)) > 0.7
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(6):
+        X = rng.normal(size=(240, columns))
+        y = X[:, 0] + rng.normal(size=240) / 2
+        low, high = LinearRegressor(weight_decay).fit(X[:40], y[:40]).predict_interval(X[40:]).T
+        covered.append((low < y[40:]) & (y[40:] < high))
+    assert np.mean(covered) > 0.86
 
 
 def test_a_blends_intervals_are_not_too_wide_where_there_is_no_noise():

@@ -43,7 +43,6 @@ def test_regression_matches_bayesian_ridge(shape, optimizer, device):
     assert_allclose((model.coef_ - wanted.coef_) / errors, 0, atol=0.01)
     assert_allclose(model.weight_decay_, wanted.lambda_ / wanted.alpha_, 1e-3)
     assert_allclose(model.log_evidence_, wanted.scores_[-1], atol=1e-3)
-    assert_allclose(model.summary()["std_error"], errors, 1e-3)
     assert_allclose(model.predict(X, return_std=True)[1], wanted.predict(X, True)[1], 1e-3)
 
 
@@ -103,8 +102,11 @@ def test_moderation_follows_the_posterior_of_the_logit():
     X, y = classes(2, rows=40)
     model, new = LinearClassifier().fit(X, y), 3 * X
     inputs = np.c_[np.ones(len(X)), new]
-    logits = inputs @ model.summary()["estimate"]
-    variances = np.einsum("ni,ij,nj->n", inputs, model.covariance_, inputs)
+    weights, seen = model.summary()["shrunk"], np.c_[np.ones(len(X)), X]
+    chances, logits = expit(seen @ weights), inputs @ weights
+    prior = np.diag([0, *model.weight_decay_ * X.var(axis=0)])
+    covariance = np.linalg.inv((seen.T * chances * (1 - chances)) @ seen + prior)
+    variances = np.einsum("ni,ij,nj->n", inputs, covariance, inputs)
     wanted = logits / np.sqrt(1 + np.pi * variances / 8)
     assert_allclose(model.decision_function(new), wanted, 1e-6)
     assert_allclose(model.predict_proba(new)[:, 1], expit(wanted), 1e-6)
@@ -117,7 +119,7 @@ def test_refitting_at_the_chosen_decay_gives_the_same_coefficients(count, standa
     first = kind(standardize=standardize).fit(X, y)
     again = kind(first.weight_decay_, standardize=standardize).fit(X, y).summary()
     assert_allclose(
-        (again["estimate"] - first.summary()["estimate"]) / again["std_error"], 0, atol=0.02
+        (again["shrunk"] - first.summary()["shrunk"]) / again["std_error"], 0, atol=0.02
     )
 
 
@@ -165,11 +167,16 @@ def test_the_posterior_of_softmax_on_wide_data_is_exact():
     basis = null_space(np.ones((1, 3)))
     doubts = basis.T @ (p[:, :, None] * (np.eye(3) - p[:, None, :])) @ basis
     fisher = np.einsum("nab,ni,nj->aibj", doubts, inputs, inputs, optimize=True).reshape(602, -1)
-    against_first = np.kron(basis[1:] - basis[0], np.eye(301))
     covariance = np.linalg.inv(fisher + np.diag(np.tile([0] + [5.0] * 300, 2)))
-    wanted = against_first @ covariance @ against_first.T
-    assert_allclose(model.covariance_, wanted, atol=1e-4)
-    assert_allclose(model.summary()["std_error"], np.sqrt(np.diag(wanted)), 1e-4)
+    predictor, odds = model.predictor_, np.array([-1.0, 1, 0])
+    new = np.random.default_rng(1).normal(size=(20, 300))
+    gradients = np.kron(odds @ basis, np.c_[np.ones(20), new])
+
+    def variances(chunk):
+        return predictor.only_member.posterior(chunk)[1](np.tile(odds, (len(chunk.rows), 1)))
+
+    found = np.concatenate(predictor.chunks(predictor.encoding.table(new)).each(variances))
+    assert_allclose(found, np.vecdot(gradients @ covariance, gradients), 1e-4)
 
 
 def test_a_model_of_the_intercept_alone_has_an_evidence():

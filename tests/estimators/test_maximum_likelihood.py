@@ -87,7 +87,7 @@ def test_relative_weights_match_weighted_least_squares():
     X, y = noisy_line()
     weights = np.random.default_rng(1).uniform(10, 90, len(y))
     wanted = sm.WLS(y, sm.add_constant(X), weights).fit()
-    summary = LinearRegressor(0).fit(X, y, weights).summary()
+    summary = LinearRegressor(0, covariance="model").fit(X, y, weights).summary()
     assert_allclose(summary["estimate"], wanted.params, 1e-8)
     assert_allclose(summary["std_error"], wanted.bse, 1e-8)
 

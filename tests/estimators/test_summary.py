@@ -52,10 +52,9 @@ def test_the_first_text_column_stands_in_for_a_missing_intercept():
         assert_allclose(summary[name], np.roll(values, 1), 1e-6)
 
 
-def test_shrunken_estimates_say_so_and_have_no_p_values():
-    summary = LinearRegressor().fit(*trial()).summary()
-    assert "p_value" not in summary
-    assert "weight_decay=0" in repr(summary)
+def test_only_a_prior_adds_the_column_of_shrunk_values():
+    assert "shrunk" in LinearRegressor().fit(*trial()).summary()
+    assert "shrunk" not in LinearRegressor(0).fit(*trial()).summary()
 
 
 def test_coefficients_follow_a_refit_and_refuse_an_edit():

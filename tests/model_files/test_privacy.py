@@ -63,7 +63,6 @@ def test_rows_are_kept_only_when_asked(tmp_path):
     assert not default.predictor_.holds_rows
     assert len(pickle.dumps(default)) < X.nbytes / 3
     assert_allclose(default.predict(X), kept.predict(X))
-    assert_allclose(*(own.summary()["std_error"][1:] for own in (default, kept)), rtol=1e-6)
 
 
 def test_a_stream_of_few_rows_does_not_span_them(tmp_path):
@@ -117,5 +116,37 @@ def test_a_feature_that_one_row_has_does_not_give_that_row_away(lone):
     kept, default = LinearRegressor(store_rows=True).fit(X, y), LinearRegressor().fit(X, y)
     assert likeness(kept) > 0.99
     assert likeness(default) < 0.7
-    assert_allclose(*(own.summary()["std_error"] for own in (default, kept)), rtol=0.03)
+    errors = [own.summary()["std_error"] for own in (default, kept)]
+    assert_allclose(errors[0][:-1], errors[1][:-1], rtol=0.03)
+    assert default.summary()["note"][-1] == "one row"
     assert_allclose(*(own.predict_interval(X[1:]) for own in (default, kept)), atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_robust_covariance_keeps_no_trace_of_a_level_of_few_rows(rows):
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame(rng.normal(size=(200, 8)))
+    X = X.with_columns(own=np.where(np.arange(200) < rows, "z", np.tile(["a", "b"], 100)))
+    y, weights = rng.normal(size=200), rng.uniform(1, 5, 200)
+
+    def line(**settings):
+        model = LinearRegressor(**settings).fit(X, y, weights)
+        return abs(model.predictor_.only_member.inference.covariance[0, -2]).max()
+
+    assert line() < 1e-12 < 1e-4 < line(store_rows=True)
+
+
+def test_a_few_clusters_covariance_does_not_span_the_row_that_is_a_cluster_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 40)), rng.normal(size=400)
+    groups = np.append(8, np.arange(399) % 8)
+    features = np.c_[(X - X.mean(axis=0)) / X.std(axis=0), np.ones(400)]
+
+    def share_in_span(**settings):
+        model = LinearRegressor(**settings).fit(X, y, groups=groups)
+        covariance = model.predictor_.only_member.inference.covariance[0]
+        span = np.linalg.svd(features.T @ features @ covariance)[0][:, :9]
+        return np.sum((features[0] @ span) ** 2) / np.sum(features[0] ** 2)
+
+    assert share_in_span(store_rows=True) > 0.99
+    assert share_in_span() < 0.5

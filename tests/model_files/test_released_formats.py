@@ -36,8 +36,21 @@ def test_a_released_file_predicts_what_it_did(name):
         )
     if "classes" in record:
         assert model.classes_.tolist() == record["classes"]
-    if "std_error" in record:
-        np.testing.assert_allclose(model.summary()["std_error"], record["std_error"], 1e-6)
+
+
+def test_an_old_regressions_shrinkage_is_undone():
+    record = RECORDED[name := "format_1/linear-regressor"]
+    table = natfit.load(Path(__file__).parent / f"{name}.natfit").summary()
+    shrunk_errors = np.array(record["std_error"], float)
+    ratios = table["std_error"] / shrunk_errors[np.isfinite(shrunk_errors)]
+    assert ((ratios > 1) & (ratios < 1.15)).all()
+
+
+def test_an_old_classifier_that_is_far_from_its_unshrunk_fit_says_so():
+    table = natfit.load(Path(__file__).parent / "format_1/linear-classifier.natfit").summary()
+    assert np.isnan(table["lower"]).all()
+    assert np.isfinite(table["shrunk"]).all()
+    assert "from an earlier release" in repr(table)
 
 
 def test_every_kind_of_model_has_a_file():

@@ -90,6 +90,7 @@ def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outc
     folds = splitter.folds(count, settings.rng(), one=one)
     if settings.time_budget and splitter.times is not None:  # The model itself has the whole one.
         settings = replace(settings, time_budget=settings.time_budget / max(len(folds), 1))
+    settings = replace(settings, covariance=None)  # No one reads a fold's summary.
     for index, fold in enumerate(folds):
         inner = replace(splitter, dataset=dataset.only(fold.train), times=None)
         start = fit if settings.family == "linear" else None

@@ -87,6 +87,10 @@ def fit(
         str | None,
         Option(metavar="NUMBER", help="The prior's precision, 'evidence' or 'relevance'."),
     ] = None,
+    covariance: Annotated[
+        Literal["auto", "model", "robust"] | None,
+        Option(help="A linear model's standard errors: its own, or robust ones."),
+    ] = None,
     device: Device = None,
     scheduler: Scheduler = None,
     memory: Annotated[
@@ -129,6 +133,7 @@ def fit(
         optimizer=optimizer,
         hidden=hidden,
         weight_decay=weight_decay,
+        covariance=covariance,
         device=device,
         time_budget=time_budget,
         store_rows=store_rows or None,

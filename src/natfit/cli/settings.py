@@ -8,6 +8,7 @@ from natfit.training import Settings
 _MODELS_THAT_TAKE = {
     "optimizer": ("linear", "net"),
     "weight_decay": ("linear", "net"),
+    "covariance": ("linear",),
     "hidden": ("net",),
     "time_budget": ("auto",),
     "store_rows": ("auto", "linear"),

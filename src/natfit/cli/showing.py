@@ -7,19 +7,19 @@ from typing import Any
 
 from natfit.cells.names import counted, listed, quoted
 from natfit.cli import terminal
+from natfit.inference.coefficients import Coefficients
+from natfit.inference.tables import Summary, summary
 from natfit.predictor import Predictor
-from natfit.predictor.coefficients import summary
 from natfit.report.page import column_records
-from natfit.report.text import figure
+from natfit.report.text import figure, printable
 from natfit.storage import load
 
-_MOST_COEFFICIENTS = 200
 _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
 
 
 def show(model: Path, as_json: bool) -> None:
     predictor = load(model)
-    made = predictor.provenance
+    made, table = predictor.provenance, _summary(predictor)
     facts = {
         "task": predictor.task,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
@@ -31,20 +31,36 @@ def show(model: Path, as_json: bool) -> None:
         "parameters": predictor.parameters,
         "columns": column_records(predictor),
         **predictor.describe(),
-        "coefficients": _coefficients(predictor),
+        "coefficients": table and _records(table),
+        "coefficient_notes": table and table.notes,
     }
     if as_json:
         terminal.say_json(facts)
     else:
-        terminal.say(*_lines(facts))
+        terminal.say(*_lines(facts), *_coefficients(table))
 
 
-def _coefficients(predictor: Predictor) -> list[dict[str, Any]] | None:
+def _summary(predictor: Predictor) -> Summary | None:
     try:
-        table = summary(predictor)
+        return summary(Coefficients.of(predictor))
     except ValueError:  # The model is not linear, or kept no posterior.
         return None
+
+
+def _records(table: Summary) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def _coefficients(table: Summary | None) -> Iterator[str]:
+    if table is not None:
+        keys, *rows = table.cells()
+        yield from ("", "Coefficients:")
+        yield from terminal.table([list(map(_title, keys)), *rows], figures=True)
+        yield from (f"  {printable(note)}" for note in table.footnotes())
+
+
+def _title(key: str) -> str:
+    return key.replace("_", " ").capitalize()
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -64,12 +80,6 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         yield from terminal.score_table(held_out)
     yield from ("", "Members:")
     yield from _members(facts["members"])
-    if facts["coefficients"]:
-        scale = f", as log odds against {quoted(facts['classes'][0])}" if facts["classes"] else ""
-        yield from ("", f"Coefficients{scale}, with 95% intervals:")
-        yield from _table(facts["coefficients"][:_MOST_COEFFICIENTS])
-        if (rest := len(facts["coefficients"]) - _MOST_COEFFICIENTS) > 0:
-            yield f"  and {rest:,} more, which --json lists"
 
 
 def _members(members: list[dict[str, Any]]) -> list[str]:
@@ -92,7 +102,7 @@ def _members(members: list[dict[str, Any]]) -> list[str]:
 
 
 def _table(records: list[dict[str, Any]]) -> list[str]:
-    titles = [key.replace("_", " ").capitalize() for key in records[0]]
+    titles = list(map(_title, records[0]))
     rows = [[_cell(value) for value in record.values()] for record in records]
     return terminal.table([titles, *rows], figures=True)
 

@@ -1,5 +1,6 @@
 """Logistic, softmax and Gaussian regression."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
-from natfit.estimators.summary import Summary, notes_on
+from natfit.inference import tables
+from natfit.inference.coefficients import Coefficients
+from natfit.inference.tables import Summary
 from natfit.predictor import coefficients
 
 
@@ -34,17 +37,87 @@ class LinearModel(SingleModel):
 
     @property
     def covariance_(self) -> np.ndarray:
-        """The posterior covariance of the estimates in `summary`, in their order."""
-        return coefficients.covariance(self._fitted)
+        """The covariance of the estimates in `summary`, in their order."""
+        return self._inference.covariance()
 
     def summary(self, level: float = 0.95) -> Summary:
-        """Each coefficient's `estimate`, `std_error` and interval from `lower` to `upper`.
+        """Each column's effect, with the prior's shrinkage undone.
 
-        They are contrasts against the first class, and against each text column's first level.
-        At weight_decay=0 there is a `p_value` too.
+        Effects are against the first class, and against each text column's first level.
+
+        Parameters
+        ----------
+        level : float
+            The share of intervals that hold the true value.
+
+        Returns
+        -------
+        Summary
+            A dict of the columns `name`, `estimate`, `std_error`, `lower`, `upper` and `p_value`.
+            Under a prior, `shrunk` has the values that predictions use. Where the data cannot
+            support an interval, its ends are NaN, and a column `note` says why.
+
+        Examples
+        --------
+        >>> model = LinearRegressor().fit([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 5.0, 6.0])
+        >>> model.summary()["estimate"].round(6)
+        array([0.8, 1.8])
         """
-        table = coefficients.summary(self._fitted, level)
-        return Summary(table, notes_on(self._fitted, level, "Log odds"))
+        return tables.summary(self._inference, level)
+
+    def contrast(self, factors: Mapping[str, float], level: float = 0.95) -> Summary:
+        """A weighted sum of the summary's rows, such as the difference between two levels.
+
+        Parameters
+        ----------
+        factors : dict
+            A factor for each row that takes part, by its name in the summary. A reference level
+            may be named too, and counts as zero.
+        level : float
+            The share of intervals that hold the true value.
+
+        Returns
+        -------
+        Summary
+            One row, with the summary's columns.
+
+        Examples
+        --------
+        >>> X = [[0, 0], [1, 0], [0, 1], [1, 1], [2, 1]]
+        >>> model = LinearRegressor().fit(X, [0, 3, 1, 4, 7])
+        >>> model.contrast({"x0": 1, "x1": -1})["estimate"].round(6)
+        array([2.])
+        """
+        return tables.contrast(self._inference, factors, level)
+
+    def marginal_effects(self, X: Any, level: float = 0.95) -> Summary:
+        """How far each term moves the predicted mean or probability, on average over some rows.
+
+        A number's effect is the slope, and a level's is the change from the reference level.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows to average over. They are taken as fixed, and must be in memory.
+        level : float
+            The share of intervals that hold the true value.
+
+        Returns
+        -------
+        Summary
+            A row for each number and level, and for each class if there are over two.
+
+        Examples
+        --------
+        >>> X, y = [[0.0], [1.0]] * 40, [0, 0, 0, 1, 0, 1, 1, 1] * 10
+        >>> LinearClassifier().fit(X, y).marginal_effects(X)["estimate"].round(2)
+        array([0.41])
+        """
+        return tables.marginal_effects(self._inference, X, level)
+
+    @property
+    def _inference(self) -> Coefficients:
+        return Coefficients.of(self._fitted)
 
     @cached_property
     def _coefficients(self) -> list[Any]:
@@ -77,6 +150,7 @@ class LinearClassifier(Classifier, LinearModel):
         tol: float | None = None,
         max_iter: int | None = None,
         uncertainty: bool | str = "auto",
+        covariance: str | None = "auto",
         store_rows: bool = False,
         class_weight: Any = None,
         loss: Any = "cross_entropy",
@@ -94,6 +168,7 @@ class LinearClassifier(Classifier, LinearModel):
         self.tol = tol
         self.max_iter = max_iter
         self.uncertainty = uncertainty
+        self.covariance = covariance
         self.store_rows = store_rows
         self.class_weight = class_weight
         self.loss = loss
@@ -105,12 +180,8 @@ class LinearClassifier(Classifier, LinearModel):
         self.verbose = verbose
 
     def odds_ratios(self, level: float = 0.95) -> Summary:
-        """The summary's `estimate`, `lower` and `upper`, as factors on the odds."""
-        table = coefficients.summary(self._fitted, level)
-        with np.errstate(over="ignore"):
-            factors = {key: np.exp(table[key]) for key in ("estimate", "lower", "upper")}
-        notes = notes_on(self._fitted, level, "Factors on the odds")
-        return Summary({"name": table["name"], **factors}, notes)
+        """The summary without `std_error`, and with its effects as factors on the odds."""
+        return tables.odds_ratios(self._inference, level)
 
 
 class LinearRegressor(Regressor, LinearModel):
@@ -135,6 +206,7 @@ class LinearRegressor(Regressor, LinearModel):
         tol: float | None = None,
         max_iter: int | None = None,
         uncertainty: bool | str = "auto",
+        covariance: str | None = "auto",
         store_rows: bool = False,
         loss: Any = "squared_error",
         weight_kind: str = "relative",
@@ -151,6 +223,7 @@ class LinearRegressor(Regressor, LinearModel):
         self.tol = tol
         self.max_iter = max_iter
         self.uncertainty = uncertainty
+        self.covariance = covariance
         self.store_rows = store_rows
         self.loss = loss
         self.weight_kind = weight_kind

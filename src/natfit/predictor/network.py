@@ -14,6 +14,7 @@ from natfit.objective.covariance import Covariance
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.records import FitStatistics
+from natfit.predictor.unshrunk import Inference
 from natfit.schema import stored
 from natfit.tables.encoding import Encoding
 from natfit.tables.features import FeatureMap
@@ -22,7 +23,7 @@ _DIRECT_ROWS = 256  # With fewer, rescaling the weights costs more than scaling 
 _SPARSE_ENTRIES = 32  # A guess at the non-zero features in a sparse row, to size chunks by.
 
 
-@stored("network_member", "features network weights covariance statistics holds_rows")
+@stored("network_member", "features network weights covariance statistics holds_rows inference")
 @dataclass(frozen=True)
 class NetworkMember(Member):
     features: FeatureMap
@@ -31,6 +32,7 @@ class NetworkMember(Member):
     covariance: Covariance | None = None
     statistics: FitStatistics | None = None
     holds_rows: bool = False
+    inference: Inference | None = None  # What a linear model's summary rests on.
 
     @property
     def single_precision(self) -> bool:  # type: ignore[override]

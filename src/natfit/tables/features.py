@@ -10,6 +10,7 @@ import numpy as np
 from natfit.kernels import engine_features
 from natfit.model.operators import Dense, Operator, Sparse
 from natfit.schema import stored
+from natfit.tables.encoding import Encoding
 from natfit.tables.statistics import Statistics
 from natfit.tables.table import InfiniteValue, Table
 
@@ -107,6 +108,23 @@ class FeatureMap:
     @cached_property
     def width(self) -> int:
         return self.numeric_width + len(self.sparse_scales) + self.constant
+
+    def columns(self, encoding: Encoding) -> np.ndarray:
+        """For each feature, the column of X that it comes from. The constant is one past them."""
+        numbers = encoding.number_columns()[np.append(self.sources, self.ramp_sources)]
+        constant = np.full(int(self.constant), encoding.width)
+        return np.concatenate([numbers, encoding.sparse_columns(), constant])
+
+    def prior_units(self, standardize: bool) -> np.ndarray:
+        """Each feature's prior precision at a weight decay of 1. The constant has none."""
+        units = np.ones(self.width)
+        if not standardize:
+            # The features are standardised anyway, for the arithmetic's sake. The prior undoes it.
+            flags = np.ones(len(self.ramp_sources))
+            factors = np.concatenate([self.scales, flags, self.sparse_scales])
+            units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
+        units[self.width - self.constant :] = 0
+        return units
 
     def fits(self, numbers: int, sparse: int) -> bool:
         """Whether it can safely be applied to a table with so many columns of each kind."""

@@ -20,6 +20,7 @@ class Settings:
     weight_decay: Any = "auto"
     optimizer: Any = "auto"
     uncertainty: Any = "auto"
+    covariance: str | None = "auto"
     store_rows: bool = False
     standardize: bool = True
     fit_intercept: bool = True
@@ -45,6 +46,7 @@ class Settings:
     def __post_init__(self) -> None:
         self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
         self._check("uncertainty", ("auto", True, False))
+        self._check("covariance", ("auto", "model", "robust", None))
         self._check("store_rows", (True, False))
         self._check("standardize", (True, False))
         self._check("fit_intercept", (True, False))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from natfit.distributions import ClassDistribution, Forecast
 from natfit.model.likelihoods.base import Likelihood
 from natfit.model.likelihoods.classes import Bernoulli
 from natfit.model.likelihoods.parametric import Outcomes, Parametric
+from natfit.model.likelihoods.shared import SharesInformation
 from natfit.model.row_fisher import IndependentFisher, RowFisher, row_sums, weigh
 from natfit.model.targets import Classes
 from natfit.schema import stored
@@ -24,7 +26,7 @@ _LEAST_GAP = 1e-6
 
 @stored("ordinal", "order cut_points ranks free")
 @dataclass(frozen=True)
-class Ordinal(Parametric, name="ordinal"):
+class Ordinal(Parametric, SharesInformation, name="ordinal"):
     """One output for all the classes: P(y ≤ k) = σ(cₖ − output), with rising cut points c.
 
     Parameters
@@ -195,18 +197,29 @@ class Ordinal(Parametric, name="ordinal"):
         ]
         return rises - falls, _tridiagonal(bends, -springs[1:-1])
 
-    def shared_information(
-        self, outputs: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        if not self.free:
-            return None
-        shared = weigh(self._cut_information(outputs), weights)
-        logits = self.coordinates - outputs
-        # Neighbours' densities multiplied, over the probability of the class between them.
-        beside = kernels.sigmoid(logits[:, :-1]) * kernels.sigmoid(-logits[:, 1:])
-        beside = weights @ beside / -np.expm1(-np.diff(self.cut_points))
-        diagonal = shared.sum(axis=0) + np.append(beside, 0) + np.append(0, beside)
-        return -shared, _tridiagonal(diagonal, -beside)
+    @property
+    def shared(self) -> dict[str, float]:
+        names = (f"{low}|{high}" for low, high in pairwise(self.order))
+        return dict(zip(names, self.cut_points, strict=True)) if self.free else {}
+
+    def with_shared(self, values: np.ndarray) -> Self:
+        return self.at(self.within_bounds(values))
+
+    def joint_derivatives(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With the observed information. Each of the loss's three terms has one argument."""
+        ranks, count = self._ranked(targets), len(self.cut_points)
+        lower, upper = self._ends(outputs, ranks)
+        # How each class's two ends move with the output and with the cut points.
+        ends = np.c_[-np.ones(count + 2), np.eye(count + 2)[:, 1:-1]]
+        moves = np.stack([ends[ranks], ends[ranks + 1], ends[ranks + 1] - ends[ranks]], axis=1)
+        gaps = self._gaps(self.cut_points)[ranks, None]
+        pushes = np.exp(-gaps) / -np.expm1(-gaps)
+        slopes = np.hstack([kernels.sigmoid(lower), -kernels.sigmoid(-upper), -pushes])
+        bends = np.hstack([_density(lower), _density(upper), pushes / -np.expm1(-gaps)])
+        gradients = (weigh(slopes, weights)[:, None] @ moves)[:, 0]
+        return gradients, (weigh(bends, weights)[..., None] * moves).mT @ moves
 
     # Prediction.
 

@@ -6,6 +6,7 @@ row has is that very row.
 """
 
 import operator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,15 +32,20 @@ from natfit.training.splitting.folds import Splitter
 # With more rows for each feature than this, no likely number of copies would leave too few
 # distinct ones, and the pass that finds copies is saved.
 _MOST_COPIES = 20
+# A summary adds up to two more sums over the same rows, each with other factors on them. Three
+# different sums of three rows could be solved for the rows.
+_FEW_ROWS = 3
 
 
 def is_wide(splitter: Splitter, features: FeatureMap) -> bool:
     """Whether there are fewer distinct rows than features."""
-    dataset = splitter.dataset
-    # A text column's indicators add up to the constant, so one of them does not count.
-    text = int((np.bincount(dataset.encoding.sparse_columns()) > 1).sum())
-    free = features.width - text
-    return len(dataset.used) < _MOST_COPIES * free and splitter.records < free
+    free = free_features(splitter.dataset, features)
+    return len(splitter.dataset.used) < _MOST_COPIES * free and splitter.records < free
+
+
+def free_features(dataset: Dataset, features: FeatureMap) -> int:
+    """A text column's indicators add up to the constant, so one of them does not count."""
+    return features.width - int((np.bincount(dataset.encoding.sparse_columns()) > 1).sum())
 
 
 def without_rows(
@@ -53,7 +59,9 @@ def without_rows(
     wide = is_wide(splitter, features)
     if isinstance(covariance, FactoredCovariance):
         first, *later = without_few_rows(covariance, len(dataset.used), first_too=False).layers
-        revealing = first.input_basis is not None and (wide or _lone(dataset, features).any())
+        revealing = first.input_basis is not None and (
+            wide or lone_features(dataset, features).any()
+        )
         layers = [_diagonal(first) if revealing else first, *later]
         same = all(map(operator.is_, layers, covariance.layers))
         kept = covariance if same else replace(covariance, layers=layers)
@@ -61,7 +69,7 @@ def without_rows(
         kept = _marginals(covariance)
     elif member.statistics and member.statistics.weight_decay == 0:
         return member  # Classical standard errors need every term.
-    elif source is not None and (lone := _lone(dataset, features)).any():
+    elif source is not None and (lone := lone_features(dataset, features)).any():
         curvature, prior = source
         blurred = _blurred(to_numpy(curvature.statistic), lone, dataset, features)
         curvature = replace(curvature, statistic=like(blurred, curvature.statistic))
@@ -98,7 +106,7 @@ def _marginals(exact: ExactCovariance) -> FactoredCovariance:
     return FactoredCovariance([layer], exact.log_det)
 
 
-def _lone(dataset: Dataset, features: FeatureMap) -> np.ndarray:
+def lone_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """Which features take their usual value in every row but one."""
     numbers, lone = dataset.statistics.numbers, np.zeros(features.width, bool)
     # One row holds all of a column's variance only if the others are equal.
@@ -110,6 +118,72 @@ def _lone(dataset: Dataset, features: FeatureMap) -> np.ndarray:
         rows = dataset.parts.reduce(_rows_filled, add)
         lone[features.numeric_width :][: len(rows)] = rows == 1
     return lone
+
+
+def rare_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """Which features take their usual value in all but a few rows."""
+    numbers, rare = dataset.statistics.numbers, np.zeros(features.width, bool)
+    below, above = numbers.mean - numbers.low, numbers.high - numbers.mean
+    # Only a column of two values has the greatest variance that its mean and its range allow.
+    two_valued = numbers.std >= 0.999 * np.sqrt(np.maximum(below, 0)) * np.sqrt(
+        np.maximum(above, 0)
+    )
+    few = np.minimum(below, above) * numbers.weight < (_FEW_ROWS + 0.5) * (below + above)
+    flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= _FEW_ROWS
+    rare[: features.numeric_width] = np.append((two_valued & few)[features.sources], flagged)
+    if len(features.sparse_scales):
+        rows = dataset.parts.reduce(_rows_filled, add)
+        rare[features.numeric_width :][: len(rows)] = rows <= _FEW_ROWS
+    return rare
+
+
+def own_directions(chosen: np.ndarray, dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """For each chosen feature, the change of weights that moves only the rows that have it."""
+    numbers = dataset.statistics.numbers
+    usual = np.where(2 * numbers.mean < numbers.low + numbers.high, numbers.low, numbers.high)
+    values = np.zeros(features.width)
+    values[: len(features.sources)] = (usual[features.sources] - features.shifts) * features.scales
+    directions = (np.arange(features.width)[:, None] == np.flatnonzero(chosen)).astype(float)
+    directions[-1] -= values[chosen] * features.constant
+    return directions
+
+
+def without_small_clusters(clusters: np.ndarray, parameters: int) -> np.ndarray:
+    """Each row's cluster, with those of a few rows merged if their gradients could be recovered.
+
+    With no more clusters than parameters, a robust covariance spans the clusters' gradients, and
+    one row's gradient is a multiple of the row. Errors for coarser clusters are still valid.
+    """
+    sizes = np.bincount(clusters)
+    small = np.count_nonzero(sizes <= _FEW_ROWS)
+    if len(sizes) > parameters + 1 or not small:
+        return clusters
+    merged, label, rows = np.empty(len(sizes), np.intp), 0, 0
+    for cluster in np.argsort(sizes, kind="stable"):
+        merged[cluster], rows = label, rows + sizes[cluster]
+        label, rows = (label + 1, 0) if rows > _FEW_ROWS else (label, rows)
+    return np.minimum(merged, max(label - 1, 0))[clusters]
+
+
+def pools(lone: np.ndarray, dataset: Dataset, features: FeatureMap) -> np.ndarray:
+    """A number for each feature, which those in a pool share. It is −1 for other `lone` ones."""
+    numbers = np.where(lone, -1, np.arange(features.width))
+    for pool in _pooled_levels(lone, dataset, features):
+        numbers[features.numeric_width + pool] = features.numeric_width + pool[0]
+    return numbers
+
+
+def _pooled_levels(
+    lone: np.ndarray, dataset: Dataset, features: FeatureMap
+) -> Iterator[np.ndarray]:
+    """Each text column's lone levels, with the rarest other level if there is only one."""
+    columns, filled = dataset.encoding.sparse_columns(), dataset.statistics.filled
+    lone = lone[features.numeric_width :][: len(columns)]
+    for column in np.unique(columns[lone]):
+        levels = np.flatnonzero(columns == column)
+        if len(levels) > 1:
+            by_rarity = levels[np.lexsort((filled[levels], filled[levels] == 0, ~lone[levels]))]
+            yield by_rarity[: max(lone[levels].sum(), 2)]
 
 
 def _rows_filled(part: Block[Table]) -> np.ndarray:
@@ -129,20 +203,15 @@ def _blurred(
     """The Fisher matrix, without the knowledge of which row has each `lone` feature.
 
     A lone level's line cannot simply be erased, since its column's other levels add up to the rest
-    of the total. So the lone levels form a pool, with the rarest other level if there is only one,
-    and each row in the pool is taken to have a share of every level in it.
+    of the total. So the lone levels form a pool, and each row in the pool is taken to have a share
+    of every level in it.
     """
     free, lone, first = len(fisher) // features.width, lone.copy(), features.numeric_width
     blocks = fisher.reshape(free, features.width, free, features.width).copy()
-    columns, filled = dataset.encoding.sparse_columns(), dataset.statistics.filled
-    for column in np.unique(columns[lone[first:][: len(columns)]]):
-        levels = np.flatnonzero(columns == column)
-        if len(levels) > 1:
-            in_pool = lone[first + levels]
-            by_rarity = levels[np.lexsort((filled[levels], filled[levels] == 0, ~in_pool))]
-            pool = by_rarity[: max(in_pool.sum(), 2)]
-            _share(blocks, first + pool, filled[pool] / filled[pool].sum())
-            lone[first + levels] = False
+    filled = dataset.statistics.filled
+    for pool in _pooled_levels(lone.copy(), dataset, features):
+        _share(blocks, first + pool, filled[pool] / filled[pool].sum())
+        lone[first + pool] = False
     own = blocks[:, lone, :, lone]
     blocks[:, lone], blocks[..., lone] = 0, 0
     blocks[:, lone, :, lone] = own

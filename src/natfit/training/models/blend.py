@@ -15,6 +15,7 @@ from natfit.distributions.support import Support
 from natfit.model.likelihoods import Gaussian, Likelihood, Outcomes, Parametric
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.training.calibrating.blend_noise import BlendNoise
+from natfit.training.calibrating.few_rows import with_held_out_doubt
 from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.parameters import pooled_parameters
@@ -118,6 +119,7 @@ class Blend:
             predictor = predictor.calibrated(
                 noise=self.noise.for_whole_blend(self.crossfit, predictor)
             )
+        predictor = with_held_out_doubt(predictor, dataset.weight)
         predictor = with_odds(predictor, dataset, tested_rows(self.folds), self.pooled)
         return with_novelty(predictor, dataset, bends=True)
 

@@ -9,11 +9,13 @@ from natfit.data.blas import serial_blas
 from natfit.objective.covariance import ExactCovariance
 from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
+from natfit.training.calibrating.few_rows import with_held_out_doubt, with_linear_doubt
 from natfit.training.calibrating.moderation import moderation_for
 from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.fitting.privacy import is_wide, without_rows
+from natfit.training.inferring import inference_for
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
@@ -31,9 +33,14 @@ def linear_model(
     member = without_rows(whole, splitter, source)
     if settings.store_rows:
         member = replace(whole, holds_rows=member.covariance is not whole.covariance)
+    member = replace(member, inference=inference_for(fit, member))
     dataset, calibrator = _calibrated(fit, whole, member)
-    predictor = dataset.predictor([member], calibrator)
-    return with_novelty(replace(predictor, log=fit.log), dataset, bends=False)
+    predictor = replace(dataset.predictor([member], calibrator), log=fit.log)
+    if isinstance(member.covariance, ExactCovariance):
+        predictor = with_linear_doubt(predictor, fit)
+    else:
+        predictor = with_held_out_doubt(predictor, dataset.weight)
+    return with_novelty(predictor, dataset, bends=False)
 
 
 def _calibrated(

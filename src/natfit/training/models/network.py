@@ -14,6 +14,7 @@ from natfit.posterior.laplace import Laplace
 from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
 from natfit.predictor.records import FitStatistics
+from natfit.training.calibrating.few_rows import with_held_out_doubt
 from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
@@ -86,7 +87,7 @@ def network_model(
     if twins and validation is None:
         unseen = calibrator.pool([np.vstack([own.outputs for own in twins])], dataset.target.base)
         predictor = with_odds(predictor, dataset, np.concatenate(tests), unseen)
-    return with_novelty(predictor, dataset, bends=True)
+    return with_novelty(with_held_out_doubt(predictor, dataset.weight), dataset, bends=True)
 
 
 @serial_blas()

@@ -74,6 +74,11 @@ class Splitter:
         """How many rows there are, with the copies of a record counted once."""
         return int(np.count_nonzero(self._originals == np.arange(len(self.dataset.used))))
 
+    def clusters(self) -> np.ndarray:
+        """Each used row's group, numbered from 0 up."""
+        codes = self._codes(self.groups, "groups")[self.dataset.used]
+        return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
     def _fold(
         self, train: np.ndarray, test: np.ndarray, most: int, rng: np.random.Generator
     ) -> Fold:

@@ -1,0 +1,177 @@
+"""Average marginal effects: how far the mean prediction moves with each term."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from natfit.distributions import Forecast
+from natfit.inference.coefficients import Coefficients
+from natfit.inference.estimates import Estimates, covariance_of
+from natfit.model.likelihoods.shared import (
+    shared_names,
+    shared_parameters,
+    with_shared_parameters,
+)
+from natfit.model.operators import Operator
+from natfit.predictor import Chunk, Predictor
+from natfit.predictor.coefficients import linear_member
+from natfit.predictor.unshrunk import NoInference, Unshrunk, as_parameters, as_weights
+from natfit.tables import inputs
+
+# Steps of central differences, in a feature's standard deviations and in the outputs. One is taken
+# inside the other, and these leave both rounding and truncation near 1e-7.
+_FEATURE_STEP, _OUTPUT_STEP = 1e-3, 1e-4
+
+
+@dataclass(frozen=True)
+class _Change:
+    """A term's two settings: the `cleared` features go to zero, and `low` or `high` is added."""
+
+    cleared: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    span: float  # The distance between the two, in the term's own units.
+
+
+def marginal_effects(coefficients: Coefficients, X: Any) -> tuple[list[str], Estimates]:
+    predictor, fit = coefficients.predictor, coefficients.fit
+    if inputs.is_dask(X):
+        raise ValueError("marginal_effects needs X in memory: pass a sample of the Dask collection")
+    if not len(table := predictor.encoding.table(X)):
+        raise ValueError("X has no rows to average over")
+    outcomes = (
+        coefficients.output_names if predictor.classes is None else predictor.classes.tolist()
+    )
+    outcomes = outcomes[1:] if predictor.classes is not None and len(outcomes) == 2 else outcomes
+    rows = _rows(coefficients)
+    names = [coefficients.term_names[row] for row in rows]
+    if len(outcomes) > 1:
+        names = [f"{outcome}: {name}" for outcome in outcomes for name in names]
+    if isinstance(fit, NoInference) or not rows:
+        return names, Estimates.unknown(len(names), getattr(fit, "reason", ""))
+    changes = [_change(coefficients, row) for row in rows]
+    sums = predictor.chunks(table).each(partial(_sums, predictor, fit, changes))
+    values, gradients = (np.sum(parts, axis=0) / len(table) for parts in zip(*sums, strict=True))
+    # Several targets have a column of parameters each. Classes all share one.
+    columns = np.arange(len(outcomes)) % fit.parameters.shape[1]
+    variances = [
+        _variances(fit, own[..., column], column)
+        for own, column in zip(gradients, columns, strict=True)
+    ]
+    freedom, reasons = _support(coefficients, rows, len(outcomes))
+    arrays = values, np.array(variances), freedom, reasons, np.zeros_like(values)
+    return names, Estimates(*(own.ravel() for own in arrays))
+
+
+def _variances(fit: Unshrunk, gradients: np.ndarray, column: int) -> np.ndarray:
+    """By the delta method."""
+    variances = np.vecdot(gradients @ covariance_of(fit, column), gradients)
+    return variances if fit.local is None else variances * fit.local.corrections(gradients**2)
+
+
+def _rows(coefficients: Coefficients) -> list[int]:
+    """The summary's numbers and levels. The intercept and the flags for gaps cannot be changed."""
+    features = linear_member(coefficients.predictor).features
+    terms = coefficients.terms[:, : features.width]
+    fixed = np.zeros(features.width)
+    fixed[len(features.sources) : features.numeric_width] = 1
+    fixed[features.width - features.constant :] = 1
+    changeable = abs(terms) @ fixed == 0
+    changeable[len(changeable) - len(shared_names(coefficients.predictor.likelihood)) :] = False
+    if not features.constant:
+        # The levels that stand in for a missing intercept have no reference to change from.
+        encoding = coefficients.predictor.encoding
+        is_text = np.array([bool(column.levels) for column in encoding.columns], float)
+        changeable &= terms @ is_text[features.columns(encoding)] == 0
+    return np.flatnonzero(changeable).tolist()
+
+
+def _change(coefficients: Coefficients, row: int) -> _Change:
+    predictor = coefficients.predictor
+    columns = linear_member(predictor).features.columns(predictor.encoding)
+    term = coefficients.terms[[row]].toarray()[0, : len(columns)]
+    column = columns[abs(term).argmax()]
+    if (term < 0).any():  # A level, less the reference level.
+        return _Change(columns == column, np.maximum(-term, 0), np.maximum(term, 0), 1.0)
+    span = _FEATURE_STEP / term.max()
+    return _Change(np.zeros(len(term), bool), -term * span / 2, term * span / 2, span)
+
+
+def _support(coefficients: Coefficients, rows: list[int], outcomes: int) -> list[np.ndarray]:
+    """An effect has the degrees of freedom of its coefficients, and any reason that they have."""
+    estimates, shape = coefficients.summary()[0], (len(coefficients.outputs), -1)
+    freedom, reasons = (
+        own.reshape(shape)[:, rows] for own in (estimates.freedom, estimates.reasons)
+    )
+    if len(freedom) == outcomes:
+        return [freedom, reasons]
+    return [np.tile(own, (outcomes, 1)) for own in (freedom.min(axis=0), reasons.max(axis=0))]
+
+
+def _sums(
+    predictor: Predictor, fit: Unshrunk, changes: list[_Change], chunk: Chunk
+) -> tuple[np.ndarray, np.ndarray]:
+    """The effects as (outcomes, changes), and their gradients, with the parameters' two axes."""
+    member, likelihood = linear_member(predictor), predictor.likelihood
+    layout = member.network.outputs, likelihood.shift_invariant
+    count = len(fit.parameters) - len(shared_parameters(likelihood))
+    weights, shared = as_weights(fit.parameters[:count], *layout), fit.parameters[count:, 0]
+    chunk = Chunk(chunk.table, chunk.rows, np.empty(0), np.float64)
+    features, matrix = chunk.features(member.features), weights.reshape(-1, layout[0])
+    # The member's own outputs carry any offset.
+    outputs = member.outputs(chunk) + features.product(
+        matrix - member.weights.reshape(matrix.shape)
+    )
+    means, values, gradients = partial(_means, predictor), [], []
+    for change in changes:
+        rest = outputs - features.product(matrix * change.cleared[:, None])
+        high, low = (
+            _totals(means, rest + added @ matrix, shared, features, change.cleared, added)
+            for added in (change.high, change.low)
+        )
+        value, by_weight, by_shared = (
+            (a - b) / change.span for a, b in zip(high, low, strict=True)
+        )
+        stacked = np.array([as_parameters(own, *layout) for own in by_weight])
+        by_shared = np.broadcast_to(by_shared[..., None], (*by_shared.shape, stacked.shape[2]))
+        values.append(value)
+        gradients.append(np.concatenate([stacked, by_shared], axis=1))
+    return np.stack(values, axis=1), np.stack(gradients, axis=1)
+
+
+def _totals(
+    means: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    outputs: np.ndarray,
+    shared: np.ndarray,
+    features: Operator,
+    cleared: np.ndarray,
+    added: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each outcome's summed mean, and its gradients in the weights and in the `shared` values."""
+
+    def slope(in_outputs: Any, in_shared: Any) -> np.ndarray:
+        ahead = means(outputs + in_outputs, shared + in_shared)
+        return (ahead - means(outputs - in_outputs, shared - in_shared)) / (2 * _OUTPUT_STEP)
+
+    slopes = [slope(step, 0) for step in _OUTPUT_STEP * np.eye(outputs.shape[1])]
+    by_weight = [
+        features.transposed_product(own) * ~cleared[:, None] + np.outer(added, own.sum(axis=0))
+        for own in slopes
+    ]
+    by_shared = [slope(0, step).sum(axis=0) for step in _OUTPUT_STEP * np.eye(len(shared))]
+    total = means(outputs, shared).sum(axis=0)
+    return total, np.transpose(by_weight), np.reshape(by_shared, (-1, len(total))).T
+
+
+def _means(predictor: Predictor, outputs: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """A column for each target, or for each class's probability. Of two classes, the second's."""
+    likelihood, target = with_shared_parameters(predictor.likelihood, shared), predictor.target
+    if predictor.classes is None:
+        return likelihood.mean(target, outputs).reshape(len(outputs), -1)
+    chances = (
+        replace(predictor, likelihood=likelihood).distribution(Forecast(outputs)).probabilities
+    )
+    return chances[:, 1:] if chances.shape[1] == 2 else chances

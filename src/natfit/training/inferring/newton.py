@@ -1,0 +1,130 @@
+"""Newton's method, from the fit under the prior to the fit without it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natfit.objective.linalg import inverse_root, plus_diagonal
+from natfit.objective.objective import Objective
+from natfit.predictor.unshrunk import MOST_INFLATION, Inverse, inflation_of, rank_tol
+from natfit.training.inferring.derivatives import Point, Quadratic
+
+# A step that is below both of these needs no further pass: it is taken on trust, and leaves an
+# error of a hundredth of a standard error or so. The first is its squared length in standard
+# errors, and the second the most that one parameter's part of it moves any output.
+_SHORT_STEP, _SMALL_MOVE = 0.1, 0.25
+_MOST_PASSES = 25  # An ordinary fit takes one or two, and a separated one about six.
+# Where the optimum is at infinity, each step divides the information by e. Elsewhere, a short step
+# hardly changes it.
+_RUNAWAY_RATIO = 1.8
+
+
+class NoOptimum(Exception):
+    """Its argument is the reason."""
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`near` was measured one short step before `parameters`, and `inverse` comes from it."""
+
+    parameters: np.ndarray
+    near: Quadratic
+    inverse: Inverse
+    runaways: np.ndarray  # The directions in which the optimum is at infinity.
+    gain: np.ndarray  # For each column of the parameters, how far the loss has fallen.
+
+
+@dataclass(frozen=True)
+class Newton:
+    """`kept` is the prior precision that stays on each feature, and `allowed` as in `pooling`."""
+
+    objective: Objective
+    start: Point
+    kept: np.ndarray
+    allowed: Any
+    dispersion: float
+    reach: np.ndarray  # About the largest value of each feature.
+    rank: float | None  # For a classifier: about how many parameters there are to determine.
+
+    @property
+    def single_precision(self) -> bool:
+        return self.objective.rounding > 1e-10
+
+    def with_prior(self, parameters: np.ndarray, plain: Quadratic) -> Quadratic:
+        kept = self.start.spread(self.kept, 0)
+        if not kept.any():
+            return plain
+        pull = kept[:, None] * parameters
+        loss = plain.loss + float(np.vdot(pull, parameters)) / 2
+        return Quadratic(loss, plain.gradient + pull, plus_diagonal(plain.information, kept))
+
+    def measure(self, parameters: np.ndarray) -> Quadratic:
+        objective, rows = self.objective, self.objective.rows
+        point = Point.at(parameters, objective.model, rows.template)
+        sums = objective.sum(point.sums, point.batch_rows(rows))
+        return self.with_prior(parameters, point.quadratic(sums))
+
+    def is_near(self, here: Quadratic) -> bool:
+        """Whether one step from `here` is enough."""
+        if self.objective.model.likelihood.constant_curvature:
+            return True
+        return all(self._judged(here, self._step(here)))
+
+    def solve(self, first: Quadratic) -> Optimum:
+        parameters, here, was_short = self.start.parameters, first, False
+        if self.objective.model.likelihood.constant_curvature:
+            return self._finished(parameters, here, first)
+        step, last = self._step(here), here
+        for _ in range(_MOST_PASSES):
+            short, small = self._judged(here, step)
+            if short and (small or was_short):
+                return self._finished(parameters, here, first, None if small else last)
+            there = self.measure(parameters + step)
+            if not there.loss <= here.loss + _SHORT_STEP * self.dispersion:
+                step, was_short = step / 2, False
+                continue
+            parameters, last, here, was_short = parameters + step, here, there, short
+            step = self._step(here)
+        raise NoOptimum("unsettled")
+
+    def inflation(self, here: Quadratic, rank: float) -> np.ndarray:
+        return inflation_of(here.information, len(self.kept), self.start.blocks, rank)
+
+    def _step(self, here: Quadratic) -> np.ndarray:
+        if self.rank is not None and self.objective.prior.precisions[0].any():
+            # Information only falls on the way, so the rest of it would be wasted.
+            inflation = self.inflation(here, self.rank)
+            if max(inflation[0], inflation[-self.start.blocks :].min()) > MOST_INFLATION:
+                raise NoOptimum("no_fit")
+        information, gradient, allowed = here.information, here.gradient, self.allowed
+        if allowed is not None:
+            information, gradient = allowed.T @ information @ allowed, allowed.T @ gradient
+        # A ridge at the level of rounding lets Cholesky's method pass over aliased columns.
+        ridge = max(rank_tol(self.single_precision), 1e-9) * np.diagonal(information) + 1e-30
+        root = inverse_root(plus_diagonal(information, ridge))
+        step = -root @ (root.T @ gradient)
+        return step if allowed is None else allowed @ step
+
+    def _judged(self, here: Quadratic, step: np.ndarray) -> tuple[bool, bool]:
+        """Whether a step is short in standard errors, and whether it moves the outputs little."""
+        short = -np.vdot(here.gradient, step) < _SHORT_STEP * self.dispersion
+        return bool(short), bool(
+            np.max(abs(step.T) * self.start.spread(self.reach, 1)) < _SMALL_MOVE
+        )
+
+    def _finished(
+        self,
+        parameters: np.ndarray,
+        here: Quadratic,
+        first: Quadratic,
+        last: Quadratic | None = None,
+    ) -> Optimum:
+        inverse = Inverse.of(here.information, self.allowed, self.single_precision)
+        root, step = inverse.root, -inverse.times(here.gradient)
+        runaways = root[:, :0]
+        if last is not None:
+            ratios, directions = np.linalg.eigh(root.T @ last.information @ root)
+            runaways = inverse.beside_unidentified(root @ directions[:, ratios > _RUNAWAY_RATIO])
+        gain = first.loss - here.loss - np.sum(here.gradient * step, axis=0) / 2
+        return Optimum(parameters + step, here, inverse, runaways, gain)
