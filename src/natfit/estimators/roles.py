@@ -154,9 +154,10 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     table, classes = predictor.encoding.table(X), predictor.classes
     assert classes is not None
-    # Moderation, which is most of the work, cannot change a lone model's ranking of the classes.
+    # Moderation, which is most of the work, cannot change a lone model's ranking of the classes,
+    # unless they are ordered and share one output.
     with watching(predictor.encoding, None) as found:
-        if predictor.calibrator.shares == (1.0,):
+        if predictor.calibrator.shares == (1.0,) and len(predictor.target.base) >= len(classes) - 1:
             forecast = Forecast(predictor.outputs(table, device, found))
         else:
             forecast = predictor.forecast(table, device, found)

@@ -33,6 +33,8 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    exposure: str | None = None
+    offset: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FileExamples:
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
     unused: dict[str, str | None]  # the columns with no use, and why if natfit left them out
+    offsets: dict[str, str]  # the names of any "exposure" and "offset" among the features
 
 
 def read_examples(table: TableFile, roles: Roles) -> FileExamples:
@@ -87,12 +90,13 @@ def resolve(table: TableFile, roles: Roles) -> Roles:
 
     single = {
         role: table.find(name)
-        for role in ("target", "weight", "group", "time")
+        for role in ("target", "weight", "group", "time", "exposure", "offset")
         if (name := getattr(roles, role)) is not None
     }
     if list(single.values()).count(single["target"]) > 1:
         raise ValueError(f"the target {quoted(roles.target)} cannot have a second role")
     categorical, numeric = several(roles.categorical), several(roles.numeric)
+    numeric += tuple(single[role] for role in ("exposure", "offset") if role in single)
     if both := sorted(set(categorical) & set(numeric)):
         raise ValueError(f"{listed(both)} cannot be both --categorical and --numeric")
     roles = replace(roles, drop=several(roles.drop), categorical=categorical, numeric=numeric)
@@ -111,6 +115,8 @@ class _Reading:
         self.uses: dict[str, tuple[str, str]] = dict.fromkeys(roles.drop, ("left out", "--drop"))
         self.uses.pop(roles.target, None)
         self.reasons: dict[str, str] = {}
+        named = {"exposure": roles.exposure, "offset": roles.offset}
+        self.offsets = {role: name for role, name in named.items() if name is not None}
         self.sums = summaries.Sums()
 
     def examples(self) -> FileExamples:
@@ -142,6 +148,7 @@ class _Reading:
                 if name in self.uses
             ],
             notes=self.notes,
+            offsets=self.offsets,
             unused={
                 n: self.reasons.get(n) for n, (use, _) in self.uses.items() if use == "left out"
             },
@@ -200,7 +207,8 @@ class _Reading:
             if reason := self._reason_to_leave_out(name, cells.values, used.values):
                 self.uses[name] = ("left out", reason)
                 continue
-            self._record("feature", used, column)
+            use = next((role for role, own in self.offsets.items() if own == name), "feature")
+            self._record(use, used, column)
             if name not in self.kinds and suspects.counts_rows(cells.values):
                 self.notes.append(
                     f"{quoted(name)} counts up from {cells.values[0]:g}. If it only numbers the "
@@ -251,6 +259,9 @@ class _Reading:
         return {name: suspects.as_codes(self.whole[name].values.filter(kept)) for name in names}
 
     def _giveaways(self, features: dict[str, pl.Series], target: pl.Series, task: str) -> list[str]:
+        features = {
+            name: own for name, own in features.items() if name not in self.offsets.values()
+        }
         names = suspects.giveaways(features, target, task == "classify")
         self.notes += [
             f"{quoted(name)} gives the target away. If it is not known at the time of "

@@ -103,6 +103,20 @@ def column_sums(
 
 
 @kernel
+def from_codes(
+    codes: np.ndarray, firsts: np.ndarray, starts: np.ndarray, columns: np.ndarray
+) -> None:
+    """The pattern of indicators, from `codes` as (terms, rows) and each term's first column."""
+    at = starts[0] = 0
+    for row in range(codes.shape[1]):
+        for term in range(len(codes)):
+            if codes[term, row] >= 0:
+                columns[np.uintp(at)] = firsts[term] + codes[term, row]
+                at += 1
+        starts[row + 1] = at
+
+
+@kernel
 def append_column(starts: np.ndarray, columns: np.ndarray, last: int, out: np.ndarray) -> None:
     """Each row's columns, and then `last`."""
     for row in range(len(starts) - 1):

@@ -11,7 +11,7 @@ import numpy as np
 from natfit.cells.names import tidy_name
 from natfit.cells.spelling import Spelling
 from natfit.data.shards import Shards, add
-from natfit.kernels import engine_features
+from natfit.kernels import engine_features, engine_sparse
 from natfit.model.operators import Sparse
 from natfit.schema import stored
 from natfit.tables import inputs
@@ -198,7 +198,7 @@ class FrameEncoding:
             return Table(matrix if positions == sorted(positions) else matrix[:, positions])
         cells = self.cells(X)
         numbers = np.empty((X.shape[0], self._layout[:, 1].sum()), order="F")
-        filled, sparse = 0, []
+        filled, sparse, offsets = 0, [], None
         for term in self.terms:
             own = [cells[column.name] for column in term.columns]
             for values in term.numbers(*own):
@@ -212,7 +212,9 @@ class FrameEncoding:
                     and (new := np.asarray(codes) == NEW_GAP).any()
                 ):
                     gaps[self._places[term.columns[0].name]] = np.flatnonzero(new)
-        return Table(numbers, _side_by_side(sparse) if sparse else None)
+            if (added := term.offsets(*own)) is not None:
+                offsets = add(offsets, added[:, None])
+        return Table(numbers, _side_by_side(sparse) if sparse else None, offsets)
 
     def cells(self, X: Any) -> dict[str, Vector]:
         """The columns of a normalised X, under the model's names for them."""
@@ -354,27 +356,21 @@ def _fill(part: Weighted) -> tuple[np.ndarray, float]:
 
 def _side_by_side(parts: list[tuple[Sparse | np.ndarray, int]]) -> Sparse:
     """The terms' sparse features, each given with its width."""
-    ends = np.cumsum([width for _, width in parts]).tolist()
-    codes = [
-        np.where(own < 0, own, own + (end - width))
-        for (own, width), end in zip(parts, ends, strict=True)
-        if isinstance(own, np.ndarray)
-    ]
+    codes = [own for own, _ in parts if isinstance(own, np.ndarray)]
     if len(codes) == len(parts):
-        return _indicators(np.stack(codes, axis=1), ends[-1])
+        return _indicators(codes, [width for _, width in parts])
     from scipy.sparse import hstack
 
-    each = (o if isinstance(o, Sparse) else _indicators(o[:, None], width) for o, width in parts)
+    each = (o if isinstance(o, Sparse) else _indicators([o], [width]) for o, width in parts)
     return Sparse.from_csr(hstack([own.csr() for own in each], format="csr"))
 
 
-def _indicators(codes: np.ndarray, width: int) -> Sparse:
-    known = codes >= 0
-    if known.all():
-        starts, columns = np.arange(len(codes) + 1) * codes.shape[1], codes.reshape(-1)
-    else:
-        starts, columns = np.cumulative_sum(known.sum(axis=1), include_initial=True), codes[known]
-    return Sparse(starts, columns, np.ones(len(columns), np.float32), width)
+def _indicators(codes: list[np.ndarray], widths: list[int]) -> Sparse:
+    """From each term's code for each row, which is negative where the row has no indicator."""
+    stacked, firsts = np.array(codes, np.int32), np.cumulative_sum(widths, include_initial=True)
+    starts, columns = np.empty(stacked.shape[1] + 1, np.int64), np.empty(stacked.size, np.int32)
+    engine_sparse.from_codes(stacked, firsts, starts, columns)
+    return Sparse(starts, columns[: starts[-1]], np.ones(starts[-1], np.float32), sum(widths))
 
 
 def _check_width(X: Any, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Integral, Number
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -95,7 +96,9 @@ def _distinct_in_series(series: "nw.Series[Any]") -> Coded:
     if is_pandas and native.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     try:
-        if is_pandas:
+        if is_pandas and dtype in (nw.Categorical, nw.Enum) and hasattr(native, "cat"):
+            coded = _present(native.cat.categories.tolist(), native.array.codes)
+        elif is_pandas:
             codes, values = native.factorize()
             is_text = dtype == nw.String and native.dtype != object
             coded = (Coded if is_text else _recoded)(values.tolist(), codes)
@@ -123,6 +126,16 @@ def _distinct_in_polars(series: Any) -> Coded:
         return Coded(values.to_list(), codes.fill_null(-1).to_numpy())
     codes = series.rank("dense").cast(pl.Int64).fill_null(0) - 1
     return _recoded(series.unique().drop_nulls().sort().to_list(), codes.to_numpy())
+
+
+def _present(categories: list[Any], codes: np.ndarray) -> Coded:
+    """Without the categories that no row has."""
+    codes, used = codes.astype(np.intp), np.zeros(len(categories) + 1, bool)
+    used[codes] = True
+    if used[:-1].all():
+        return Coded(categories, codes)
+    places = np.append(np.cumsum(used[:-1]) - 1, -1)
+    return Coded(list(compress(categories, used)), places[codes])
 
 
 def _recoded(values: list[Any], codes: np.ndarray) -> Coded:

@@ -41,6 +41,12 @@ class CrossFit:
         return tested_truth(self.dataset, self.folds)
 
     @cached_property
+    def base(self) -> np.ndarray:
+        """The outputs that know nothing of X: with offsets, a row for each of the test rows."""
+        each = [self.dataset.base_at(fold.test) for fold in self.folds]
+        return each[0] if each[0].ndim == 1 else np.concatenate(each)
+
+    @cached_property
     def which_fold(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
@@ -85,6 +91,7 @@ class Candidate(ABC):  # noqa: B024  Either of two methods may be the one that i
     """
 
     cost: ClassVar[float] = 1.0  # Its time, beside a linear model's, to divide a budget by.
+    takes_offsets: ClassVar[bool] = False  # Whether its outputs add the rows' offsets.
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
