@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from natfit.distributions import NoiseShape, NormalMixture, RealDistribution
+from natfit.distributions import Forecast, NoiseShape, NormalMixture, RealDistribution
 
 
 @dataclass(frozen=True)
@@ -70,3 +70,8 @@ def test_crps_matches_the_gaussian_closed_form():
 def test_a_bad_number_of_draws_is_refused(n):
     with pytest.raises(ValueError, match="whole number of draws"):
         CASES["log"].sample(n)
+
+
+def test_forecasts_join_when_only_some_have_a_variance_for_each_row():
+    usual, novel = Forecast(np.zeros((2, 1))), Forecast(np.zeros((1, 1)), novelty=np.ones((1, 1)))
+    assert Forecast.concatenate([usual, novel, usual]).novelty.ravel().tolist() == [0, 0, 1, 0, 0]

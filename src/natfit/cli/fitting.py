@@ -15,10 +15,12 @@ from natfit.cli import terminal
 from natfit.cli.failures import name_of
 from natfit.cli.outputs import check_outputs, new_model_path
 from natfit.files import FileExamples
+from natfit.files.outcome import are_counts
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.suspects import is_whole
 from natfit.predictor.records import Provenance
 from natfit.report import write_report
+from natfit.report.text import likelihood_words
 from natfit.storage import save
 from natfit.tables.encoding import FrameEncoding
 from natfit.training import FitArguments, Settings
@@ -50,6 +52,9 @@ def fit(
         files = {"model_file": str(out), "report": report and str(report)}
         terminal.say_json(files | _result(assessment, examples))
         return
+    if examples.task == "regress":
+        words = likelihood_words(assessment.predictor.describe()["likelihood"])
+        terminal.note(f"Likelihood: {words}; --loss changes that.", "")
     terminal.say(
         *terminal.held_out_tables(
             f"{assessment.predictor.estimator}, scored", assessment.describe()
@@ -65,8 +70,9 @@ def _describe(examples: FileExamples, data: str) -> None:
         task, other = f"classify ({name} has {target.n_unique():,} classes)", "regress"
         is_debatable = target.dtype.is_numeric()
     else:
-        task, other = f"regress (predict {name} as a number)", "classify"
         is_debatable = is_whole(target) and target.n_unique() <= _MOST_LIKELY_CLASSES
+        kind = "count" if is_debatable and are_counts(target) else "number"
+        task, other = f"regress (predict {name} as a {kind})", "classify"
     if is_debatable:
         task += f"; --task {other} changes that"
     terminal.note(
@@ -130,6 +136,7 @@ def _result(assessment: Assessment, examples: FileExamples) -> dict[str, Any]:
     return {
         "estimator": assessment.predictor.estimator,
         "task": examples.task,
+        "likelihood": assessment.predictor.describe()["likelihood"],
         **{key: getattr(made, key) for key in ("target", "rows", "held_out", "columns")},
         "giveaways": examples.giveaways,
         "notes": examples.notes,

@@ -29,10 +29,13 @@ class Forecast:
     def concatenate(parts: Sequence["Forecast"]) -> "Forecast":
         if len(parts) == 1:
             return parts[0]
-        per_row = [name for name, value in vars(parts[0]).items() if np.ndim(value) == 2]
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in per_row
-        }
+        joined: dict[str, Any] = {}
+        for name in vars(parts[0]):
+            # One part may have a value for each row where another has one for them all.
+            values = [getattr(part, name) for part in parts]
+            if width := max((own.shape[1] for own in values if np.ndim(own) == 2), default=0):
+                shapes = ((len(part.outputs), width) for part in parts)
+                joined[name] = np.concatenate(list(map(np.broadcast_to, values, shapes)))
         return replace(parts[0], **joined)
 
 

@@ -16,6 +16,7 @@ from natfit.distributions.transformed import BrokenLine, Transformation, log_nor
 
 # In spreads. They are close in the middle, where the rows are, and reach the wildest of tails.
 _RESIDUAL_KNOTS = 0.6 * np.sinh(np.linspace(-4.5, 4.5, 21))
+_FINE_KNOTS = 0.6 * np.sinh(np.linspace(-4.5, 4.5, 61))  # For a line that is given, not fitted.
 _VALUE_SCORES = np.linspace(-2.5, 2.5, 12)  # The target's quantiles at these are its knots.
 _OFFSET_LEVELS = np.linspace(0.01, 0.99, 5)  # Quantiles of the prediction: the offset's knots.
 # Priors, as the precision of a step from one parameter to the next and that of the parameter
@@ -41,12 +42,12 @@ class Predicted(NamedTuple):
         return Predicted(*(own[rows] for own in self))
 
 
-def as_transformation(shape: NoiseShape) -> Transformation:
+def as_transformation(shape: NoiseShape, knots: np.ndarray = _FINE_KNOTS) -> Transformation:
     """The noise that a mixture of Gaussians describes, and nothing more."""
     from scipy.special import ndtri
 
-    scores = ndtri(np.maximum(shape.cdf(-abs(_RESIDUAL_KNOTS)), 1e-300))
-    return Transformation(BrokenLine(_RESIDUAL_KNOTS, -np.sign(_RESIDUAL_KNOTS) * scores))
+    scores = ndtri(np.maximum(shape.cdf(-abs(knots)), 1e-300))
+    return Transformation(BrokenLine(knots, -np.sign(knots) * scores))
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class TransformationFit:
         """With few rows, the fit stays near `shape`."""
         knots, rises = _value_knots(rows, support)
         offset_knots = np.unique(np.quantile(rows.centres, _OFFSET_LEVELS))
-        noise = as_transformation(shape).of_residual
+        noise = as_transformation(shape, _RESIDUAL_KNOTS).of_residual
         means = (
             np.log(np.maximum(np.diff(noise.heights), _LEAST_RISE) / np.diff(noise.knots)),
             np.log(_VALUE_SHARE * rises / np.diff(knots)),
