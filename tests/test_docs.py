@@ -15,7 +15,7 @@ SCRIPTED = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("architecture", "bayes", "estimators", "kernels", "optimisers")
+        for name in ("architecture", "bayes", "estimators", "inference", "kernels", "optimisers")
     ),
 ]
 DOCUMENTED = [
