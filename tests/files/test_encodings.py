@@ -16,9 +16,7 @@ PLAIN = "y,x\n" + f"a,{'plain' * 200}\nb,other\n" * 2000
 
 
 @pytest.mark.parametrize("word", ["Créteil", "Москва", "東京", "🙂"])
-@pytest.mark.parametrize(
-    "start", ["y,x\na,u\n", "y,x\na,é\n", f"y,x\na,{'u' * 200}\x1b\n"], ids=range(3)
-)
+@pytest.mark.parametrize("start", ["y,x\na,u\n", "y,x\na,é\n", "y,x\na,\x1b\n"], ids=range(3))
 def test_utf8_is_utf8_wherever_the_detector_stops(read, monkeypatch, start, word):
     content = f"{start}b,{word}\na,{word}\n".encode()
     for stop in range(len(start.encode()) - 1, len(start.encode()) + 7):

@@ -136,9 +136,12 @@ def _encoding(stream: BinaryIO) -> str:
     content = stream.read(limits.DETECTED_BYTES)
     content += stream.readline(limits.LINE_CHARACTERS) or b"\n\n"
     found = chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)
-    if (encoding := found["encoding"]) is None:
+    encoding = found["encoding"]
+    if encoding in (None, "ascii", "Windows-1252") and content.isascii():
+        return "utf-8"  # ASCII is UTF-8, whatever control characters it holds.
+    if encoding is None:
         raise ValueError("this is not a CSV, TSV, JSON, Parquet or xlsx file")
-    return "utf-8" if encoding in ("ascii", "Windows-1252") and content.isascii() else encoding
+    return encoding
 
 
 def read_line(text: TextIO) -> str:
