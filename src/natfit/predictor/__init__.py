@@ -2,8 +2,9 @@
 
 from natfit.predictor.calibrator import Calibrator
 from natfit.predictor.chunks import Chunk
+from natfit.predictor.gaussian_process import GaussianProcessMember
 from natfit.predictor.member import Member
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
 
-__all__ = ["Calibrator", "Chunk", "Member", "NetworkMember", "Predictor"]
+__all__ = ["Calibrator", "Chunk", "GaussianProcessMember", "Member", "NetworkMember", "Predictor"]
