@@ -8,8 +8,10 @@ import numpy as np
 
 from natfit.assessment.influence import Probe, take_rows
 from natfit.assessment.scored import Scored, SecondScore
+from natfit.model.likelihoods.constant import baseline_beside, marginal_beside
 from natfit.predictor import Predictor
 from natfit.tables import inputs, labels
+from natfit.tables.offsets import offsets_in
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,11 +81,12 @@ def assess(
     weights = labels.weights_of(1 if sample_weight is None else sample_weight, len(truth))
     own, rows = predictor.target, np.arange(len(truth))
     made = predictor.provenance
-    marginal = made.marginal if made else predictor.likelihood.marginal(own, truth, weights)
+    known = predictor.likelihood, offsets_in(predictor.encoding, X), own
+    marginal = made.marginal if made else marginal_beside(*known, truth, weights)
     return Assessment(
         predictor,
         predictor.predictive(X),
-        predictor.likelihood.baseline(own, marginal, len(truth)),
+        baseline_beside(*known, marginal, len(truth)),
         truth,
         weights,
         rows,

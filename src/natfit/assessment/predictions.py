@@ -2,9 +2,10 @@
 
 from natfit.distributions import Distribution, Forecast
 from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods.constant import baseline_beside, marginal_beside
 from natfit.predictor import Predictor
 from natfit.training.preparing.dataset import Dataset
-from natfit.training.splitting.folds import Fold, training_truth
+from natfit.training.splitting.folds import Fold, training_rows, training_truth
 
 
 def predictive_for(dataset: Dataset, fold: Fold, fit: Predictor) -> Distribution:
@@ -16,5 +17,6 @@ def predictive_for(dataset: Dataset, fold: Fold, fit: Predictor) -> Distribution
 def baseline_for(dataset: Dataset, fold: Fold, likelihood: Likelihood) -> Distribution:
     """For the fold's test rows, from its training targets alone."""
     target, (targets, weights) = dataset.target, training_truth(dataset, fold)
-    marginal = likelihood.marginal(target, target.decode(targets), weights)
-    return likelihood.baseline(target, marginal, len(fold.test))
+    seen, unseen = dataset.offsets(training_rows(fold)), dataset.offsets(fold.test)
+    marginal = marginal_beside(likelihood, seen, target, target.decode(targets), weights)
+    return baseline_beside(likelihood, unseen, target, marginal, len(fold.test))

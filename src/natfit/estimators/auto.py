@@ -23,6 +23,7 @@ class AutoClassifier(Classifier):
         loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -34,6 +35,7 @@ class AutoClassifier(Classifier):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state
@@ -60,6 +62,8 @@ class AutoRegressor(Regressor):
         loss: Any = "auto",
         weight_kind: str = "relative",
         categorical: Any = None,
+        exposure: str | int | None = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -71,6 +75,8 @@ class AutoRegressor(Regressor):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.exposure = exposure
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state

@@ -156,6 +156,7 @@ class LinearClassifier(Classifier, LinearModel):
         loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -174,6 +175,7 @@ class LinearClassifier(Classifier, LinearModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state
@@ -211,6 +213,8 @@ class LinearRegressor(Regressor, LinearModel):
         loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
+        exposure: str | int | None = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -228,6 +232,8 @@ class LinearRegressor(Regressor, LinearModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.exposure = exposure
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state

@@ -91,6 +91,7 @@ class NetClassifier(Classifier, NetModel):
         class_weight: Any = None,
         weight_kind: str = "relative",
         categorical: Any = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -109,6 +110,7 @@ class NetClassifier(Classifier, NetModel):
         self.class_weight = class_weight
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state
@@ -147,6 +149,8 @@ class NetRegressor(Regressor, NetModel):
         loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
+        exposure: str | int | None = None,
+        offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
         random_state: Any = 0,
@@ -164,6 +168,8 @@ class NetRegressor(Regressor, NetModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.exposure = exposure
+        self.offset = offset
         self.cv = cv
         self.device = device
         self.random_state = random_state

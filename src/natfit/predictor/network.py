@@ -65,7 +65,7 @@ class NetworkMember(Member):
         numbers = table.numbers
         plain = features.numeric_width == len(features.sources) == numbers.shape[1]
         usable = plain and chunk.template.dtype is numbers.dtype and len(rows) >= _DIRECT_ROWS
-        if self.network.hidden or not usable:
+        if self.network.hidden or not usable or table.offsets is not None:
             return None
         offsets = features.shifts * features.scales
         # Columns far from zero would cancel, and lose more than an eighth of their digits.

@@ -158,7 +158,7 @@ class Predictor:
     def _outputs(self, chunk: Chunk, found: Found | None) -> np.ndarray:
         rows = self.calibrator.novelty.screen(chunk, found)
         each = [own.outputs(rows.chunk) for own in self.members]
-        return rows.shifted(self.calibrator.pool(each, self.target.base))
+        return rows.shifted(self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base)))
 
     def _forecast(self, chunk: Chunk, found: Found | None) -> Forecast:
         rows = self.calibrator.novelty.screen(chunk, found)

@@ -21,6 +21,7 @@ from natfit.training.models.stream import Stream, open_ended
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.gathering import gather_examples
+from natfit.training.preparing.offsets import auto_beside_offsets
 from natfit.training.preparing.support import support_of
 from natfit.training.preparing.targets import Weighting, weighting_for
 from natfit.training.progress import Progress, reporting
@@ -91,6 +92,8 @@ def prepare(
 ) -> Splitter:
     check_order(arguments.X, groups=arguments.groups, times=arguments.times)
     examples = _examples(settings, arguments)
+    if start is None and settings.chooses_likelihood:
+        settings = replace(settings, loss=auto_beside_offsets(settings, examples))
     dataset = _dataset(examples, settings, arguments, start)
     splitter = Splitter(dataset, settings.cv, arguments.groups, arguments.times)
     if start is not None or not settings.chooses_likelihood:

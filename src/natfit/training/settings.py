@@ -38,6 +38,8 @@ class Settings:
     class_weight: Any = None
     weight_kind: str = "relative"
     categorical: Any = None
+    exposure: Any = None
+    offset: Any = None
     cv: Any = None
     device: str = "cpu"
     random_state: Any = 0

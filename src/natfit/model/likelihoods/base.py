@@ -87,7 +87,7 @@ class Likelihood(ABC):
     def null_variance(self, base: np.ndarray, truth: Callable[[], Any]) -> float:
         """How far the targets lie from `base`, as a variance of the outputs, if not about 1.
 
-        `truth` gives the targets and the weights of some rows.
+        `truth` gives the outputs that know nothing of X, the targets and the weights, of some rows.
         """
         return 1.0
 

@@ -111,6 +111,7 @@ class NetworkDesign:
     input_energy: float
     start: NetworkMember | None
     loss_scale: float  # The squared radius and the first λ are in these units.
+    typical_outputs: np.ndarray  # The base, with the mean offset.
     output_scale: float  # About how far the outputs will range, if that is well below 1.
 
     @classmethod
@@ -136,6 +137,7 @@ class NetworkDesign:
             input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
             start=start,
             loss_scale=dataset.loss_scale,
+            typical_outputs=dataset.typical_outputs,
             output_scale=math.sqrt(min(dataset.null_variance, 1)),
         )
 
@@ -175,7 +177,8 @@ class NetworkDesign:
 
     def switched(self, learner: Learner, likelihood: Likelihood, rows: Rows) -> Learner:
         """`learner` with other values of the likelihood's parameters, which rescale its losses."""
-        change = likelihood.information(self.base) / learner.model.likelihood.information(self.base)
+        typical = self.typical_outputs
+        change = likelihood.information(typical) / learner.model.likelihood.information(typical)
         new = replace(learner, model=self.using(likelihood).model)
         before, after = (own.measured(rows).loss for own in (learner, new))
         new.loss = learner.loss * after / before if before > 0 else after

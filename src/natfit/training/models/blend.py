@@ -10,9 +10,11 @@ import numpy as np
 
 import natfit.training.members  # noqa: F401  It registers the candidates.
 from natfit.data.blas import serial_blas
+from natfit.data.shards import add
 from natfit.distributions import Distribution, Forecast, NormalMixture
 from natfit.distributions.support import Support
 from natfit.model.likelihoods import Gaussian, Likelihood, Outcomes, Parametric
+from natfit.model.likelihoods.constant import constant_beside
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.training.calibrating.blend_noise import BlendNoise
 from natfit.training.calibrating.few_rows import with_held_out_doubt
@@ -20,13 +22,20 @@ from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.parameters import pooled_parameters
 from natfit.training.calibrating.shape import Shape
-from natfit.training.calibrating.shares import blend_shares
+from natfit.training.calibrating.shares import base_of, blend_shares
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
 from natfit.training.models.transform import with_better_transform
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
-from natfit.training.splitting.folds import FOLDS, Fold, Splitter, tested_rows, training_truth
+from natfit.training.splitting.folds import (
+    FOLDS,
+    Fold,
+    Splitter,
+    tested_rows,
+    training_rows,
+    training_truth,
+)
 
 _LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
 _CALIBRATION_COST = 0.6  # Beside the candidates' costs, to leave it some of a budget.
@@ -52,9 +61,14 @@ class Blend:
         crossfit = CrossFit(splitter, splitter.folds(FOLDS, rng), settings, rng, deadline, final)
         if not crossfit.folds:
             return cls(crossfit, [])
-        if settings.target_transform == "auto" and dataset.likelihood == Gaussian():
+        if (
+            settings.target_transform == "auto"
+            and dataset.likelihood == Gaussian()
+            and not dataset.has_offsets
+        ):
             crossfit = with_better_transform(crossfit)
         candidates = [own for kind in CANDIDATES.values() for own in kind.proposals(dataset)]
+        candidates = [own for own in candidates if own.takes_offsets or not dataset.has_offsets]
         blend, spent = cls(crossfit, []), 0.0
         total = sum(own.cost for own in candidates) + _CALIBRATION_COST
         for own in candidates:
@@ -87,7 +101,7 @@ class Blend:
         if isinstance(likelihood := dataset.likelihood, Parametric) and likelihood.free:
             outputs = np.array([own.outputs for own in self.fitted], np.float64)
             held_out = Outcomes(outputs[0], *self.crossfit.truth)
-            likelihood = pooled_parameters(likelihood, dataset.target.base, outputs, held_out)[0]
+            likelihood = pooled_parameters(likelihood, self.crossfit.base, outputs, held_out)[0]
             self.crossfit = self.crossfit.with_likelihood(likelihood)
 
     @property
@@ -105,7 +119,7 @@ class Blend:
     @property
     def pooled(self) -> np.ndarray:
         """The blend's outputs for the held-out rows."""
-        base = self.crossfit.dataset.target.base
+        base = self.crossfit.base
         return base + np.tensordot(self.shares, [own.outputs - base for own in self.fitted], 1)
 
     def predictor(self) -> Predictor:
@@ -135,7 +149,9 @@ class Blend:
         for index, fold in enumerate(self.folds):
             shares, own = self._shares(outputs, which != index), which == index
             # What the shares leave goes to the mean of all the rows, which this fold helped to set.
-            base = dataset.stated.constant_outputs(*training_truth(dataset, fold), dataset.outputs)
+            seen = dataset.offsets(training_rows(fold)), *training_truth(dataset, fold)
+            base = constant_beside(dataset.stated, *seen, dataset.outputs)
+            base = add(base, dataset.offsets(fold.test))
             pooled[own] = base + np.tensordot(shares, outputs[:, own] - base, 1)
         first, *later = (
             likelihood.distribution(dataset.target, self._forecast(pooled, which == index))
@@ -172,4 +188,4 @@ class Blend:
     def _shares(self, outputs: np.ndarray, rows: Any) -> np.ndarray:
         dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth
         held_out = outputs[:, rows], targets[rows], weights[rows]
-        return blend_shares(dataset.stated, dataset.target.base, *held_out)
+        return blend_shares(dataset.stated, base_of(self.crossfit.base, rows), *held_out)

@@ -85,7 +85,9 @@ def network_model(
     log = replace(lockstep.log_of(result), weight=float(dataset.weight))
     predictor = replace(dataset.predictor([member], calibrator), log=log)
     if twins and validation is None:
-        unseen = calibrator.pool([np.vstack([own.outputs for own in twins])], dataset.target.base)
+        unseen = calibrator.pool(
+            [np.vstack([own.outputs for own in twins])], np.vstack([own.base for own in twins])
+        )
         predictor = with_odds(predictor, dataset, np.concatenate(tests), unseen)
     return with_novelty(with_held_out_doubt(predictor, dataset.weight), dataset, bends=True)
 

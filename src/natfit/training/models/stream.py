@@ -30,6 +30,7 @@ from natfit.training.fitting.privacy import without_few_rows
 from natfit.training.models.network import finished, spec_of
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.preparing.examples import Examples
+from natfit.training.preparing.offsets import with_offsets
 from natfit.training.settings import Settings
 
 _STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
@@ -48,6 +49,7 @@ def open_ended(dataset: Dataset, examples: Shards[Examples], settings: Settings)
         varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
         guess = np.maximum(abs(target.shift) / 10, 1)
         target = replace(target, scale=np.where(varied, target.scale, guess))
+    encoding = with_offsets(encoding, settings, target, dataset.likelihood)
     return Dataset.encode(examples, encoding, target, dataset.likelihood, dataset.weighting)
 
 

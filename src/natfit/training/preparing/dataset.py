@@ -24,6 +24,7 @@ from natfit.tables.source import SPARE_BYTES, OffsetSource, source, warn_if_left
 from natfit.tables.statistics import Moments, Statistics
 from natfit.tables.table import Table
 from natfit.training.preparing.examples import Examples
+from natfit.training.preparing.offsets import with_offsets
 from natfit.training.preparing.targets import Weighting, encode, learn_target
 from natfit.training.settings import Settings
 
@@ -79,6 +80,7 @@ class Dataset:
         target, likelihood, weighting = learn_target(examples, settings, soft, declared)
         weighted = examples.map(partial(_weighted, weighting.factor))
         encoding = learn_encoding(weighted, settings.categorical)
+        encoding = with_offsets(encoding, settings, target, likelihood)
         return cls.encode(examples, encoding, target, likelihood, weighting)._rebased()
 
     def _rebased(self) -> "Dataset":

@@ -41,7 +41,11 @@ def tested_truth(dataset: Dataset, folds: list[Fold]) -> tuple[np.ndarray, np.nd
 
 def training_truth(dataset: Dataset, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     """The targets and weights of the fold's training rows, or of plenty of them."""
-    return dataset.truth(sample(fold.train, 2 * MOST_HELD_OUT, np.random.default_rng(0)))
+    return dataset.truth(training_rows(fold))
+
+
+def training_rows(fold: Fold) -> np.ndarray:
+    return sample(fold.train, 2 * MOST_HELD_OUT, np.random.default_rng(0))
 
 
 @dataclass(frozen=True)
