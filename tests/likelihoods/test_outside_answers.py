@@ -48,7 +48,11 @@ def test_ordinal_matches_polr():
     loss = Ordinal(["Low", "Medium", "High"])
     model = LinearClassifier(loss=loss, weight_kind="frequency", **EXACT)
     model.fit(X, table["Sat"], table["Freq"])
-    assert_same(model, known, 1e-3)
+    assert_same(model, known, 1e-5)
+    assert_allclose(model.predict_proba(X[:1])[0, [1, 2, 0]], known["fitted"], rtol=1e-6)
+    model.fit(pd.get_dummies(X, drop_first=True), table["Sat"], table["Freq"])
+    assert_allclose([*model.coef_[0], *model.likelihood_.cut_points], known["estimate"], rtol=1e-5)
+    assert model.intercept_ == 0
 
 
 @pytest.mark.parametrize(

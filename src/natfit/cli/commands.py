@@ -67,6 +67,19 @@ def fit(
     task: Annotated[
         Literal["classify", "regress"] | None, Option(help="By default, told from the target.")
     ] = None,
+    loss: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The likelihood: poisson, negative_binomial, gamma, tweedie, student_t, "
+            "squared_error, ordinal or auto.",
+        ),
+    ] = None,
+    order: Annotated[
+        str | None, Option(metavar="CLASSES", help="Ordered classes, such as low,medium,high.")
+    ] = None,
+    exposure: Annotated[str | None, column_option("The mean is in proportion to it.")] = None,
+    offset: Annotated[str | None, column_option("Add it to the model's raw output.")] = None,
     drop: Annotated[list[str] | None, column_option("Leave out. Repeat, or list: a,b.")] = None,
     categorical: Annotated[list[str] | None, column_option("Read as text levels.")] = None,
     numeric: Annotated[
@@ -113,23 +126,27 @@ def fit(
     """
     from natfit.cli import fitting
     from natfit.cli.cluster import open_examples
-    from natfit.cli.settings import settings_from
+    from natfit.cli.settings import likelihood_from, settings_from, task_for
     from natfit.files import Roles
 
     if weight is not None and count is not None:
         raise ValueError("pass --weight or --count, not both")
+    likelihood = likelihood_from(loss, order, exposure)
     roles = Roles(
         target=target,
-        task=task,
+        task=task or task_for(likelihood, exposure),
         drop=tuple(drop or ()),
         categorical=tuple(categorical or ()),
         numeric=tuple(numeric or ()),
         weight=weight or count,
         group=group,
         time=time,
+        exposure=exposure,
+        offset=offset,
     )
     settings = settings_from(
         model,
+        loss=likelihood,
         optimizer=optimizer,
         hidden=hidden,
         weight_decay=weight_decay,

@@ -18,11 +18,13 @@ from natfit.files import FileExamples
 from natfit.files.outcome import are_counts
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.suspects import is_whole
+from natfit.model.likelihoods.constant import marginal_beside
 from natfit.predictor.records import Provenance
 from natfit.report import write_report
 from natfit.report.text import likelihood_words
 from natfit.storage import save
 from natfit.tables.encoding import FrameEncoding
+from natfit.tables.offsets import offsets_in
 from natfit.training import FitArguments, Settings
 
 _MOST_COLUMNS_SHOWN = 40
@@ -94,6 +96,8 @@ def _train(
     spellings = {column.name: column for column in examples.recipe.features}
     text = [name for name, column in spellings.items() if column.kind == "text"]
     settings = replace(settings, task=examples.task, categorical=text or None, verbose=progress)
+    offsets: dict[str, Any] = examples.offsets
+    settings = replace(settings, **offsets)
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
@@ -105,6 +109,7 @@ def _train(
             return examples.features[rows]
         return spread.features_at(examples.recipe, examples.rows[rows])
 
+    assessment = replace(assessment, probe=replace(assessment.probe, features_at=features_at))
     encoding, provenance = assessment.predictor.encoding, _provenance(assessment, examples)
     assert isinstance(encoding, FrameEncoding)
     predictor = replace(
@@ -112,21 +117,22 @@ def _train(
         encoding=encoding.spelled(spellings, examples.unused),
         provenance=provenance,
     )
-    probe = replace(assessment.probe, features_at=features_at)
-    return replace(assessment, predictor=predictor, probe=probe, target=examples.target_name)
+    return replace(assessment, predictor=predictor, target=examples.target_name)
 
 
 def _provenance(assessment: Assessment, examples: FileExamples) -> Provenance:
-    truth = as_truth(assessment.predictor, examples.target)
+    predictor, probe, offsets = assessment.predictor, assessment.probe, None
+    truth = as_truth(predictor, examples.target)
     weights = np.ones(len(truth)) if examples.weights is None else examples.weights
+    if examples.offsets:  # The features of every row may not be in memory.
+        offsets = offsets_in(predictor.encoding, probe.features_at(probe.rows))
+        truth, weights = probe.truth, probe.weights
     return Provenance(
         target=examples.target_name,
-        rows=len(truth),
+        rows=len(examples.target),
         held_out=assessment.describe(),
         columns=examples.columns,
-        marginal=assessment.predictor.likelihood.marginal(
-            assessment.predictor.target, truth, weights
-        ),
+        marginal=marginal_beside(predictor.likelihood, offsets, predictor.target, truth, weights),
         recipe=examples.recipe,
     )
 

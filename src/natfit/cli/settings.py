@@ -1,8 +1,10 @@
 """From the options that describe a model, as they were typed, to its settings."""
 
+import csv
 import re
 from typing import Any
 
+from natfit.model.likelihoods import LOSSES, Ordinal
 from natfit.training import Settings
 
 _MODELS_THAT_TAKE = {
@@ -29,6 +31,30 @@ def settings_from(model: str | None, **typed: Any) -> Settings:
         if name in given:
             given[name] = parse(given[name])
     return Settings(family, "classify", **given)
+
+
+def likelihood_from(loss: str | None, order: str | None, exposure: str | None) -> Any:
+    """The `loss` setting. `--order` implies "ordinal", and `--exposure` a loss with a log link."""
+    loss = loss and loss.replace("-", "_")
+    if loss is not None and loss not in LOSSES:
+        raise ValueError(f"--loss takes one of {', '.join(sorted(LOSSES))}, not {loss!r}")
+    if order is None:
+        return loss or ("auto" if exposure is not None else None)
+    if loss not in (None, "ordinal"):
+        raise ValueError("--order needs --loss ordinal")
+    classes = [name.strip() for name in next(csv.reader([order], skipinitialspace=True), [])]
+    try:
+        return Ordinal([float(name) for name in classes])
+    except ValueError:
+        return Ordinal(classes)
+
+
+def task_for(loss: Any, exposure: str | None) -> str | None:
+    """The task that a `loss` setting implies, if any."""
+    if loss in (None, "auto"):
+        return None if exposure is None else "regress"
+    classifies = isinstance(loss, Ordinal) or loss in ("ordinal", "cross_entropy")
+    return "classify" if classifies else "regress"
 
 
 def _sizes(text: str) -> tuple[int, ...]:

@@ -11,6 +11,8 @@ from natfit.estimators.roles import Classifier, Regressor
 from natfit.inference import tables
 from natfit.inference.coefficients import Coefficients
 from natfit.inference.tables import Summary
+from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods.shared import shared_names, shared_parameters, with_shared_parameters
 from natfit.predictor import coefficients
 
 
@@ -24,7 +26,17 @@ class LinearModel(SingleModel):
 
     @property
     def intercept_(self) -> Any:
-        return self._coefficients[1]
+        """It is zero where fitted cut points take its place."""
+        intercept = self._coefficients[1]
+        return np.zeros(1) if shared_names(self._fitted.likelihood) else intercept
+
+    @property
+    def likelihood_(self) -> Likelihood:
+        """The likelihood that it predicts with: its `name`, and the values of its parameters."""
+        own = self._fitted.likelihood
+        if len(cuts := shared_parameters(own)):
+            return with_shared_parameters(own, cuts - self._coefficients[1]).fixed()
+        return super().likelihood_
 
     @property
     def coef_names_(self) -> list[str]:

@@ -105,7 +105,7 @@ def _free(fit: LinearFit, staying: np.ndarray) -> int:
 
 def _reach(fit: LinearFit) -> np.ndarray:
     squares = to_numpy(fit.solver.objective.cache.max_squares) / fit.decay.information
-    return np.sqrt(np.maximum(squares, 1))
+    return np.sqrt(np.maximum(squares, np.ones(fit.features.width)))
 
 
 def _first_quadratic(fit: LinearFit, newton: Newton) -> Quadratic:
