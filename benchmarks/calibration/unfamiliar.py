@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,22 +33,29 @@ def table(rng: np.random.Generator, rows: int) -> tuple[pl.DataFrame, np.ndarray
     return X, (size - 10) + (bulk - 10) / 2 + np.sin(2 * age) / 2 + rng.normal(size=25)[shop]
 
 
-def coverage(family: str, spoiler: Spoiler, rng: np.random.Generator) -> float:
+@cache
+def _fitted(estimator: str, seed: int) -> tuple[Any, pl.DataFrame, np.ndarray]:
+    """A model, and new rows with their targets. The cases share it."""
+    rng = np.random.default_rng(seed)
     X, signal = table(rng, _TRAIN + _TEST)
     y = signal + rng.normal(0, 0.3, len(X))
-    model = getattr(natfit, f"{family}Regressor")().fit(X[:_TRAIN], y[:_TRAIN])
+    if estimator.endswith("Classifier"):
+        y = rng.random(len(X)) < expit(3 * signal)
+    return getattr(natfit, estimator)().fit(X[:_TRAIN], y[:_TRAIN]), X[_TRAIN:], y[_TRAIN:]
+
+
+def coverage(family: str, spoiler: Spoiler, rng: np.random.Generator) -> float:
+    model, X, y = _fitted(f"{family}Regressor", rng.integers(2**32))
     with warnings.catch_warnings(action="ignore", category=natfit.UnfamiliarRowsWarning):
-        return covered(*model.predict_interval(spoiler(X[_TRAIN:])).T, y[_TRAIN:]).mean()
+        return covered(*model.predict_interval(spoiler(X)).T, y).mean()
 
 
 def accuracy_when_sure(family: str, spoiler: Spoiler, rng: np.random.Generator) -> np.ndarray:
     """Whether the likelier class is right, in the rows that give it from 85% to 95%."""
-    X, signal = table(rng, _TRAIN + _TEST)
-    y = rng.random(len(X)) < expit(3 * signal)
-    model = getattr(natfit, f"{family}Classifier")().fit(X[:_TRAIN], y[:_TRAIN])
+    model, X, y = _fitted(f"{family}Classifier", rng.integers(2**32))
     with warnings.catch_warnings(action="ignore", category=natfit.UnfamiliarRowsWarning):
-        chances = model.predict_proba(spoiler(X[_TRAIN:]))
-    right = chances.argmax(axis=1) == y[_TRAIN:]
+        chances = model.predict_proba(spoiler(X))
+    right = chances.argmax(axis=1) == y
     return np.where(abs(chances.max(axis=1) - 0.9) < 0.05, right, np.nan)
 
 

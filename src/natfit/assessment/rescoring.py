@@ -64,7 +64,7 @@ def second_scores(
     rows = _sampled(dataset, suspect, rng)
     small = Splitter(_gathered(dataset, rows))
     if splitter.groups is not None:
-        small = replace(small, groups=splitter._units[np.searchsorted(dataset.used, rows)])
+        small = replace(small, groups=splitter.clusters()[np.searchsorted(dataset.used, rows)])
     trials = list(_trials(small.dataset, rows, suspect, date, rng))
     if not trials:
         return ()

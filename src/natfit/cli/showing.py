@@ -76,8 +76,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield ""
     yield from terminal.column_table(facts["columns"])
     if held_out := facts["held_out"]:
-        yield from ("", f"Scored on {counted(held_out['rows'], 'held-out row')}:")
-        yield from terminal.score_table(held_out)
+        yield from ("", *terminal.held_out_tables("Scored", held_out))
     yield from ("", "Members:")
     yield from _members(facts["members"])
 
