@@ -3,6 +3,7 @@
 import math
 import time
 from abc import ABC
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -30,6 +31,9 @@ class CrossFit:
     rng: np.random.Generator
     deadline: float = math.inf
     final: bool = True  # Whether members should also be fitted to all the rows.
+    # Whether these outputs for the test rows add more to the members so far than the candidate's
+    # earlier ones did. It asks now and then as it works, and stops when they do not.
+    earns: Callable[[np.ndarray], bool] | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -90,7 +94,8 @@ class Candidate(ABC):  # noqa: B024  Either of two methods may be the one that i
     It writes `fit`, or `cross_fit` if its folds can share work.
     """
 
-    cost: ClassVar[float] = 1.0  # Its time, beside a linear model's, to divide a budget by.
+    # Its time beside a linear model's, to divide a budget by. The cheapest are fitted first.
+    cost: ClassVar[float] = 1.0
     takes_offsets: ClassVar[bool] = False  # Whether its outputs add the rows' offsets.
 
     def __init_subclass__(cls, name: str | None = None) -> None:

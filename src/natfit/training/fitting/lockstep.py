@@ -4,7 +4,7 @@ One fold's held-out loss is too noisy to stop by. The sum over the folds is not.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +21,7 @@ from natfit.model.likelihoods import Likelihood, Parametric
 from natfit.model.prior import Prior
 from natfit.objective.kronecker import Kronecker
 from natfit.objective.model import Model, total
-from natfit.optimize.driver import Result, Step, Stopping, drive
+from natfit.optimize.driver import Result, Step, Stop, Stopping, drive
 from natfit.optimize.learner import Learner
 from natfit.predictor.records import TrainingLog
 from natfit.training.fitting.design import NetworkDesign
@@ -31,6 +31,8 @@ from natfit.training.splitting.folds import Fold
 
 # Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
 _TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
+# Times in a run that it is asked whether going on is worthwhile. The first is too early to stop at.
+_REVIEWS = 6
 _THREADED_PRODUCTS = 3e7  # Multiplications in a forward pass, from which BLAS's threads pay.
 # A likelihood's own parameters are refitted between rounds, only well enough to train by.
 _REVISION_ROWS, _REVISION_TOL = 4000, 2.0
@@ -135,6 +137,7 @@ def train(
     *,
     stop_early: bool,
     deadline: float = math.inf,
+    worthwhile: Callable[[list[Checkpoint]], bool] | None = None,
 ) -> Result:
     """The result's `x` holds a checkpoint for each trainee."""
     rounds = design.plan.rounds
@@ -142,7 +145,12 @@ def train(
         trainee.averaging = stop_early
     patience = math.ceil(rounds / 4) + 1 if stop_early else None
 
+    interval = math.ceil(rounds / _REVIEWS)
+
     def watch(index: int, step: Step) -> None:
+        due = (index + 1) % interval == 0 and index + 1 < rounds
+        if due and worthwhile is not None and not worthwhile(step.x) and index >= interval:
+            step.stop = Stop.HELD_OUT
         progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
 
     stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)

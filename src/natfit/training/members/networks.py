@@ -69,7 +69,13 @@ class Networks(Candidate, name="networks"):
             learner = design.learner(template, crossfit.rng)
             trainees.append(Trainee(learner, rows.subset(dataset.used)))
         deadline = time.perf_counter() + seconds
-        result = lockstep.train(design, trainees, progress, stop_early=True, deadline=deadline)
+
+        def worthwhile(checkpoints: list[Checkpoint]) -> bool:
+            return crossfit.earns is None or crossfit.earns(_outputs(checkpoints))
+
+        result = lockstep.train(
+            design, trainees, progress, stop_early=True, deadline=deadline, worthwhile=worthwhile
+        )
         members: list[Member] = [
             NetworkMember(design.features, design.model.network, to_numpy(point.weights))
             for point in result.x

@@ -23,6 +23,7 @@ from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.parameters import pooled_parameters
 from natfit.training.calibrating.shape import Shape
 from natfit.training.calibrating.shares import base_of, blend_shares
+from natfit.training.calibrating.trial import Trial
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
 from natfit.training.models.transform import with_better_transform
@@ -71,11 +72,11 @@ class Blend:
         candidates = [own for own in candidates if own.takes_offsets or not dataset.has_offsets]
         blend, spent = cls(crossfit, []), 0.0
         total = sum(own.cost for own in candidates) + _CALIBRATION_COST
-        for own in candidates:
+        for own in sorted(candidates, key=lambda own: own.cost):
             if crossfit.time_left() > 0 or not blend.fitted:
                 seconds = crossfit.time_left() * own.cost / (total - spent)
                 span = progress.part(spent, total, own.cost)
-                blend.fitted.append(own.cross_fit(crossfit, span, seconds))
+                blend.fitted.append(own.cross_fit(blend._on_trial(), span, seconds))
                 if (likelihood := blend.fitted[-1].likelihood) is not None:
                     blend.crossfit = crossfit = crossfit.with_likelihood(likelihood)
             spent += own.cost
@@ -87,6 +88,13 @@ class Blend:
         if dataset.support is not None:
             blend.shape = blend._shape(dataset.support)
         return blend
+
+    def _on_trial(self) -> CrossFit:
+        """The folds, for a candidate that must add to the members so far."""
+        if not self.fitted:
+            return self.crossfit
+        rivals = Blend(self.crossfit, self.fitted).pooled  # A copy, since shares are cached.
+        return replace(self.crossfit, earns=Trial(self.crossfit, rivals).earns)
 
     def _shape(self, support: Support) -> Shape | None:
         dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth

@@ -25,6 +25,7 @@ _FEWEST_ROWS = 100  # Fewer give too few centres to add to a linear model.
 _LARGEST_TABLE = 5 * _MOST_ROWS  # Past it, the sample leaves out too much of what others see.
 _MOST_NUMBERS = 1024  # Columns. A step on the metric costs their square.
 _ROWS_PER_SECOND = 4000  # Of a time budget: about what two cores manage.
+_TRIAL_CENTRES = 400  # Enough to tell whether over three times as many would be worth their time.
 _METRIC_TIME = 0.5  # Its share of the member's time.
 
 
@@ -50,18 +51,24 @@ class GaussianProcess(Candidate, name="gaussian_process"):
         def learn(job: tuple[np.ndarray, np.random.Generator]) -> Metric:
             return learned(first, problem.working.take(job[0]), job[1], deadline)
 
-        def solve(job: tuple[np.ndarray, Metric]) -> Member:
-            store_rows = crossfit.settings.store_rows
-            most = min(most_rows // _ROWS_PER_CENTRE, _MOST_STORED if store_rows else _MOST_CENTRES)
-            return problem.member(*job, most, store_rows)
+        def fitted(most: int, store_rows: bool, final: bool) -> CrossFitted:
+            jobs = [*zip(folds, metrics, strict=True)]
+            # The blend keeps one member, on all the rows, so that it predicts quickly.
+            jobs += [(np.arange(len(rows)), Metric.mean(metrics))] * final
+            members = map_threads(lambda job: problem.member(*job, most, store_rows), jobs)
+            by_fold = members[: len(folds)]
+            outputs = crossfit.outputs(by_fold)
+            return CrossFitted(by_fold, members[len(folds) :] or by_fold, outputs, outputs)
 
         metrics = map_threads(learn, zip(folds, crossfit.rng.spawn(len(folds)), strict=True))
         progress(_METRIC_TIME, "Fitting a kernel")
-        # The blend keeps one member, on all the rows, so that it predicts quickly.
-        jobs = [*zip(folds, metrics, strict=True), (np.arange(len(rows)), Metric.mean(metrics))]
-        *by_fold, whole = map_threads(solve, jobs)
-        outputs = crossfit.outputs(by_fold)
-        return CrossFitted(by_fold, [whole], outputs, outputs)
+        store_rows = crossfit.settings.store_rows
+        most = min(most_rows // _ROWS_PER_CENTRE, _MOST_STORED if store_rows else _MOST_CENTRES)
+        if crossfit.earns and min(len(rows) // _ROWS_PER_CENTRE, most) > 3 * _TRIAL_CENTRES:
+            trial = fitted(_TRIAL_CENTRES, store_rows=False, final=False)
+            if not crossfit.earns(trial.outputs):
+                return trial
+        return fitted(most, store_rows, crossfit.final)
 
 
 @dataclass(frozen=True)
