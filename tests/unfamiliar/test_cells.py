@@ -98,6 +98,7 @@ def test_rows_inside_the_ranges_are_as_they_would_be_with_no_such_doubt(family):
 def test_one_warning_names_the_columns_and_counts_the_rows(family, role):
     rows, model = NEW[np.tile(np.arange(2000), 4)], fitted(family, role)
     rows[[0, 7000], "size"], rows[[0, 1, 7999], "age"] = -999.0, None
+    rows[[1, 2], "shop"], rows[3, "shop"] = None, "new"
     for method in {"predict", "predict_proba", "predict_distribution"} & {*dir(model)}:
         with warnings.catch_warnings(record=True, action="always") as caught:
             getattr(model, method)(NEW)
@@ -105,8 +106,8 @@ def test_one_warning_names_the_columns_and_counts_the_rows(family, role):
         (warning,) = caught
         assert (warning.category, warning.filename) == (UnfamiliarRowsWarning, __file__)
         assert str(warning.message) == (
-            "4 rows have a value far outside the training range in 'size' (2), "
-            "or a gap where training had none in 'age' (3)."
+            "5 rows have a value far outside the training range in 'size' (2), "
+            "or a gap where training had none in 'age' (3), 'shop' (2)."
         )
 
 

@@ -102,7 +102,8 @@ def _train(
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)
     beside = examples.weights, examples.groups, examples.times
-    assessment = fit_and_assess(settings, FitArguments(features, examples.target, *beside))
+    arguments = FitArguments(features, examples.target, *beside, left_out=examples.left_out)
+    assessment = fit_and_assess(settings, arguments)
 
     def features_at(rows: np.ndarray) -> pl.DataFrame:
         if spread is None:

@@ -152,15 +152,16 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    table, classes = predictor.encoding.table(X), predictor.classes
+    classes = predictor.classes
     assert classes is not None
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes,
     # unless they are ordered and share one output.
-    with watching(predictor.encoding, None) as found:
+    with watching(predictor.encoding) as watch:
+        table = watch.table(X)
         if predictor.calibrator.shares == (1.0,) and len(predictor.target.base) >= len(classes) - 1:
-            forecast = Forecast(predictor.outputs(table, device, found))
+            forecast = Forecast(predictor.outputs(table, device, watch))
         else:
-            forecast = predictor.forecast(table, device, found)
+            forecast = predictor.forecast(table, device, watch)
     likeliest = predictor.distribution(forecast).likeliest
     return classes.take(likeliest) if predictor.target.is_single else likeliest
 

@@ -16,7 +16,7 @@ from natfit.model.likelihoods.base import Variance
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.drift import Drift
 from natfit.predictor.ranges import OddCells, Ranges
-from natfit.predictor.tally import Found
+from natfit.predictor.tally import Watch
 from natfit.schema import stored
 
 _Places: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -102,15 +102,15 @@ class Novelty:
     ignorance: Ignorance | None = None
     drifts: tuple[Drift, ...] = ()
 
-    def screen(self, chunk: Chunk, found: Found | None = None) -> Screened:
-        """Ordinary rows are only compared, and not copied. What to report goes into `found`."""
+    def screen(self, chunk: Chunk, watch: Watch | None = None) -> Screened:
+        """Ordinary rows are only compared, and not copied. What to report goes into `watch`."""
         if self.ranges is None or not len(chunk.rows):
             return Screened(chunk)
         cells = self.ranges.odd_cells(chunk.table.numbers[chunk.span], chunk.span.start)
         if cells is None:
             return Screened(chunk)
-        if found is not None and (reported := cells.far | cells.gap).any():
-            found[chunk.span.start] = OddCells(*(own[reported] for own in cells))
+        if watch is not None and (reported := cells.far | cells.gap).any():
+            watch.cells[chunk.span.start] = OddCells(*(own[reported] for own in cells))
         later = []
         for drift in self.drifts:
             ahead = drift.days_ahead(cells.values)

@@ -15,7 +15,7 @@ from natfit.predictor.chunks import Chunk, Chunks
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.records import Provenance, TrainingLog
-from natfit.predictor.tally import Found, Tally, watching
+from natfit.predictor.tally import Tally, Watch, watching
 from natfit.schema import stored
 from natfit.tables.encoding import Encoding, naming_columns
 from natfit.tables.table import Table
@@ -77,14 +77,14 @@ class Predictor:
 
         Far values and new gaps are counted in `tally` or, with none, named in a warning.
         """
-        with watching(self.encoding, tally) as found:
-            return self.distribution(self.forecast(self.encoding.table(X), device, found))
+        with watching(self.encoding, tally) as watch:
+            return self.distribution(self.forecast(watch.table(X), device, watch))
 
     def with_intervals(self, X: Any, device: str = "cpu") -> ClassDistribution:
         """A classifier's `predictive`, with intervals on the probabilities if it can give them."""
-        table = self.encoding.table(X)
-        with watching(self.encoding, None) as found:
-            distribution = self.distribution(self.forecast(table, device, found))
+        with watching(self.encoding) as watch:
+            table = watch.table(X)
+            distribution = self.distribution(self.forecast(table, device, watch))
         try:
             return replace(distribution, odds=self.log_odds(table, device).view)
         except NoPosterior:
@@ -101,30 +101,30 @@ class Predictor:
     def distribution(self, forecast: Forecast) -> Any:
         return self.likelihood.distribution(self.target, forecast)
 
-    def forecast(self, table: Table, device: str = "cpu", found: Found | None = None) -> Forecast:
+    def forecast(self, table: Table, device: str = "cpu", watch: Watch | None = None) -> Forecast:
         with naming_columns(self.encoding):
-            parts = self.chunks(table, device).each(partial(self._forecast, found=found))
+            parts = self.chunks(table, device).each(partial(self._forecast, watch=watch))
         return Forecast.concatenate(parts)
 
-    def outputs(self, table: Table, device: str = "cpu", found: Found | None = None) -> np.ndarray:
+    def outputs(self, table: Table, device: str = "cpu", watch: Watch | None = None) -> np.ndarray:
         """The pooled raw outputs, which need no posterior."""
-        return self._matrix(table, device, partial(self._outputs, found=found))
+        return self._matrix(table, device, partial(self._outputs, watch=watch))
 
     def probabilities(self, X: Any, device: str = "cpu") -> np.ndarray:
         """`predictive(X).probabilities`, finished while each chunk is in cache."""
 
         def compute(chunk: Chunk) -> np.ndarray:
-            return self.distribution(self._forecast(chunk, found)).probabilities
+            return self.distribution(self._forecast(chunk, watch)).probabilities
 
-        with watching(self.encoding, None) as found:
-            return self._matrix(self.encoding.table(X), device, compute)
+        with watching(self.encoding) as watch:
+            return self._matrix(watch.table(X), device, compute)
 
     def mean(self, X: Any, device: str = "cpu") -> np.ndarray:
         """`predictive(X).mean`. Only the mean of a logged target needs the noise."""
         if self.target.log:
             return self.predictive(X, device).mean
-        with watching(self.encoding, None) as found:
-            outputs = self.outputs(self.encoding.table(X), device, found)
+        with watching(self.encoding) as watch:
+            outputs = self.outputs(watch.table(X), device, watch)
         return self.likelihood.mean(self.target, outputs)
 
     def chunks(self, table: Table, device: str = "cpu") -> Chunks:
@@ -155,13 +155,13 @@ class Predictor:
         with naming_columns(self.encoding):
             return self.chunks(table, device).matrix(compute, self._precision(table))
 
-    def _outputs(self, chunk: Chunk, found: Found | None) -> np.ndarray:
-        rows = self.calibrator.novelty.screen(chunk, found)
+    def _outputs(self, chunk: Chunk, watch: Watch | None) -> np.ndarray:
+        rows = self.calibrator.novelty.screen(chunk, watch)
         each = [own.outputs(rows.chunk) for own in self.members]
         return rows.shifted(self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base)))
 
-    def _forecast(self, chunk: Chunk, found: Found | None) -> Forecast:
-        rows = self.calibrator.novelty.screen(chunk, found)
+    def _forecast(self, chunk: Chunk, watch: Watch | None) -> Forecast:
+        rows = self.calibrator.novelty.screen(chunk, watch)
         forecast = self.calibrator.forecast(self.members, self.likelihood, self.target.base, rows)
         outputs = forecast.outputs.astype(self._precision(chunk.table), copy=False)
         return forecast if outputs is forecast.outputs else replace(forecast, outputs=outputs)

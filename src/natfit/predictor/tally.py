@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
 from natfit.cells.names import counted, quoted
 from natfit.predictor.ranges import OddCells
-from natfit.tables.encoding import Encoding
-
-Found: TypeAlias = dict[int, OddCells]  # For each chunk that has any, by its first row.
+from natfit.tables.encoding import Encoding, Gaps
+from natfit.tables.table import Table
 
 _PACKAGE = str(Path(__file__).parents[1])
 _MOST_NAMES = 8
@@ -45,15 +44,6 @@ class Tally:
         self.far += other.far
         self.gaps += other.gaps
 
-    def count(self, cells: OddCells, encoding: Encoding) -> None:
-        columns, names = encoding.number_columns()[cells.numbers], encoding.columns
-        self.rows += len(np.unique(cells.rows[cells.far | cells.gap]))
-        for counts, own in ((self.far, cells.far), (self.gaps, cells.gap)):
-            # A date is several numbers, and one cell.
-            distinct = np.unique(cells.rows[own] * len(names) + columns[own]) % len(names)
-            for column, rows in zip(*np.unique_counts(distinct), strict=True):
-                counts[names[column].name] += int(rows)
-
     def notes(self) -> list[str]:
         kinds = (
             ("a value far outside the training range", self.far),
@@ -70,16 +60,46 @@ def _listed(counts: Counter[str]) -> str:
     return ", ".join(named) + (f" and {counted(rest, 'other column')}" if rest else "")
 
 
+@dataclass(slots=True)
+class Watch:
+    """What one prediction finds."""
+
+    encoding: Encoding
+    gaps: Gaps = field(default_factory=dict)  # In text columns.
+    cells: dict[int, OddCells] = field(default_factory=dict)  # By their chunk's first row.
+
+    def table(self, X: Any) -> Table:
+        return self.encoding.table(X, self.gaps)
+
+    def tally(self) -> Tally:
+        of_numbers = self.encoding.number_columns()
+        far, gaps = [], [(rows, np.full(len(rows), at)) for at, rows in self.gaps.items()]
+        for start, cells in self.cells.items():
+            rows, columns = start + cells.rows, of_numbers[cells.numbers]
+            far.append((rows[cells.far], columns[cells.far]))
+            gaps.append((rows[cells.gap], columns[cells.gap]))
+        count = len(np.unique(np.concatenate([rows for rows, _ in far + gaps])))
+        return Tally(count, self._by_column(far), self._by_column(gaps))
+
+    def _by_column(self, cells: list[tuple[np.ndarray, np.ndarray]]) -> Counter[str]:
+        names, counts = [column.name for column in self.encoding.columns], Counter[str]()
+        for rows, columns in cells:
+            # A date is several numbers, and one cell.
+            found = np.unique_counts(np.unique(rows * len(names) + columns) % len(names))
+            counts.update({names[at]: int(own) for at, own in zip(*found, strict=True)})
+        return counts
+
+
 @contextmanager
-def watching(encoding: Encoding, tally: Tally | None) -> Iterator[Found]:
+def watching(encoding: Encoding, tally: Tally | None = None) -> Iterator[Watch]:
     """What is found goes into `tally` or, with none, into one warning."""
-    found: Found = {}
-    yield found
-    own = Tally() if tally is None else tally
-    for cells in found.values():
-        own.count(cells, encoding)
-    if tally is None and own.rows:
-        warnings.warn(own.notes()[0], UnfamiliarRowsWarning, stacklevel=_depth())
+    yield (watch := Watch(encoding))
+    if not (watch.cells or watch.gaps):
+        return
+    if tally is None:
+        warnings.warn(watch.tally().notes()[0], UnfamiliarRowsWarning, stacklevel=_depth())
+    else:
+        tally.add(watch.tally())
 
 
 def _depth() -> int:
