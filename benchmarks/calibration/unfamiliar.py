@@ -50,13 +50,13 @@ def coverage(family: str, spoiler: Spoiler, rng: np.random.Generator) -> float:
         return covered(*model.predict_interval(spoiler(X)).T, y).mean()
 
 
-def accuracy_when_sure(family: str, spoiler: Spoiler, rng: np.random.Generator) -> np.ndarray:
-    """Whether the likelier class is right, in the rows that give it from 85% to 95%."""
+def accuracy_when_sure(family: str, spoiler: Spoiler, rng: np.random.Generator) -> float:
+    """How often the likelier class is right, in the rows that give it from 85% to 95%."""
     model, X, y = _fitted(f"{family}Classifier", rng.integers(2**32))
     with warnings.catch_warnings(action="ignore", category=natfit.UnfamiliarRowsWarning):
         chances = model.predict_proba(spoiler(X))
-    right = chances.argmax(axis=1) == y
-    return np.where(abs(chances.max(axis=1) - 0.9) < 0.05, right, np.nan)
+    sure = abs(chances.max(axis=1) - 0.9) < 0.05
+    return np.mean(chances.argmax(axis=1)[sure] == y[sure]) if sure.any() else np.nan
 
 
 def _claims(family: str, case: str, trials: int) -> list[Claim]:

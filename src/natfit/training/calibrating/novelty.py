@@ -27,7 +27,7 @@ _REACH = 4.0  # In standard deviations. By then a bend has made the variance fiv
 _TRIALS, _TRIAL_CELLS = 4000, 1 << 19
 _FEWEST_ROWS, _MOST_ROWS = 64, 500  # For each group of columns.
 # Errors from an unknown column seldom have the noise's shape, whose 90% interval may be as narrow
-# as 1.4 deviations. This factor on their variance kept the calibration suite's coverage near 90%.
+# as 1.4 deviations. With this factor on their variance, public tables' coverage stayed over 85%.
 _ALLOWANCE = 1.4
 
 
@@ -88,7 +88,8 @@ def ignorance_of(predictor: Predictor, dataset: Dataset) -> Ignorance | None:
     changes = dataset.predict(rows, hide)
     if predictor.likelihood.shift_invariant:
         changes -= changes.mean(axis=2, keepdims=True)
-    variances = _ALLOWANCE * np.average(changes**2, 0, dataset.truth(rows)[1])
+    variances = np.average(changes**2, 0, dataset.truth(rows)[1])
+    variances *= _ALLOWANCE if predictor.classes is None else 1
     trained = np.where(dataset.statistics.filled[: len(levels)] > 0, levels, -1)
     texts = levels[np.unique(factors[: len(levels)], return_index=True)[1]]
     sizes = np.bincount(texts[texts >= 0], minlength=count)
