@@ -42,29 +42,33 @@ def main(argv: list[str]) -> None:
     print_first_call(partial(_fit, dense("poisson")))
     print_header("Case", "Solver", "Setting", "Time", "Gap", "Best peer ÷ natfit")
     speedups = [_compare(CASES[name](), not options.no_peer) for name in options.only]
-    print_geometric_mean("Speed-up over the best peer", [tuned for tuned, _ in speedups])
-    print_geometric_mean("At natfit's default tol", [default for _, default in speedups])
+    titles = ("Speed-up over the best peer", "At the default tol", "With no error bars")
+    for title, own in zip(titles, zip(*speedups, strict=True), strict=True):
+        print_geometric_mean(title, own)
 
 
 def _compare(problem: GLMProblem, with_peers: bool) -> list[float | None]:
-    """Print a row for each solver. Return natfit's speed-ups, at its loosest tol and its own."""
+    """Print a row for each solver. Return natfit's speed-ups, with the loosest tol's first."""
     peer, speedups = _time_peers(problem) if with_peers else None, []
 
     def gap(model: Any) -> float:
         return problem.gap(model, problem.table)
 
-    index = bisect_left(TOLERANCES, True, key=lambda tol: gap(_fit(problem, tol)) <= TARGET_GAP)
-    for tol in ((*TOLERANCES, None)[index], None):
-        model, seconds = timed_median(partial(_fit, problem, tol))
+    index = bisect_left(TOLERANCES, True, key=lambda tol: gap(_fit(problem, tol=tol)) <= TARGET_GAP)
+    loosest = {"tol": (*TOLERANCES, None)[index]}
+    # The peers give no standard errors or intervals. The last row shows what natfit's cost.
+    for settings in (loosest, {}, loosest | {"uncertainty": False}):
+        model, seconds = timed_median(partial(_fit, problem, **settings))
         speedups.append(ratio(peer, seconds) if gap(model) <= TARGET_GAP else None)
         cells = (duration(seconds), f"{gap(model):.1e}", cell(speedups[-1], SPEEDUP))
-        print_row((problem.name, "natfit", f"tol={tol}" if tol else "default tol", *cells))
+        described = ", ".join(f"{name}={value}" for name, value in settings.items())
+        print_row((problem.name, "natfit", described or "default tol", *cells))
     return speedups
 
 
-def _fit(problem: GLMProblem, tol: float | None = None) -> Any:
+def _fit(problem: GLMProblem, **settings: Any) -> Any:
     loss = {1: "poisson", 2: "gamma"}.get(problem.power) or natfit.Tweedie(problem.power)
-    model = natfit.LinearRegressor(1, loss=loss, standardize=False, tol=tol)
+    model = natfit.LinearRegressor(1, loss=loss, standardize=False, **settings)
     return model.fit(problem.table, problem.y)
 
 

@@ -93,6 +93,9 @@ def test_auto_beside_an_exposure_has_a_log_link():
     for values, name in [(y, "negative_binomial"), (y + 0.5, "gamma"), (y / 2, "tweedie")]:
         model = LinearRegressor(loss="auto", exposure="people").fit(X, values)
         assert model.likelihood_.name == name
+    logged = AutoRegressor(exposure="people", target_transform="log", cv=2, time_budget=0)
+    rates = logged.fit(X, X["people"] * np.exp(X["x"])).predict(X.assign(people=1))
+    assert_allclose(rates, np.exp(X["x"]), rtol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,8 @@ def companion(values: Any) -> Any:
 
         if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
             values = arrow.chunked_array([values])
+        if (pandas := nw.dependencies.get_pandas()) and isinstance(values, pandas.Categorical):
+            values = pandas.Series(values) if values.ordered else values
         if nw.dependencies.is_into_series(values):
             return nw.from_native(values, series_only=True)
     return frame_of(values) or _as_numpy(values)

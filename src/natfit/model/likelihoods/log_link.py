@@ -36,6 +36,18 @@ class LogLink(RealFamily):
     def around(self, mean: np.ndarray, dispersion: np.ndarray, doubt: np.ndarray) -> Any:
         """The distribution with this mean, whose variance has gained `doubt` times its square."""
 
+    @abstractmethod
+    def saturated(self, outcomes: Outcomes) -> float:
+        """The log-likelihood that the rows would have if each mean equalled its target."""
+
+    def log_likelihood(self, outcomes: Outcomes) -> float:
+        if np.ndim(outcomes.variances) or np.ndim(outcomes.factors):
+            return super().log_likelihood(outcomes)
+        return self.saturated(outcomes) - self._total_loss(outcomes) / self.noise_variance
+
+    def _total_loss(self, outcomes: Outcomes) -> float:
+        return (outcomes.weights @ self.loss(outcomes.outputs, outcomes.targets, None)[0]).item()
+
     def refuses(self, y: np.ndarray) -> np.ndarray:
         return y < 0
 
@@ -104,15 +116,6 @@ class Dispersed(LogLink):
         values: dict[str, Any] = {"dispersion": float(rough)}
         return replace(self, **values).fitted(outcomes, tol)
 
-    @abstractmethod
-    def saturated(self, outcomes: Outcomes) -> float:
-        """The log-likelihood that the rows would have if each mean equalled its target."""
-
-    def log_likelihood(self, outcomes: Outcomes) -> float:
-        if np.ndim(outcomes.variances) or np.ndim(outcomes.factors):
-            return super().log_likelihood(outcomes)
-        return self.saturated(outcomes) - self._total_loss(outcomes) / self.noise_variance
-
     def log_information(self, outcomes: Outcomes) -> float:
         weight, total = outcomes.remembered(
             "sums", lambda own: (own.weights.sum(), (own.weights @ own.outputs).item())
@@ -121,7 +124,7 @@ class Dispersed(LogLink):
 
     def _total_loss(self, outcomes: Outcomes) -> float:
         def total(own: Outcomes) -> float:
-            losses = (own.weights @ self.loss(own.outputs, own.targets, None)[0]).item()
+            losses = LogLink._total_loss(self, own)
             return max(losses, _ROUNDING * len(own.weights) * self.information(own.outputs[0]))
 
         return outcomes.remembered(("loss", self.power), total)

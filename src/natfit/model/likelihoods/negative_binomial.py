@@ -10,7 +10,7 @@ from natfit.arrays import Array, namespace
 from natfit.distributions import RealDistribution
 from natfit.distributions.base import weighted_mean
 from natfit.model.likelihoods.log_link import LogLink, stirling_error, times_log_ratio
-from natfit.model.likelihoods.parametric import Limits
+from natfit.model.likelihoods.parametric import Limits, Outcomes
 from natfit.model.row_fisher import IndependentFisher, RowFisher, weigh
 from natfit.model.targets import Quantity
 from natfit.schema import stored
@@ -66,8 +66,32 @@ class NegativeBinomial(LogLink, name="negative_binomial"):
         factors = (self.theta + targets) / (self.theta + self.inverse_link(outputs))
         return self.fisher(outputs, weights).product(factors * vectors)
 
+    def saturated(self, outcomes: Outcomes) -> float:
+        return saturated_counts(outcomes, self.theta)
+
     def around(self, mean: np.ndarray, dispersion: np.ndarray, doubt: np.ndarray) -> "Counts":
         return Counts(mean, doubt + (1 + doubt) / self.theta)
+
+
+def saturated_counts(outcomes: Outcomes, theta: float = _POISSON_THETA) -> float:
+    counts, weights = outcomes.remembered("counts", _tallied)
+    return float(weights @ _log_peak(counts, theta))
+
+
+def _tallied(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """The targets and their weights. Small whole numbers, which repeat, come once each."""
+    counts = outcomes.targets[:, 0]
+    if counts.max() >= len(counts) or ((whole := counts.astype(np.intp)) != counts).any():
+        return counts, outcomes.weights
+    weights = np.bincount(whole, outcomes.weights)
+    return np.arange(len(weights), dtype=np.float64), weights
+
+
+def _log_peak(counts: np.ndarray, theta: Any) -> np.ndarray:
+    """The log probability of each count, if that is its mean."""
+    some = np.where(counts > 0, counts, 1)
+    errors = stirling_error(some + theta) - stirling_error(theta) - stirling_error(some)
+    return (counts > 0) * (errors - np.log(2 * math.pi * some * (1 + some / theta)) / 2)
 
 
 def _half_deviance(targets: Array, means: Array, theta: Any) -> Array:
@@ -108,10 +132,9 @@ class Counts(RealDistribution):
         """The log probability, with the gamma function for the factorials."""
         possible, theta = (y >= 0) & (y < np.inf), self._theta
         y = np.where(possible, y, 0)
-        some = np.where(y > 0, y, 1)
-        peak = stirling_error(some + theta) - stirling_error(theta) - stirling_error(some)
-        peak -= np.log(2 * math.pi * some * (1 + some / theta)) / 2
-        return np.where(possible, (y > 0) * peak - _half_deviance(y, self.mean, theta), -np.inf)
+        return np.where(
+            possible, _log_peak(y, theta) - _half_deviance(y, self.mean, theta), -np.inf
+        )
 
     def _atom(self, y: np.ndarray) -> np.ndarray:
         return np.exp(self._log_density(y))

@@ -6,7 +6,8 @@ import numpy as np
 
 from natfit.arrays import Array
 from natfit.model.likelihoods.log_link import LogLink, times_log_ratio
-from natfit.model.likelihoods.negative_binomial import Counts
+from natfit.model.likelihoods.negative_binomial import Counts, saturated_counts
+from natfit.model.likelihoods.parametric import Outcomes
 from natfit.model.row_fisher import IndependentFisher, RowFisher, weigh
 from natfit.schema import stored
 
@@ -36,6 +37,9 @@ class Poisson(LogLink, name="poisson"):
 
     def fisher(self, outputs: Array, weights: Array | None) -> RowFisher:
         return IndependentFisher(weigh(self.inverse_link(outputs), weights))
+
+    def saturated(self, outcomes: Outcomes) -> float:
+        return saturated_counts(outcomes)
 
     def around(self, mean: np.ndarray, dispersion: np.ndarray, doubt: np.ndarray) -> Counts:
         return Counts(mean, doubt)

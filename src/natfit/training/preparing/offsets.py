@@ -41,8 +41,10 @@ def with_offsets(
 
 def auto_beside_offsets(settings: Settings, examples: Shards[Examples]) -> str:
     """What loss="auto" may mean. An exposure needs a log link, and an offset one known scale."""
+    if settings.exposure is None and settings.offset is None:
+        return "auto"
     if settings.exposure is None or settings.target_transform == "log":
-        return "auto" if settings.offset is None or settings.family == "auto" else "squared_error"
+        return "squared_error"
     pairs = examples.gather(
         lambda part: ((np.asarray(part.y) % 1 == 0).all(), np.asarray(part.y).all())
     )
