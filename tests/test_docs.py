@@ -17,13 +17,20 @@ SCRIPTED = [
         f"docs/{name}.md"
         for name in ("architecture", "bayes", "estimators", "inference", "kernels", "optimisers")
     ),
+    "docs/likelihoods.md",
 ]
 DOCUMENTED = [
     "ConjugateGradient",
+    "Gamma",
     "LinearClassifier",
     "LinearRegressor",
     "Momentum",
     "NaturalGradient",
+    "NegativeBinomial",
+    "Ordinal",
+    "Poisson",
+    "StudentT",
+    "Tweedie",
     "minimize",
 ]
 
