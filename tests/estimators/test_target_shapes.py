@@ -51,12 +51,9 @@ def test_the_quantiles_are_nearly_the_true_ones(name):
     assert pinball(found.quantile(LEVELS), y) < 1.04 * pinball(best, y)
     assert stats.kstest(found.pit(y, 0), "uniform").statistic < 0.07
     assert_allclose(model.predict(NEW), found.mean)
-    assert_array_equal(np.isin(held_out.truth, (0, np.log(2))).sum(), _at_atoms(drawn(name, X)))
+    atoms = (0, np.log(2))
+    assert np.isin(held_out.truth, atoms).sum() == np.isin(drawn(name, X), atoms).sum()
     assert stats.kstest(held_out.predictive.pit(held_out.truth, 0), "uniform").statistic < 0.05
-
-
-def _at_atoms(y):
-    return np.isin(y, (0, np.log(2))).sum()
 
 
 @pytest.mark.parametrize(
@@ -92,10 +89,17 @@ def test_the_mean_is_no_worse_than_that_of_squared_error():
 
 
 def test_a_better_shape_alone_does_not_beat_the_baseline():
-    noise = AutoRegressor(cv=3).fit_and_assess(X[:400], drawn("zeros", NEW[:400]))
+    noise = AutoRegressor(cv=3, time_budget=0).fit_and_assess(X[:400], drawn("zeros", NEW[:400]))
     assert noise.loss == pytest.approx(noise.baseline_loss, abs=0.03)
     assert "clearly beats" not in noise.verdict()
     assert "clearly beats" in assessed("zeros")[1].verdict()
+
+
+def test_the_shape_allows_for_a_mean_that_is_wrong():
+    y = np.maximum(X[:300, 0], 0)
+    linear_only = AutoRegressor(cv=3, time_budget=0).fit_and_assess(X[:300], y)
+    assert linear_only.scores["model"]["coverage"] > 0.87
+    assert linear_only.loss < linear_only.baseline_loss
 
 
 def test_a_file_keeps_the_shape(tmp_path):
@@ -108,7 +112,9 @@ def test_a_file_keeps_the_shape(tmp_path):
 
 def test_on_dask_the_shape_is_found_too():
     rows = da.from_array(X[:300], chunks=(150, 2))
-    model = AutoRegressor(cv=2).fit(rows, da.from_array(drawn("counts", X[:300]), 150))
+    model = AutoRegressor(cv=2, time_budget=0).fit(
+        rows, da.from_array(drawn("counts", X[:300]), 150)
+    )
     assert model.likelihood_.domain.describe() == "whole numbers from 0 up"
     assert_array_equal(model.predict_interval(rows).compute(), model.predict_interval(X[:300]))
 

@@ -25,10 +25,6 @@ class Support:
     atoms: tuple[float, ...] = ()  # Values that many rows share. A bound can be one.
     half_width: float = 0.0
 
-    @property
-    def is_continuous(self) -> bool:
-        return not (self.whole or self.atoms)
-
     def observed(self, latent: np.ndarray) -> np.ndarray:
         values = np.ceil(latent - 0.5) + 0.0 if self.whole else latent
         for atom in self.atoms:

@@ -113,13 +113,13 @@ class TransformedNormal(RealDistribution):
     def std(self) -> np.ndarray:
         variances = np.empty(len(self))
         for rows, block in self._blocks():
-            variances[rows] = block._pieces().moments(self._offsets[rows], second=True)[1]
+            variances[rows] = block._pieces().moments(self.offsets[rows], second=True)[1]
         return np.sqrt(np.maximum(variances, 0))
 
     def _quantile(self, levels: np.ndarray) -> np.ndarray:
         from scipy.special import ndtri
 
-        wanted = ndtri(levels) + self._offsets[:, None]
+        wanted = ndtri(levels) + self.offsets[:, None]
         for rows, block in self._blocks(levels.shape[-1]):
             knots = block._knots()
             wanted[rows] = _interpolated(wanted[rows], block._scores(knots), knots)
@@ -147,7 +147,7 @@ class TransformedNormal(RealDistribution):
 
     def _standard(self, latent: np.ndarray) -> np.ndarray:
         """The standard Gaussian's value at one latent value for each row."""
-        return self._scores(latent[:, None])[:, 0] - self._offsets
+        return self._scores(latent[:, None])[:, 0] - self.offsets
 
     def _scores(self, latent: np.ndarray) -> np.ndarray:
         (centre, spread, shift, stretch, widening), lines = self.placement, self.transformation
@@ -192,7 +192,7 @@ class TransformedNormal(RealDistribution):
         )
 
     @cached_property
-    def _offsets(self) -> np.ndarray:
+    def offsets(self) -> np.ndarray:
         offsets = np.empty(len(self))
         for rows, block in self._blocks():
             offsets[rows] = block._solved()

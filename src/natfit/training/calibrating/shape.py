@@ -8,9 +8,10 @@ import numpy as np
 
 from natfit.distributions import NormalMixture, RealDistribution
 from natfit.distributions.support import Support
-from natfit.distributions.transformed import Transformation
+from natfit.distributions.transformed import Transformation, TransformedNormal
 from natfit.model.likelihoods.learned import Learned, softened
 from natfit.training.calibrating.transformation import (
+    Place,
     Predicted,
     TransformationFit,
     as_transformation,
@@ -18,6 +19,9 @@ from natfit.training.calibrating.transformation import (
 
 _FEWEST_ROWS = 20  # To learn any shape from.
 _MOST_ROWS = 16_000  # To fit about forty parameters to.
+_MOST_MATCHED = 2500  # For the slower fit, which matches the means at every step.
+# In nats: a loss for each row that is not worth that fit, and what a free offset gains by chance.
+_SLIGHT_COST, _FREE_GAIN = 0.01, 5.0
 _MOST_SCORED = 5000  # To compare two shapes by.
 _ROUND_CAPS = (1.0, 5.0, 10.0, 100.0)  # The usual tops of shares and scores.
 _FEWEST_MISSING = 10  # Rows that should have passed a round cap, for it to be taken as one.
@@ -54,8 +58,9 @@ class Shape:
             which_fold = np.arange(len(values)) * 2 // len(values)
         support = _with_round_cap(support, plain, rows)
         learned = cls(plain, rows, which_fold, support)
-        is_free = support.is_continuous and support.high == math.inf
-        is_free &= support.low == -math.inf or (plain.log and support.low == 0)
+        # A logged target stays above zero, and is too spread out for whole numbers to matter.
+        logged = plain.log and not support.atoms and support.high == math.inf
+        is_free = logged or support == Support(half_width=support.half_width)
         simple = None if is_free else replace(learned, learns=False)
         if len(values) < _FEWEST_ROWS or not np.ptp(values):
             return simple
@@ -63,8 +68,8 @@ class Shape:
 
     def likelihood(self, without_fold: int | None = None) -> Learned:
         """With the shape of the target alone too, for a baseline."""
-        rows = self._sampled(self.which_fold != without_fold)
-        own = self._fitted(rows) if without_fold is None else self._by_fold[without_fold]
+        rows = self._sampled(mask := self.which_fold != without_fold)
+        own = self._fitted(mask) if without_fold is None else self._by_fold[without_fold]
         if not self.learns:
             return own
         mean = np.average(rows.values, weights=rows.weights)
@@ -83,41 +88,71 @@ class Shape:
         return parts[0].followed_by(parts[1:])
 
     def _beats(self, simple: "Shape | None") -> bool:
-        """By a standard error of the held-out CRPS, since the simple shape is the smoother."""
+        """By a standard error of the held-out CRPS, since the simple shape is the smoother.
+
+        The largest few targets can decide the CRPS, so the log loss must not disagree.
+        """
         plain, step = self.plain, len(self.which_fold) // _MOST_SCORED + 1
         values, _, _, weights = self.rows.at(slice(None, None, step))
         usual = replace(plain, location=plain.location[::step], spread=plain.spread[::step])
         rival = usual if simple is None else simple.held_out(step)
-        gains = rival.crps(values) - self.held_out(step).crps(values)
-        shares = weights / weights.sum()
-        return bool(shares @ gains > np.linalg.norm(shares * (gains - shares @ gains)))
+        own = self.held_out(step)
+        worse = _clearly_positive(rival.log_density(values) - own.log_density(values), weights)
+        return not worse and _clearly_positive(rival.crps(values) - own.crps(values), weights)
 
     @cached_property
     def _by_fold(self) -> list[Learned]:
         folds = range(self.which_fold.max() + 1)
-        return [self._fitted(self._sampled(self.which_fold != fold)) for fold in folds]
+        return [self._fitted(self.which_fold != fold) for fold in folds]
 
-    def _fitted(self, rows: Predicted) -> Learned:
+    def _fitted(self, mask: np.ndarray) -> Learned:
+        rows = self._sampled(mask)
+        simple = self._simple(rows)
+        if not self.learns:
+            return simple
+        fit, start, matched = self._whole
+        if matched:
+            x = fit.solve_matched(self._sampled(mask, _MOST_MATCHED), start, self._placer(simple))
+        else:
+            x = fit.solve(rows, start)
+        return replace(simple, transformation=fit.transformation(x))
+
+    def _simple(self, rows: Predicted) -> Learned:
         seen = np.concatenate([self.rows.values, self.rows.centres])
         softness = _softness(rows, self.support.low, 1), _softness(rows, self.support.high, -1)
         reach = float(seen.min()), float(seen.max())
-        return Learned(self.support, self._transformation(rows), softness, reach)
-
-    def _transformation(self, rows: Predicted) -> Transformation:
-        if not self.learns:
-            return as_transformation(self.plain.shape)
-        fit, start = self._whole
-        return fit.transformation(fit.solve(rows, start))
+        return Learned(self.support, as_transformation(self.plain.shape), softness, reach)
 
     @cached_property
-    def _whole(self) -> tuple[TransformationFit, np.ndarray]:
-        """The fit to every fold, from which each fold's own is a few steps away."""
-        rows = self._sampled(self.which_fold >= 0)
-        fit = TransformationFit.of(rows, self.support, self.plain.shape)
-        return fit, fit.solve(rows)
+    def _whole(self) -> tuple[TransformationFit, np.ndarray, bool]:
+        """The fit to every fold, which is a few steps from each fold's own, and if it is matched.
 
-    def _sampled(self, mask: np.ndarray) -> Predicted:
-        return self.rows.at(mask & (np.arange(len(mask)) % (len(mask) // _MOST_ROWS + 1) == 0))
+        A free offset usually comes to the same as the means. Where it does not, it has hidden
+        errors of the means that the shape must allow for, and the slower fit is needed.
+        """
+        rows, few = (
+            self._sampled(self.which_fold >= 0, own) for own in (_MOST_ROWS, _MOST_MATCHED)
+        )
+        fit = TransformationFit.of(rows, self.support, self.plain.shape)
+        x, place = fit.solve(rows), self._placer(self._simple(rows))
+        if fit.cost_of_matching(few, x, place) < _SLIGHT_COST + _FREE_GAIN / len(few.values):
+            return fit, x, False
+        return fit, fit.solve_matched(few, x, place), True
+
+    def _placer(self, likelihood: Learned) -> Place:
+        def place(transformation: Transformation, rows: Predicted) -> TransformedNormal:
+            own = replace(likelihood, transformation=transformation)
+            return own.around(rows.centres, rows.spreads, np.ones(len(rows.values)), self.plain.log)
+
+        return place
+
+    def _sampled(self, mask: np.ndarray, most: int = _MOST_ROWS) -> Predicted:
+        return self.rows.at(mask & (np.arange(len(mask)) % (len(mask) // most + 1) == 0))
+
+
+def _clearly_positive(values: np.ndarray, weights: np.ndarray) -> bool:
+    shares = weights / weights.sum()
+    return bool(shares @ values > np.linalg.norm(shares * (values - shares @ values)))
 
 
 def _with_round_cap(support: Support, plain: NormalMixture, rows: Predicted) -> Support:

@@ -5,14 +5,21 @@ slopes' logarithms, so the lines always rise and quantiles never cross.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from natfit.distributions import NoiseShape
 from natfit.distributions.support import Support
-from natfit.distributions.transformed import BrokenLine, Transformation, log_normal_mass
+from natfit.distributions.transformed import (
+    BrokenLine,
+    Transformation,
+    TransformedNormal,
+    log_normal_mass,
+)
 
 # In spreads. They are close in the middle, where the rows are, and reach the wildest of tails.
 _RESIDUAL_KNOTS = 0.6 * np.sinh(np.linspace(-4.5, 4.5, 21))
@@ -25,7 +32,8 @@ _RESIDUAL_PRIOR, _VALUE_PRIOR, _OFFSET_PRIOR = (4.0, 0.02), (2.0, 0.01), (2.0, 0
 _VALUE_SHARE = math.exp(-2)  # Of the target's own normal score, before any row is seen.
 _LEAST_RISE, _OUTER_RISE = 0.01, 0.3  # Of that score: between two knots, and past the last.
 _WIDEST_CELL = 1e-4  # In spreads. A narrower cell's probability is taken from the density.
-_MOST_STEPS, _HALVINGS = 40, 20
+_NODES = np.linspace(-4.5, 4.5, 25)  # Normal scores, to integrate over the target by.
+_MOST_STEPS, _HALVINGS = 40, 6
 _LEAST_GAIN = 0.05  # In nats over all the rows, to go on for.
 _LONGEST_STEP = 2.0  # In the logarithm of a slope. The quadratic model holds no farther.
 
@@ -40,6 +48,9 @@ class Predicted(NamedTuple):
 
     def at(self, rows: np.ndarray | slice) -> "Predicted":
         return Predicted(*(own[rows] for own in self))
+
+
+Place = Callable[[Transformation, Predicted], TransformedNormal]
 
 
 def as_transformation(shape: NoiseShape, knots: np.ndarray = _FINE_KNOTS) -> Transformation:
@@ -82,25 +93,42 @@ class TransformationFit:
         return cls(support, knots, offset_knots, np.concatenate(means), precision)
 
     def solve(self, rows: Predicted, start: np.ndarray | None = None) -> np.ndarray:
+        """With a free offset, which is quick, since the design stays the same."""
+        design = self._design(rows, partial(self._basis, rows))
+        return self._descend(lambda x: design, self.prior_mean if start is None else start)
+
+    def solve_matched(self, rows: Predicted, start: np.ndarray, place: Place) -> np.ndarray:
+        """With the offsets that the means imply, as `place` finds them."""
+        return self._descend(partial(self._matched_design, rows, place), start)
+
+    def cost_of_matching(self, rows: Predicted, x: np.ndarray, place: Place) -> float:
+        """How much the loss for each row rises when the means take the free offset's place."""
+        offsets = place(self.transformation(x), rows).offsets
+        free = self._design(rows, partial(self._basis, rows))
+        matched = self._design(rows, partial(self._basis, rows, offset=False), -offsets)
+        coefficients = self._coefficients(x)
+        return (matched.loss(coefficients) - free.loss(coefficients)) / rows.weights.sum()
+
+    def _descend(self, design_at: Callable[[np.ndarray], "_Design"], x: np.ndarray) -> np.ndarray:
         """By Gauss-Newton steps, halved until they help."""
-        design, x = self._design(rows), self.prior_mean if start is None else start
-        value = self._objective(design, x)
+        value = self._objective(design := design_at(x), x)
         for _ in range(_MOST_STEPS):
             coefficients = self._coefficients(x)
             gradient, hessian = design.derivatives(coefficients)
             chain = np.where(np.arange(len(x)) < self._slopes, coefficients, 1)
             gradient = chain * gradient + self.prior_precision @ (x - self.prior_mean)
-            step = np.linalg.solve(
-                np.outer(chain, chain) * hessian + self.prior_precision, gradient
-            )
+            hessian = np.outer(chain, chain) * hessian + self.prior_precision
+            step = np.linalg.solve(hessian, gradient)
             if step @ gradient < 2 * _LEAST_GAIN:
                 break
             step /= max(abs(step[: self._slopes]).max() / _LONGEST_STEP, 1)
             for trial in (x - step / 2**halving for halving in range(_HALVINGS)):
-                if (lower := self._objective(design, trial)) < value:
-                    x, value = trial, lower
+                if (lower := self._objective(design := design_at(trial), trial)) < value:
                     break
-            else:
+            if not (gain := value - lower) > 0:
+                break
+            x, value = trial, lower
+            if gain < _LEAST_GAIN:
                 break
         return x
 
@@ -120,35 +148,59 @@ class TransformationFit:
         distance = x - self.prior_mean
         return design.loss(self._coefficients(x)) + distance @ self.prior_precision @ distance / 2
 
-    def _design(self, rows: Predicted) -> "_Design":
-        lower, upper = self.support.cell(rows.values)
-        heaped = np.isin(rows.values, self.support.atoms)
-        exact = (upper - lower < _WIDEST_CELL * rows.spreads) & ~heaped
-        points, cells = rows.at(exact), rows.at(~exact)
-        ends = np.stack([lower[~exact], upper[~exact]])
-        bases = [self._basis(cells, np.where(np.isinf(own), cells.values, own)) for own in ends]
-        residuals = (points.values - points.centres) / points.spreads
+    def _design(
+        self, rows: Predicted, basis: Callable[[np.ndarray], np.ndarray], shifts: Any = 0.0
+    ) -> "_Design":
+        """At each row's latent value, the score is `basis` times the coefficients + `shifts`."""
+        values, weights, shifts = rows.values, rows.weights, np.zeros(len(rows.values)) + shifts
+        ends = np.stack(self.support.cell(values))
+        exact = (ends[1] - ends[0] < _WIDEST_CELL * rows.spreads) & ~np.isin(
+            values, self.support.atoms
+        )
+        bases = np.stack([basis(np.where(np.isinf(own) | exact, values, own)) for own in ends])
         slopes = (
-            _within(residuals, _RESIDUAL_KNOTS) / points.spreads[:, None],
-            _within(points.values, self.value_knots),
-            np.zeros((len(residuals), len(self.offset_knots))),
+            _within((values - rows.centres) / rows.spreads, _RESIDUAL_KNOTS)
+            / rows.spreads[:, None],
+            _within(values, self.value_knots),
+            np.zeros((len(values), len(self.offset_knots))),
         )
         return _Design(
-            self._basis(points, points.values),
-            np.hstack(slopes),
-            points.weights,
-            np.stack(bases),
-            np.where(np.isinf(ends), ends, 0),
-            cells.weights,
+            bases[0, exact],
+            shifts[exact],
+            np.hstack(slopes)[exact],
+            weights[exact],
+            bases[:, ~exact],
+            np.where(np.isinf(ends), ends, shifts)[:, ~exact],
+            weights[~exact],
         )
 
-    def _basis(self, rows: Predicted, latent: np.ndarray) -> np.ndarray:
+    def _matched_design(self, rows: Predicted, place: Place, x: np.ndarray) -> "_Design":
+        """Near `x`, the offset that keeps a row's mean is linear in the coefficients.
+
+        The mean is the integral of Φ(offset − score) over the target. To keep it, the offset must
+        move as the score does on average, with φ(offset − score) as the weight.
+        """
+        from scipy.special import ndtr
+
+        matched = place(self.transformation(x), rows)
+        values, middles = matched.quantile(ndtr(_NODES)), (_NODES[1:] + _NODES[:-1]) / 2
+        weights = (np.diff(values) + 1e-12 * rows.spreads[:, None]) * np.exp(-(middles**2) / 2)
+        basis = partial(self._basis, rows, offset=False)
+        nodes = zip(
+            weights.T / weights.sum(axis=1), (values[:, 1:] + values[:, :-1]).T / 2, strict=True
+        )
+        average = sum(weight[:, None] * basis(latent) for weight, latent in nodes)
+        shifts = average @ self._coefficients(x) - matched.offsets
+        return self._design(rows, lambda latent: basis(latent) - average, shifts)
+
+    def _basis(self, rows: Predicted, latent: np.ndarray, offset: bool = True) -> np.ndarray:
         knots = self.offset_knots
+        hats = (np.interp(rows.centres, knots, unit) for unit in np.eye(len(knots)))
         return np.column_stack(
             [
                 _ramps((latent - rows.centres) / rows.spreads, _RESIDUAL_KNOTS),
                 _ramps(latent, self.value_knots),
-                *(np.interp(rows.centres, knots, unit) for unit in np.eye(len(knots))),
+                *(hats if offset else np.zeros((len(knots), len(latent)))),
             ]
         )
 
@@ -157,26 +209,30 @@ class _Design(NamedTuple):
     """What multiplies the coefficients, for rows that have a density and for those in a cell."""
 
     points: np.ndarray  # It gives the score,
-    slopes: np.ndarray  # and this its slope in the target.
+    point_shifts: np.ndarray  # with this added,
+    slopes: np.ndarray  # and this gives its slope in the target.
     point_weights: np.ndarray
     ends: np.ndarray  # These give the scores at the lower and upper ends of the cells,
-    open_ends: np.ndarray  # once this has made them infinite at a bound.
+    end_shifts: np.ndarray  # with these added, which are infinite at a bound.
     cell_weights: np.ndarray
 
     def loss(self, coefficients: np.ndarray) -> float:
-        densities = np.log(self.slopes @ coefficients) - (self.points @ coefficients) ** 2 / 2
-        masses = log_normal_mass(*(self.ends @ coefficients + self.open_ends))
+        scores = self.points @ coefficients + self.point_shifts
+        densities = np.log(self.slopes @ coefficients) - scores**2 / 2
+        masses = log_normal_mass(*(self.ends @ coefficients + self.end_shifts))
         return -float(self.point_weights @ densities + self.cell_weights @ masses)
 
     def derivatives(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient and its Hessian, which is never negative."""
         points, weights = self.points, self.point_weights
         relative = self.slopes / (self.slopes @ coefficients)[:, None]
-        gradient = (weights * (points @ coefficients)) @ points - weights @ relative
+        gradient = (
+            weights * (points @ coefficients + self.point_shifts)
+        ) @ points - weights @ relative
         hessian = (points.T * weights) @ points + (relative.T * weights) @ relative
 
-        scores, weights = self.ends @ coefficients, self.cell_weights
-        ends = scores + self.open_ends
+        ends, weights = self.ends @ coefficients + self.end_shifts, self.cell_weights
+        scores = np.where(np.isinf(ends), 0, ends)
         pulls = np.exp(-(ends**2) / 2 - log_normal_mass(*ends)) / math.sqrt(2 * math.pi)
         pulls[1] *= -1
         each = np.einsum("er,erk->rk", pulls, self.ends)
