@@ -59,6 +59,7 @@ def test_counts_are_fitted_as_numbers_and_a_negative_one_is_pointed_out(natfit):
     result = natfit("fit", "stays.csv", "--target", "y")
     assert "'y' as a count); --task classify changes that" in result.err
     assert "whole numbers from 0 up; --loss changes that" in result.err and "CRPS" in result.out
+    assert "whole numbers from 0 up" in natfit("show", "stays.natfit").out
     assert natfit("predict", "stays.natfit", "stays.csv").frame()["lower"].min() == 0
     pl.concat([stays, pl.DataFrame({"x": 0.0, "y": [-1]})]).write_csv("later.csv")
     scores = json.loads(natfit("evaluate", "stays.natfit", "later.csv", "--json").out)

@@ -11,7 +11,7 @@ from natfit.inference.coefficients import Coefficients
 from natfit.inference.tables import Summary, summary
 from natfit.predictor import Predictor
 from natfit.report.page import column_records
-from natfit.report.text import figure, printable
+from natfit.report.text import figure, likelihood_words, printable
 from natfit.storage import load
 
 _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
@@ -69,6 +69,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{facts['estimator']} that predicts {target} as {outcome}."
     if facts["rows"]:
         yield f"It learned from {counted(facts['rows'], 'row')}."
+    if not facts["classes"]:
+        yield f"Likelihood: {likelihood_words(facts['likelihood'])}."
     if facts.get("target_transform"):
         yield "It models the target's logarithm, and predicts in the target's own units."
     if facts["holds_rows"]:
