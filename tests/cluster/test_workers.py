@@ -30,6 +30,16 @@ def test_a_linear_fit_equals_the_one_in_memory(client, table, unevenly, kind, y)
     assert score == pytest.approx(expected.score(table[COLUMNS], table[y]))
 
 
+@pytest.mark.parametrize("count", [12, 400])
+def test_groups_that_span_partitions_get_the_errors_that_they_do_in_memory(
+    client, table, unevenly, count
+):
+    frame, groups = unevenly(table), [row % count for row in range(len(table))]
+    expected = LinearRegressor(tol=1e-8).fit(table[COLUMNS], table.amount, groups=groups)
+    model = LinearRegressor(tol=1e-8).fit(frame[COLUMNS], frame.amount, groups=groups)
+    assert_same_fit(model, expected)
+
+
 def test_a_network_equals_the_one_in_memory(client, table, unevenly):
     frame, model = unevenly(table), NetClassifier((8,), epochs=4, early_stopping=True)
     expected = model.fit(table[COLUMNS], table.label).predict_proba(table[COLUMNS])
