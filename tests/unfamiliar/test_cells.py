@@ -139,6 +139,14 @@ def test_a_stream_allows_for_a_gap_and_bounds_a_far_value():
     assert abs(model.predict(NEW.with_columns(size=1e9))).max() < abs(y).max()
 
 
+def test_a_stream_remembers_the_levels_that_its_last_rows_lack():
+    model, y = natfit.NetRegressor(epochs=20).fit(X[:400], SIGNAL[:400]), SIGNAL
+    usual = model.predict(NEW, return_std=True)[1]
+    model.partial_fit(X[:1], y[:1])
+    assert model.predict(NEW, return_std=True)[1].mean() < 1.5 * usual.mean()
+    assert coverage(model, SPOILERS["a new gap"](NEW), y[400:]) > 0.85
+
+
 def test_a_saved_model_keeps_its_doubts(tmp_path):
     model, rows = fitted("Auto", "Regressor"), pl.concat(own(NEW[:5]) for own in SPOILERS.values())
     model.save(tmp_path / "model")

@@ -69,6 +69,14 @@ class Ignorance:
         places, groups = np.nonzero(counts.reshape(len(rows), len(self.texts)) < self.texts)
         return rows[places], groups
 
+    def mixed_with(self, earlier: "Ignorance | None", share: float) -> "Ignorance":
+        """With that `share` of its own variances, if the `earlier` has the same groups."""
+        if earlier is None or earlier.variances.shape != self.variances.shape:
+            return self
+        variances = share * self.variances + (1 - share) * earlier.variances
+        together = share * self.together + (1 - share) * earlier.together
+        return replace(self, variances=variances, together=together)
+
     @cached_property
     def _is_level(self) -> np.ndarray:
         return (self.levels >= 0)[:, None].astype(np.float32)

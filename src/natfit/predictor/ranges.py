@@ -90,8 +90,8 @@ class Ranges:
         holds = None
         if self.holds is not None and other.holds is not None:
             holds = _hull(self.holds, other.holds)
-        complete = self.complete & other.complete
-        return replace(self, edges=edges, far=far, holds=holds, complete=complete)
+        complete, reach = self.complete & other.complete, np.maximum(self.reach, other.reach)
+        return replace(self, edges=edges, far=far, holds=holds, complete=complete, reach=reach)
 
     def fits(self, numbers: int) -> bool:
         """Whether what the compiled kernel reads is of the right size."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def with_novelty(predictor: Predictor, dataset: Dataset, bends: bool) -> Predict
     """A model that `bends` is not trusted beyond the training ranges. A linear one stays linear."""
     drifts = drifts_of(predictor, dataset, bends)
     ranges = ranges_of(predictor, dataset.statistics.numbers, bends, drifts)
-    return predictor.calibrated(novelty=Novelty(ranges, ignorance_of(predictor, dataset), drifts))
+    ignorance = ignorance_of(predictor, dataset, ranges.typical, dataset.statistics.filled > 0)
+    return predictor.calibrated(novelty=Novelty(ranges, ignorance, drifts))
 
 
 def ranges_of(
@@ -43,7 +45,7 @@ def ranges_of(
 ) -> Ranges:
     """A long tail on one side makes room on that side, since its next value may be far longer."""
     varies = moments.varies
-    std, mean = np.where(varies, moments.std, 1), np.where(varies, moments.mean, 0)
+    std, mean = np.where(varies, moments.std, 1), moments.mean
     ends = np.where(varies, [moments.low, moments.high], 0)
     tails = abs(ends - mean)
     room = np.maximum(_MARGIN * std, tails / 2)
@@ -62,13 +64,17 @@ def ranges_of(
         ends + np.where(watched, own, np.inf) * [[-1], [1]] for own in (edges, far, room)
     )
     edges = far if np.array_equal(edges, far) else edges  # One array is half the size in a pickle.
-    complete = varies & (moments.gaps == 0)
-    return Ranges(edges, far, mean, 1 / std, complete, reach, holds if bends else None)
+    return Ranges(edges, far, mean, 1 / std, moments.gaps == 0, reach, holds if bends else None)
 
 
-def ignorance_of(predictor: Predictor, dataset: Dataset) -> Ignorance | None:
-    """An unknown value will differ from a typical one by about as much as the known ones do."""
-    encoding, moments = dataset.encoding, dataset.statistics.numbers
+def ignorance_of(
+    predictor: Predictor, dataset: Dataset, typical: np.ndarray, seen: Any
+) -> Ignorance | None:
+    """An unknown value will differ from a `typical` one by about as much as the known ones do.
+
+    `seen` says which sparse features some training row had.
+    """
+    encoding = dataset.encoding
     of_numbers = encoding.number_columns()
     factors, of_sparse = encoding.factors(), encoding.sparse_columns()
     columns = np.union1d(of_numbers, of_sparse[factors >= 0])
@@ -84,13 +90,13 @@ def ignorance_of(predictor: Predictor, dataset: Dataset) -> Ignorance | None:
     levels[factors[: len(levels)] < 0] = -1
     most = int(np.clip(trials // (count + 2), _FEWEST_ROWS, _MOST_ROWS))
     rows = sample(dataset.used, most, np.random.default_rng(0))
-    hide = partial(_changes, predictor, moments.mean, numbers, levels, count)
+    hide = partial(_changes, predictor, typical, numbers, levels, count)
     changes = dataset.predict(rows, hide)
     if predictor.likelihood.shift_invariant:
         changes -= changes.mean(axis=2, keepdims=True)
     variances = np.average(changes**2, 0, dataset.truth(rows)[1])
     variances *= _ALLOWANCE if predictor.classes is None else 1
-    trained = np.where(dataset.statistics.filled[: len(levels)] > 0, levels, -1)
+    trained = np.where(seen, levels, -1) if len(levels) else levels
     texts = levels[np.unique(factors[: len(levels)], return_index=True)[1]]
     sizes = np.bincount(texts[texts >= 0], minlength=count)
     return Ignorance(numbers, trained, sizes, variances[:-1], variances[-1])

@@ -35,6 +35,7 @@ from natfit.training.settings import Settings
 
 _STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
 _GROWTH = 1.5  # In the rows, before the ignorance is measured again, which costs more than a step.
+_IGNORANCE_MEMORY = 20  # Rows. A smaller batch says too little to replace the last measurement.
 _NOISE_MEMORY = 300  # Rows. More would steady the noise, but lag behind a network that improves.
 # A likelihood's own parameters follow the latest rows: at most so many, and at least so many unless
 # they are all that there has been. They are refitted when this share of those rows is new.
@@ -175,7 +176,13 @@ class Stream:
         """A stream's last date keeps moving, so it has no drift."""
         assert self.moments is not None
         first = self.start.calibrator.novelty if self.start else Novelty()
-        if self.weight >= _GROWTH * self.measured_at:
-            self.ignorance, self.measured_at = ignorance_of(predictor, dataset), self.weight
         ranges = ranges_of(predictor, self.moments, bends=True)
-        return Novelty(first.ranges.including(ranges) if first.ranges else ranges, self.ignorance)
+        ranges = first.ranges.including(ranges) if first.ranges else ranges
+        self.ignorance = self.ignorance or first.ignorance
+        if self.weight >= _GROWTH * self.measured_at:
+            # A level that these rows lack may have come before, so all count as known.
+            own = ignorance_of(predictor, dataset, ranges.typical, np.True_)
+            share = len(dataset.used) / (len(dataset.used) + _IGNORANCE_MEMORY)
+            self.ignorance = own and own.mixed_with(self.ignorance, share)
+            self.measured_at = self.weight
+        return Novelty(ranges, self.ignorance)
