@@ -145,6 +145,15 @@ def test_few_rows_widen_the_intervals_of_counts():
     assert_allclose(std**2, 1.5 * mean, rtol=1e-3)  # Each mean rests on two rows.
 
 
+@pytest.mark.parametrize("kind", ["Net", "Auto"])
+def test_held_out_rows_widen_poissons_intervals(kind, simulated):
+    X, y, _ = simulated("negative_binomial", 1500, 1000)
+    ends = model_of(kind, "poisson").fit(X[:500], y[:500]).predict_interval(X[500:])
+    assert np.mean((ends[:, 0] <= y[500:]) & (y[500:] <= ends[:, 1])) == pytest.approx(
+        0.9, abs=0.04
+    )
+
+
 def test_a_wide_table_keeps_its_dispersion():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 200))

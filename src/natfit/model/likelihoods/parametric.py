@@ -112,6 +112,10 @@ class Parametric(Likelihood):
         """For a baseline, whose wider errors the values fixed for a model may not suit."""
         return replace(self, free=tuple(self.limits) or self.free)
 
+    def for_unseen_rows(self) -> Self:
+        """Ready to be fitted to held-out outputs, whose own errors some parameter must take up."""
+        return self
+
     def rescaled(self, factor: Any) -> Self:
         """For targets that are `factor` times as large."""
         return self

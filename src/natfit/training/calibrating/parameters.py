@@ -28,7 +28,7 @@ def pooled_parameters(
         return Outcomes(base + np.tensordot(shares, outputs - base, 1), targets, weights)
 
     shares = np.empty(len(outputs))
-    return alternate(likelihood, pool, _TOL)[0], shares
+    return alternate(likelihood.for_unseen_rows(), pool, _TOL)[0], shares
 
 
 def by_density(
@@ -36,6 +36,7 @@ def by_density(
 ) -> tuple[Parametric, float]:
     """The parameters, and the factor on the variances, that give these rows the most density."""
     trials: list[tuple[float, Parametric, float]] = []
+    likelihood = likelihood.for_unseen_rows()
     for moderation in moderations:
         own = replace(held_out, variances=moderation * held_out.variances)
         likelihood = likelihood.fitted(own, _TOL)[0]

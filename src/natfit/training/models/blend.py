@@ -106,7 +106,7 @@ class Blend:
     def _fit_parameters(self) -> None:
         """Those of the likelihood, to the held-out outputs of the members together."""
         dataset = self.crossfit.dataset
-        if isinstance(likelihood := dataset.likelihood, Parametric) and likelihood.free:
+        if isinstance(likelihood := dataset.likelihood, Parametric):
             outputs = np.array([own.outputs for own in self.fitted], np.float64)
             held_out = Outcomes(outputs[0], *self.crossfit.truth)
             likelihood = pooled_parameters(likelihood, self.crossfit.base, outputs, held_out)[0]
