@@ -17,6 +17,7 @@ SCRIPTED = [
         f"docs/{name}.md"
         for name in ("architecture", "bayes", "estimators", "inference", "kernels", "optimisers")
     ),
+    "docs/distributions.md",
     "docs/likelihoods.md",
 ]
 DOCUMENTED = [
