@@ -16,7 +16,9 @@ from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
 from natfit.tables import inputs, labels
+from natfit.tables.formula import parse
 from natfit.training import FitArguments, Settings
+from natfit.training.preparing.examples import Examples
 
 if TYPE_CHECKING:
     from natfit.assessment import Assessment
@@ -54,15 +56,21 @@ class Estimator(BaseEstimator):
                 raise AttributeError(f"{type(self).__name__} has no {name}. {remedy}")
             return self.__getattribute__(name)  # It fails again, in its own words.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array, a sparse matrix, a frame, a tensor or a Dask collection.
 
-        Rows that share a value in `groups` stay on one side of every internal split.
+        Rows that share a value in `groups` stay on one side of every internal split. A formula
+        with a left side takes the target from X.
         """
         return self._fit(FitArguments(X, self._target(y), sample_weight, groups))
 
     def fit_and_assess(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
     ) -> "Assessment":
         """Fit to every row, and return predictions for rows that the predicting model never saw.
 
@@ -139,6 +147,13 @@ class Estimator(BaseEstimator):
         warnings.warn(message, DataConversionWarning, stacklevel=3)
         return column
 
+    def _truth(self, X: Any, y: Any, weights: Any) -> Examples:
+        """The rows to score. A formula's left side may supply y."""
+        numeric, text = self._task == "regress", self._fitted.parameters.get("formula")
+        if (formula := text and parse(text)) and len(formula.response) == 2:
+            raise ValueError("accuracy needs one class for each row, and cbind gives two counts")
+        return Examples.of(X, y if numeric else self._target(y), weights, numeric, formula)
+
     @property
     def _fitted(self) -> Predictor:
         if "predictor_" not in vars(self):
@@ -174,13 +189,13 @@ class SingleModel(Estimator):
 
     @property
     def weight_decay_(self) -> Any:
-        """λ. With weight_decay="relevance", one for each column of X."""
+        """λ, or one for each column of X if they have several priors between them."""
         return self._statistic("weight_decay")
 
     @property
     def log_evidence_(self) -> float:
         """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
-        if not np.any(self.weight_decay_):
+        if not (np.any(self.weight_decay_) or self._statistic("terms")):
             raise AttributeError("there is no evidence without a weight_decay above 0")
         return self._statistic("log_evidence")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from natfit.estimators.base import SingleModel
 from natfit.estimators.roles import Classifier, Regressor
-from natfit.inference import tables
+from natfit.inference import tables, terms
 from natfit.inference.coefficients import Coefficients
 from natfit.inference.tables import Summary
 from natfit.model.likelihoods import Likelihood
@@ -127,6 +127,63 @@ class LinearModel(SingleModel):
         """
         return tables.marginal_effects(self._inference, X, level)
 
+    def variance_components(self) -> Summary:
+        """How much the levels of each group differ, as standard deviations.
+
+        Returns
+        -------
+        Summary
+            The columns `group`, `term` and `std`, and then the correlations with each earlier term
+            of the same group. The noise is under the group "residual".
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"y": [1.0, 3, 5, 7, 9, 11], "g": list("aabbcc")})
+        >>> model = LinearRegressor(0, formula="y ~ (1 | g)").fit(frame)
+        >>> model.variance_components()["std"].round(2)
+        array([3.87, 1.41])
+        """
+        return Summary(terms.variance_components(self._fitted))
+
+    def random_effects(self) -> Summary:
+        """How far each level of each group lies from the population.
+
+        Returns
+        -------
+        Summary
+            The columns `group`, `level`, `term`, `estimate` and `std_error`. The error allows for
+            the doubt about the fixed effects.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"y": [1.0, 3, 5, 7, 9, 11], "g": list("aabbcc")})
+        >>> model = LinearRegressor(0, formula="y ~ (1 | g)").fit(frame)
+        >>> model.random_effects()["estimate"][[0, 2]].round(2)
+        array([-3.75,  3.75])
+        """
+        return Summary(terms.random_effects(self._fitted))
+
+    def smooths(self) -> Summary:
+        """How wavy each smooth of a formula is, and whether it differs from no effect.
+
+        Returns
+        -------
+        Summary
+            The columns `name`, `edf` and `p_value`. The effective degrees of freedom are 1 for a
+            straight line.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> x = np.linspace(0, 6, 100)
+        >>> frame = pl.DataFrame({"x": x, "y": np.sin(x) + np.cos(99 * x)})
+        >>> LinearRegressor(formula="y ~ s(x)").fit(frame).smooths()["name"]
+        ['s(x)']
+        """
+        return Summary(terms.smooths(self._fitted))
+
     @property
     def _inference(self) -> Coefficients:
         return Coefficients.of(self._fitted)
@@ -154,8 +211,9 @@ class LinearClassifier(Classifier, LinearModel):
 
     def __init__(
         self,
-        weight_decay: float | str = "evidence",
+        weight_decay: Any = "evidence",
         *,
+        formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         optimizer: Any = "auto",
@@ -175,6 +233,7 @@ class LinearClassifier(Classifier, LinearModel):
         verbose: Any = False,
     ) -> None:
         self.weight_decay = weight_decay
+        self.formula = formula
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.optimizer = optimizer
@@ -212,8 +271,9 @@ class LinearRegressor(Regressor, LinearModel):
 
     def __init__(
         self,
-        weight_decay: float | str = "evidence",
+        weight_decay: Any = "evidence",
         *,
+        formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         optimizer: Any = "auto",
@@ -233,6 +293,7 @@ class LinearRegressor(Regressor, LinearModel):
         verbose: Any = False,
     ) -> None:
         self.weight_decay = weight_decay
+        self.formula = formula
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.optimizer = optimizer

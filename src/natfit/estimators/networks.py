@@ -19,7 +19,7 @@ class NetModel(SingleModel):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         X_val: Any = None,

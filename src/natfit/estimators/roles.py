@@ -13,7 +13,6 @@ from natfit.predictor import Predictor
 from natfit.predictor.tally import watching
 from natfit.tables import inputs, labels
 from natfit.training import FitArguments
-from natfit.training.preparing.examples import Examples
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -79,11 +78,11 @@ class Classifier(ClassifierMixin, Estimator):
         """The logits behind `predict_proba`. For two classes, the second's log odds."""
         return self._apply(_logits, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose prediction is right."""
         if inputs.is_dask(X):
             return self._score_lazily(_labels, X, y, sample_weight)
-        rows = Examples.of(X, self._target(y), sample_weight, numeric=False)
+        rows = self._truth(X, y, sample_weight)
         hits = labels.hits(self._fitted.classes, self.predict(X), rows.y)
         return float(np.average(hits, weights=rows.weights))
 
@@ -138,11 +137,11 @@ class Regressor(RegressorMixin, Estimator):
         inputs.check_order(X, y=y)
         return self._apply(_log_density, X, y)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², averaged over the targets."""
         if inputs.is_dask(X):
             return self._score_lazily(Predictor.mean, X, y, sample_weight)
-        rows = Examples.of(X, y, sample_weight, numeric=True)
+        rows = self._truth(X, y, sample_weight)
         return super().score(X, rows.y, rows.weights)
 
 

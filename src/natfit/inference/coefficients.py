@@ -106,7 +106,11 @@ class Coefficients:
         from scipy.sparse import csr_array, kron
 
         mixing = self.outputs @ contrasts(self.outputs.shape[1]) if self._softmax else [[1.0]]
-        return kron(csr_array(mixing), self.terms, "csr")
+        terms, features = self.terms, getattr(self.fit, "features", None)
+        if features is not None:
+            width = linear_member(self.predictor).features.width
+            terms = terms[:, np.append(features, np.arange(width, terms.shape[1]))]
+        return kron(csr_array(mixing), terms, "csr")
 
     def _combined(self, factors: Any) -> tuple[Estimates, np.ndarray]:
         """Sums of the summary's rows. `factors` is sparse, with its rows in order of target."""

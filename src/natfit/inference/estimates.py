@@ -41,6 +41,8 @@ class Estimates:
             freedom = np.minimum(freedom, 1 / local.mean(1 / local.freedom, squares))
             reasons[freedom < _LEAST_FREEDOM] = "clusters" if fit.clusters else "rows"
             variances = variances * local.corrections(squares)
+        if fit.variance_errors is not None:
+            freedom = fit.variance_errors.freedom(functions)
         for spot in reversed(fit.blind_spots):
             inside = np.square(functions @ spot.directions).sum(axis=1)
             reasons[inside > _ROUNDING * squares.sum(axis=1)] = spot.reason

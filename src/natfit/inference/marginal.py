@@ -20,6 +20,7 @@ from natfit.predictor import Chunk, Predictor
 from natfit.predictor.coefficients import linear_member
 from natfit.predictor.unshrunk import NoInference, Unshrunk, as_parameters, as_weights
 from natfit.tables import inputs
+from natfit.tables.terms import Product, RandomEffects, Smooth
 
 # Steps of central differences, in a feature's standard deviations and in the outputs. One is taken
 # inside the other, and these leave both rounding and truncation near 1e-7.
@@ -40,6 +41,13 @@ def marginal_effects(coefficients: Coefficients, X: Any) -> tuple[list[str], Est
     predictor, fit = coefficients.predictor, coefficients.fit
     if inputs.is_dask(X):
         raise ValueError("marginal_effects needs X in memory: pass a sample of the Dask collection")
+    for term in predictor.encoding.terms:
+        has_slopes = isinstance(term, RandomEffects) and term.slope_names != ("intercept",)
+        if has_slopes or isinstance(term, Product | Smooth):
+            raise ValueError(
+                "marginal_effects takes a formula of plain columns and random intercepts only. "
+                "Compare the mean predictions for two copies of X instead"
+            )
     if not len(table := predictor.encoding.table(X)):
         raise ValueError("X has no rows to average over")
     outcomes = (
@@ -118,7 +126,12 @@ def _sums(
     member, likelihood = linear_member(predictor), predictor.likelihood
     layout = member.network.outputs, likelihood.shift_invariant
     count = len(fit.parameters) - len(shared_parameters(likelihood))
-    weights, shared = as_weights(fit.parameters[:count], *layout), fit.parameters[count:, 0]
+    # Random effects have no parameters, and stay as they were fitted.
+    parameters, width = as_parameters(member.weights, *layout), member.features.width
+    places = np.arange(len(parameters)).reshape(-1, width)
+    free = (places if fit.features is None else places[:, fit.features]).ravel()
+    parameters[free] = fit.parameters[:count]
+    weights, shared = as_weights(parameters, *layout), fit.parameters[count:, 0]
     chunk = Chunk(chunk.table, chunk.rows, np.empty(0), np.float64)
     features, matrix = chunk.features(member.features), weights.reshape(-1, layout[0])
     # The member's own outputs carry any offset.
@@ -135,7 +148,7 @@ def _sums(
         value, by_weight, by_shared = (
             (a - b) / change.span for a, b in zip(high, low, strict=True)
         )
-        stacked = np.array([as_parameters(own, *layout) for own in by_weight])
+        stacked = np.array([as_parameters(own, *layout)[free] for own in by_weight])
         by_shared = np.broadcast_to(by_shared[..., None], (*by_shared.shape, stacked.shape[2]))
         values.append(value)
         gradients.append(np.concatenate([stacked, by_shared], axis=1))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from natfit.inference import marginal
+from natfit.inference import marginal, terms
 from natfit.inference.coefficients import Coefficients
 from natfit.inference.estimates import Estimates
 from natfit.inference.reasons import REASONS
@@ -19,11 +19,15 @@ _LEAST_P_VALUE = 1e-16  # Smaller ones claim more than any approximation behind 
 
 
 class Summary(dict[str, Any]):
-    """Columns by name. It prints as a table, and pandas or Polars will make a frame of it."""
+    """Columns by name. It prints as a table, and pandas or Polars will make a frame of it.
+
+    `sections` has further tables to print after it, by their titles.
+    """
 
     def __init__(self, columns: Any, notes: tuple[str, ...] = ()) -> None:
         super().__init__(columns)
         self.notes = notes
+        self.sections: dict[str, Summary] = {}
 
     def cells(self) -> list[list[str]]:
         """The titles and the first rows, as text."""
@@ -31,7 +35,7 @@ class Summary(dict[str, Any]):
         return [list(self), *map(list, zip(*columns, strict=True))]
 
     def footnotes(self) -> list[str]:
-        rest = len(self["name"]) - _MOST_ROWS_SHOWN
+        rest = len(next(iter(self.values()))) - _MOST_ROWS_SHOWN
         return [f"… and {rest:,} more rows."] * (rest > 0) + list(self.notes)
 
     def __repr__(self) -> str:
@@ -41,7 +45,8 @@ class Summary(dict[str, Any]):
             parts = zip(row, widths, self._sides(), strict=True)
             padded = (f"{cell:{'<' if side == 'left' else '>'}{own}}" for cell, own, side in parts)
             lines.append("  ".join(padded).rstrip())
-        return "\n".join([*lines, *self.footnotes()])
+        sections = (f"\n{title}\n{own!r}" for title, own in self.sections.items())
+        return "\n".join([*lines, *self.footnotes(), *sections])
 
     def _repr_html_(self) -> str:
         def line(tag: str, row: list[str]) -> str:
@@ -52,15 +57,15 @@ class Summary(dict[str, Any]):
         titles, *rows = self.cells()
         body = "".join(line("td", row) for row in rows)
         notes = "<br>".join(map(escape, self.footnotes()))
-        return (
-            f"<table><thead>{line('th', titles)}</thead><tbody>{body}</tbody></table><p>{notes}</p>"
-        )
+        table = f"<table><thead>{line('th', titles)}</thead><tbody>{body}</tbody></table>"
+        sections = (f"<h4>{title}</h4>{own._repr_html_()}" for title, own in self.sections.items())
+        return "".join([table, f"<p>{notes}</p>", *sections])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))  # IPython would otherwise print it as a dict.
 
     def _sides(self) -> list[str]:
-        return ["left" if key in ("name", "note") else "right" for key in self]
+        return ["right" if isinstance(own, np.ndarray) else "left" for own in self.values()]
 
 
 def _cell(key: str, value: Any) -> str:
@@ -74,8 +79,14 @@ def _cell(key: str, value: Any) -> str:
 
 
 def summary(coefficients: Coefficients, level: float = 0.95) -> Summary:
-    measure = _measure(coefficients.predictor, "Log odds")
-    return _table(coefficients, coefficients.names, *coefficients.summary(), level, measure)
+    predictor = coefficients.predictor
+    measure = _measure(predictor, "Log odds")
+    table = _table(coefficients, coefficients.names, *coefficients.summary(), level, measure)
+    if set((components := terms.variance_components(predictor))["group"]) - {"residual"}:
+        table.sections["Variance components"] = Summary(components)
+    if (smooths := terms.smooths(predictor))["name"]:
+        table.sections["Smooths"] = Summary(smooths)
+    return table
 
 
 def odds_ratios(coefficients: Coefficients, level: float) -> Summary:
@@ -124,7 +135,8 @@ def _table(
     if references := reference_levels(predictor):
         notes.append(f"Levels are against {', '.join(_cell('', own) for own in references)}.")
     if not isinstance(coefficients.fit, NoInference):
-        notes.append(f"{100 * level:g}% intervals, from {_method(coefficients.fit)}.")
+        freedom = " and Satterthwaite's degrees of freedom" * bool(coefficients.fit.variance_errors)
+        notes.append(f"{100 * level:g}% intervals, from {_method(coefficients.fit)}{freedom}.")
     if np.any(estimates.biases[estimates.reasons == ""]):
         notes.append("Events are few, which inflates large estimates. The intervals allow for it.")
     if predictor.parameters.get("class_weight"):
@@ -152,9 +164,9 @@ def _measure(predictor: Predictor, unit: str) -> list[str]:
 
 
 def _method(fit: Unshrunk) -> str:
-    if fit.local is None:
+    if fit.local is None and not fit.is_sandwich:
         return "the model's own standard errors"
     if fit.clusters is None:
         return "robust standard errors"
-    correction = "CR2" if fit.local.deflation is None else "CR1"
+    correction = "CR2" if fit.local and fit.local.deflation is None else "CR1"
     return f"cluster-robust standard errors ({correction}, {fit.clusters:,} groups)"

@@ -7,6 +7,7 @@ other kinds of work at the rates of an ordinary processor, and need only be roug
 from dataclasses import dataclass
 
 from natfit.data.rows import Rows
+from natfit.objective.block_fisher import BlockFisher
 from natfit.objective.class_fisher import ClassFisher
 from natfit.objective.curvature import (
     Curvature,
@@ -24,6 +25,7 @@ _MOST_CLASS_ENTRIES = 1 << 26
 _MOST_DUAL_ENTRIES = (1 << 24) // 3
 _MOST_SPARSE_DUAL_ENTRIES = 1 << 20  # The dual form is dense, even where the rows are not.
 _LEAST_DUAL_SIDE = 256  # Below it the full matrix is cheap, and has an exactly flat intercept.
+_BLOCK_PASSES = 10  # About what it costs to measure and factorise a model with random effects.
 _MOST_EIGENVECTOR_PASSES = 1000  # What a sparse fit's posterior may cost.
 
 # Rates of conversion.
@@ -74,6 +76,8 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[FormChoi
     if model.network.hidden:
         share = min(1, (wanted + _NETWORK_ROWS) / rows.count)
         return [FormChoice(KroneckerFisher, share, one_pass)]
+    if model.levels is not None:
+        return [FormChoice(BlockFisher, 1.0, _BLOCK_PASSES * one_pass)]
     classes = model.network.outputs if model.likelihood.shift_invariant else 1
     side = width * max(classes - 1, 1)
 
@@ -91,7 +95,7 @@ def preconditioners(model: Model, rows: Rows, flat_prior: bool) -> list[FormChoi
         if classes * width**2 <= _MOST_CLASS_ENTRIES:
             each = width**3 + _INTERPRETER / 4
             choices.append(sampled(ClassFisher, wanted / 2, classes, classes * each))
-    if _dual_fits(model, rows) and not flat_prior:
+    if _dual_fits(model, rows) and not (flat_prior or model.has_term_priors):
         rank = rows.count * classes
         cost = _DUAL_PRODUCTS * rank**2 * side + _DUAL_FACTORISE * rank**3 + one_pass
         choices.append(FormChoice(DualFisher, 1.0, cost))

@@ -9,6 +9,7 @@ import numpy as np
 from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.model.network import join
 from natfit.model.operators import Dense, Operator, pair_products
+from natfit.objective.level_covariance import LevelCovariance
 from natfit.objective.linalg import squared_lengths
 from natfit.schema import stored
 
@@ -50,6 +51,17 @@ class ExactCovariance:
         if self.contrasts is None:
             return [variances * self.outputs]
         return [namespace(variances).sum(variances.reshape(self.outputs - 1, -1), axis=0)]
+
+    def solve(self, columns: np.ndarray) -> np.ndarray:
+        """Its product with columns that are in its own coordinates."""
+        return to_numpy(self.root) @ (to_numpy(self.root).T @ columns)
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The covariance of those inputs' weights, summed over the outputs."""
+        blocks = 1 if self.contrasts is None else self.outputs - 1
+        roots = to_numpy(self.root).reshape(blocks, -1, self.root.shape[1])
+        sums = np.vecdot(roots[:, first], roots[:, second]).sum(axis=0)
+        return sums * (self.outputs if self.contrasts is None else 1)
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """For each row, the variance of a number whose gradient is `inputs` ⊗ `errors`."""
@@ -186,4 +198,4 @@ class FactoredCovariance:
         return full.reshape(len(left) * len(right), -1)
 
 
-Covariance: TypeAlias = ExactCovariance | FactoredCovariance
+Covariance: TypeAlias = ExactCovariance | FactoredCovariance | LevelCovariance

@@ -90,7 +90,8 @@ class Curvature(ABC):
         raise TypeError(f"{type(self).__name__} only preconditions")
 
     def preconditioner(self, prior: Prior) -> Preconditioner:
-        return self.covariance(prior).times
+        covariance: Any = self.covariance(prior)  # Only a saved form lacks `times`.
+        return covariance.times
 
 
 class DiagonalFisher(Curvature):
@@ -160,7 +161,11 @@ class FullFisher(GramFisher):
         precision, copies = _stacked_precision(model, prior)
         basis = _contrasts(model, self.statistic)
         if xp.any(precision > 0):
-            root = inverse_root(plus_diagonal(self.statistic, precision))
+            matrix = plus_diagonal(self.statistic, precision)
+            if len(prior.couplings):
+                blocks = np.eye(len(matrix) // model.network.inputs)
+                matrix += like(np.kron(blocks, prior.off_diagonal.toarray()), matrix)
+            root = inverse_root(matrix)
             return ExactCovariance(root, model.network.outputs, copies * root_log_det(root), basis)
         # With no prior, collinear columns leave directions that nothing determines.
         values, vectors = xp.linalg.eigh(self.statistic)

@@ -17,10 +17,20 @@ _ENTRIES_PER_WEIGHT = 4  # Each batch writes a whole gradient, which must be sma
 FEWEST_BATCH_ROWS = 256
 
 
+@dataclass(frozen=True, eq=False)
+class LevelStructure:
+    """Which of a linear model's inputs are the effects of the levels of large groups."""
+
+    eliminated: np.ndarray  # Those of the largest group, with a row for each level.
+    random: np.ndarray  # A mask of those of them all.
+
+
 @dataclass(frozen=True)
 class Model:
     network: Network
     likelihood: Likelihood
+    levels: LevelStructure | None = None
+    has_term_priors: bool = False  # They rule out the forms of curvature that need a plain prior.
 
     @property
     def free_outputs(self) -> int:

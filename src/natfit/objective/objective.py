@@ -85,11 +85,11 @@ class Objective:
 
     def hessian_product(self, weights: Array, direction: Array) -> Array:
         product = self.sum(partial(_product, Model.hessian_product, self.model, weights, direction))
-        return product + self.prior.diagonal * direction
+        return product + self.prior.times(direction)
 
     def fisher_product(self, weights: Array, direction: Array) -> Array:
         product = self.sum(partial(_product, Model.fisher_product, self.model, weights, direction))
-        return product + self.prior.diagonal * direction
+        return product + self.prior.times(direction)
 
     def distance(self, value: float, gradient: Array, gap: float) -> float:
         """How many standard errors away the optimum is, if it is lower by `gap`."""

@@ -8,7 +8,7 @@ import numpy as np
 from natfit.arrays import Array, double, namespace, to_numpy
 from natfit.data.rows import Batch
 from natfit.model.prior import Prior
-from natfit.objective.covariance import Covariance
+from natfit.objective.covariance import Covariance, FactoredCovariance
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.conjugate_gradient import solve
@@ -35,7 +35,13 @@ def determined(model: Model, prior: Prior, covariance: Covariance) -> list[np.nd
     counts = []
     for outputs, precisions, variances in layers:
         precision = to_numpy(precisions)
-        count = np.maximum(outputs - precision * to_numpy(variances), 0)
+        count = outputs - precision * to_numpy(variances)
+        if len(prior.couplings):
+            assert not isinstance(covariance, FactoredCovariance)
+            products = prior.couplings * covariance.between(*prior.pairs)
+            count -= np.bincount(prior.pairs.ravel(), np.tile(products, 2), len(count))
+        else:
+            count = np.maximum(count, 0)
         counts.append(np.where(precision > 0, count, 0))
     return counts
 
@@ -89,13 +95,10 @@ def log_occam_factor(
     F and Λ are taken at unit noise, so the noise cancels from their determinants, except for the
     unpenalised weights, whose flat prior has density 1.
     """
-    penalties = to_numpy(prior.diagonal * weights * weights).astype(np.float64)
+    penalties = to_numpy(prior.times(weights) * weights).astype(np.float64)
     per_output = penalties.sum() / len(noise)
     if not model.network.hidden:
         per_output = penalties.reshape(-1, len(noise)).sum(axis=0)
-    log_precision = 0.0
-    for outputs, precisions in zip(free_outputs(model), prior.precisions, strict=True):
-        values = to_numpy(precisions).astype(np.float64)
-        log_precision += outputs * np.log(values[values > 0]).sum()
+    log_precision = prior.log_det(free_outputs(model))
     flat = unpenalised(model, prior) * (math.log(2 * math.pi) + np.log(noise).mean())
     return 0.5 * float(log_precision + covariance.log_det + flat - np.sum(per_output / noise))

@@ -7,7 +7,7 @@ goes depends on the curvature that γ comes from: exact, exact on a sample of ro
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,14 @@ class Decay:
     def prior(self, model: Model, template: Array) -> Prior:
         return Prior(model.network, [like(self.values[self.groups] * self.units, template)])
 
+    @property
+    def is_searched_by_term(self) -> bool:
+        return False
+
+    def iteration(self, objective: Objective) -> Any:
+        """What takes it from one round of the search to the next."""
+        return _SecantIteration(objective.rows.weight)
+
     def equivalent_to(self, rows: float) -> float:
         """The λ that pulls on a typical weight about as hard as so many rows do."""
         return rows * self.information / float(np.median(self.units[self.units > 0]))
@@ -91,7 +99,8 @@ def search(
         fits = _Refitter(objective, minimise, weights, tol, form, costs.posterior_share(form, rows))
         fit_tol = max(fit_tol, _FIRST_FIT_TOL_PER_WEIGHT * math.sqrt(model.network.size))
         return _search_approximate(fits, decay, fit_tol)
-    fits = _Refitter(objective, minimise, weights, tol, form, costs.search_share(model, rows))
+    share = 1.0 if decay.is_searched_by_term else costs.search_share(model, rows)
+    fits = _Refitter(objective, minimise, weights, tol, form, share)
     if fits.share < 1:
         decay, fit_tol = _search_sampled(fits, decay, fit_tol), tol
         fits.use_all_rows()
@@ -100,8 +109,10 @@ def search(
 
 def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Decay, Result, Laplace]:
     """Go on until a step in λ would move the weights by less than the tolerance."""
-    iteration, tol = _SecantIteration(fits.objective.rows.weight), fits.tol
-    if len(decay.values) > 1:
+    iteration, tol = decay.iteration(fits.objective), fits.tol
+    if decay.is_searched_by_term:
+        enough = tol
+    elif len(decay.values) > 1:
         enough = _GROUPED_TOL_FACTOR * tol
     else:
         cheap = fits.objective.model.likelihood.constant_curvature
@@ -113,7 +124,9 @@ def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Deca
         if (converged and fit_tol <= tol) or fits.count == _MOST_ROUNDS:
             break
         decay = step.decay
-        fit_tol = tol if converged else _loosened(tol, _EXACT_FIT_SHARE * step.movement)
+        # A term that the data barely determine needs its weights to well within their own size.
+        loose = 0.0 if converged or decay.is_searched_by_term else _EXACT_FIT_SHARE * step.movement
+        fit_tol = _loosened(tol, loose)
     if fit_tol > tol:
         result, laplace = fits.at(decay, tol)
     return decay, result, laplace
@@ -121,7 +134,7 @@ def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Deca
 
 def _search_sampled(fits: "_Refitter", decay: Decay, fit_tol: float) -> Decay:
     """Bring λ near its value cheaply, for the exact search to finish."""
-    iteration = _SecantIteration(fits.objective.rows.weight)
+    iteration = decay.iteration(fits.objective)
     for _ in range(_MOST_SAMPLED_ROUNDS):
         result, laplace = fits.at(decay, fit_tol)
         step = iteration.step(decay, laplace, result.x)
@@ -135,7 +148,7 @@ def _search_approximate(
     fits: "_Refitter", decay: Decay, fit_tol: float
 ) -> tuple[Decay, Result, Laplace]:
     """Go on until the steps in λ are lost in the error of γ."""
-    iteration = _SecantIteration(fits.objective.rows.weight)
+    iteration = decay.iteration(fits.objective)
     while True:
         result, laplace = fits.at(decay, fit_tol)
         step = iteration.step(decay, laplace, result.x)
@@ -165,18 +178,18 @@ class _Refitter:
     def at(self, decay: Decay, fit_tol: float) -> tuple[Result, Laplace]:
         objective, last = self.objective, self.laplace
         objective.prior = decay.prior(objective.model, objective.rows.template)
-        covariance = None
-        if last is not None and last.curvature.exact:
-            if objective.model.likelihood.constant_curvature:
-                # The curvature never changes, so for a Gaussian the fit is one Newton step.
-                covariance = last.curvature.covariance(objective.prior)
-            inverse = (covariance or last.covariance).times
-            objective.cache.adopt(last.curvature, objective.prior, inverse, objective.passes)
+        covariance, curvature = None, last.curvature if last else None
+        constant = objective.model.likelihood.constant_curvature
+        if curvature is None and constant and decay.is_searched_by_term:
+            curvature = objective.measure(self.form, self.weights)
+        if curvature is not None and curvature.exact:
+            # If the curvature never changes, a Gaussian's fit is one Newton step.
+            covariance = curvature.covariance(objective.prior) if constant else None
+            inverse = (covariance or last.covariance).times  # type: ignore[union-attr]
+            objective.cache.adopt(curvature, objective.prior, inverse, objective.passes)
         result = self.minimise(self.weights, fit_tol)
         self.weights, self.count = result.x, self.count + 1
-        if last is not None and (covariance or self._has_hardly_moved()):
-            curvature = last.curvature
-        else:
+        if not (covariance or self._has_hardly_moved()):
             self.measured_at = result.x
             curvature = objective.measure(self.form, result.x, self.share)
         self.laplace = Laplace.at(objective, result.x, curvature, covariance)
@@ -193,7 +206,7 @@ class _Refitter:
         return float(moved @ moved) <= limit**2 * float(self.weights @ self.weights)
 
 
-class _DecayStep(NamedTuple):
+class DecayStep(NamedTuple):
     decay: Decay  # After the step.
     longest: float  # The largest change in a log λ.
     movement: float  # The most that it can move the weights, in standard errors.
@@ -207,7 +220,7 @@ class _SecantIteration:
     rows: float
     _last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def step(self, decay: Decay, laplace: Laplace, weights: Array) -> _DecayStep:
+    def step(self, decay: Decay, laplace: Laplace, weights: Array) -> DecayStep:
         logs = np.log(decay.values)
         residuals, counts = _residuals(decay, laplace, to_numpy(weights), self.rows)
         step = np.clip(self._stretch(logs, residuals) * residuals, -_LONGEST_STEP, _LONGEST_STEP)
@@ -215,7 +228,7 @@ class _SecantIteration:
         step = np.clip(logs + step, least, most) - logs
         self._last = logs, residuals
         longest, gain = np.abs(step).max(), counts @ np.abs(residuals * step)
-        return _DecayStep(
+        return DecayStep(
             replace(decay, values=np.exp(logs + step)),
             longest,
             movement=math.sqrt(counts @ np.minimum(step**2, 1)),

@@ -31,7 +31,9 @@ def term_names(predictor: Predictor) -> list[str]:
 
 def reference_levels(predictor: Predictor) -> list[str]:
     """The text levels that the summary leaves out, since the others are measured from them."""
-    factors = [term for term in predictor.encoding.terms if term.is_factor]
+    others = _with_own_priors(predictor)
+    terms = enumerate(predictor.encoding.terms)
+    factors = [term for place, term in terms if term.is_factor and place not in others]
     constant = linear_member(predictor).features.constant
     return [term.sparse_names[0] for term in (factors if constant else factors[1:])]
 
@@ -40,7 +42,8 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
     """Each text column's first level joins the intercept, and the others are measured from it.
 
     With no intercept, the first text column's levels take its place. The result is the terms' names
-    and a sparse matrix of their factors on the weights. Terms that never varied are left out.
+    and a sparse matrix of their factors on the weights. Smooths, random effects and terms that
+    never varied are left out.
     """
     from scipy.sparse import csr_array, eye_array
 
@@ -48,9 +51,13 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
     mixing, kept = eye_array(len(names), format="csr"), np.ones(len(names), bool)
     kept[0] = linear_member(predictor).features.constant
     bases, end = np.flatnonzero(kept[:1]), 1 + sum(len(term.number_names) for term in own_terms)
-    for term in own_terms:
+    others, numbers_end = _with_own_priors(predictor), 1
+    for place, term in enumerate(own_terms):
+        numbers = np.arange(numbers_end, numbers_end := numbers_end + len(term.number_names))
         own = np.arange(end, end := end + (count := len(term.sparse_names)))
-        if not term.is_factor:
+        if place in others:
+            kept[numbers] = kept[own] = False
+        if place in others or not term.is_factor:
             continue
         if not len(bases):
             bases = own
@@ -61,6 +68,11 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
     terms = mixing @ _raw_terms(predictor).csr()
     kept &= abs(terms).sum(axis=1) > 0
     return list(compress(names, kept)), terms[kept]
+
+
+def _with_own_priors(predictor: Predictor) -> set[int]:
+    statistics = linear_member(predictor).statistics
+    return {own.term for own in statistics.terms} if statistics else set()
 
 
 def _weight_matrix(predictor: Predictor) -> np.ndarray:

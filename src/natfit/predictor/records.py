@@ -10,9 +10,21 @@ from natfit.optimize.driver import HistoryRecord
 from natfit.schema import stored
 
 
+@stored("term_fit", "term covariance freedom p_value")
+@dataclass(frozen=True)
+class TermFit:
+    """What the evidence found for a term with a prior of its own: `term` is its place."""
+
+    term: int
+    covariance: np.ndarray | None = None  # Of one level's random effects, in units of the noise.
+    freedom: float | None = None  # A smooth's effective degrees of freedom.
+    p_value: float | None = None
+
+
 @stored(
     "fit_statistics",
-    "weight_decay log_likelihood effective_parameters log_evidence residual_freedom dispersion",
+    "weight_decay log_likelihood effective_parameters log_evidence residual_freedom dispersion "
+    "terms",
 )
 @dataclass(frozen=True)
 class FitStatistics:
@@ -24,9 +36,12 @@ class FitStatistics:
     log_evidence: float | None = None
     residual_freedom: float | None = None  # Where the dispersion was estimated.
     dispersion: np.ndarray | None = None  # For each output. It scales the posterior covariance.
+    terms: tuple[TermFit, ...] = ()
 
     def describe(self) -> dict[str, Any]:
-        figures = {name: value for name, value in vars(self).items() if name != "dispersion"}
+        figures = {
+            name: value for name, value in vars(self).items() if name not in ("dispersion", "terms")
+        }
         known = {name: value for name, value in figures.items() if value is not None}
         with_posterior = self.effective_parameters is not None
         return known | ({"log_evidence": self.log_evidence} if with_posterior else {})

@@ -44,7 +44,28 @@ class Satterthwaite:
         return 1.0 if self.deflation is None else self.mean(self.deflation, squares)
 
 
-@stored("unshrunk", "parameters covariance dispersion freedom blind_spots inflation clusters local")
+@stored("variance_errors", "covariance changes")
+@dataclass(frozen=True)
+class VarianceErrors:
+    """A `covariance`, and its `changes` with each independent error in the variance components."""
+
+    covariance: np.ndarray
+    changes: np.ndarray
+
+    def freedom(self, functions: Any) -> np.ndarray:
+        """Satterthwaite's degrees of freedom, for each row of a sparse matrix."""
+        variances, *errors = (
+            functions.multiply(functions @ own).sum(axis=1)
+            for own in (self.covariance, *self.changes)
+        )
+        return np.maximum(2 * variances**2 / (np.square(errors).sum(axis=0) + TINY_DOUBLE), 1)
+
+
+@stored(
+    "unshrunk",
+    "parameters covariance dispersion freedom blind_spots inflation clusters local features "
+    "variance_errors is_sandwich",
+)
 @dataclass(frozen=True)
 class Unshrunk:
     """Estimates, with their covariance.
@@ -61,6 +82,10 @@ class Unshrunk:
     inflation: np.ndarray | None = None  # For each of a classifier's outputs: see `inflation_of`.
     clusters: int | None = None
     local: Satterthwaite | None = None  # Where the covariance is robust.
+    # With random effects, which are integrated out: the other features, which have the parameters.
+    features: np.ndarray | None = None
+    variance_errors: VarianceErrors | None = None
+    is_sandwich: bool = False  # Whether the covariance is robust, with no `local` corrections.
 
 
 @stored("last_step", "precisions gradient pools lone single_precision")

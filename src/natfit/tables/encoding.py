@@ -19,7 +19,7 @@ from natfit.tables.columns import NEW_GAP, Column
 from natfit.tables.inputs import Frame, Vector
 from natfit.tables.survey import Survey, settle
 from natfit.tables.table import InfiniteValue, Table
-from natfit.tables.terms import TERMS, Date, Number, Term
+from natfit.tables.terms import TERMS, Date, Gather, Number, Term
 
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
 Gaps: TypeAlias = dict[int, np.ndarray]  # Some rows, for each of some columns.
@@ -105,7 +105,7 @@ class MatrixEncoding:
         return Table(numbers, Sparse(starts, columns[: starts[-1]], values[: starts[-1]], width))
 
 
-@stored("frame_encoding", "columns terms named left_out numbered ignored")
+@stored("frame_encoding", "columns terms named left_out numbered ignored ignores_others")
 @dataclass(frozen=True)
 class FrameEncoding:
     """Columns of any kind, known by name if `named` and X has names, and otherwise by position.
@@ -114,6 +114,7 @@ class FrameEncoding:
     `left_out` has the name of each column that varies but gives no feature, and the reason.
     `numbered` says that pandas called the columns 0, 1, 2 and so on, which follow them about.
     `ignored` names the columns of a training file that never came here, and that X may have too.
+    Under a formula, which `ignores_others`, it may have any.
     """
 
     columns: tuple[Column, ...]
@@ -122,6 +123,7 @@ class FrameEncoding:
     left_out: tuple[tuple[str, str], ...] = ()
     numbered: bool = False
     ignored: tuple[str, ...] = ()
+    ignores_others: bool = False
 
     @property
     def width(self) -> int:
@@ -160,12 +162,20 @@ class FrameEncoding:
 
         `unused` has the file's other columns, with a reason for each that counts as left out.
         """
-        own = {c.name: replace(c, spelling=spellings.get(c.name, c.spelling)) for c in self.columns}
-        terms = (replace(t, columns=tuple(own[c.name] for c in t.columns)) for t in self.terms)
+
+        def respelled(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+            # A formula may take a column of numbers as levels, which have no spelling.
+            return tuple(
+                replace(own, spelling=spellings.get(own.name, own.spelling))
+                if own.kind == self.columns[self._places[own.name]].kind
+                else own
+                for own in columns
+            )
+
         return replace(
             self,
-            columns=tuple(own.values()),
-            terms=tuple(terms),
+            columns=respelled(self.columns),
+            terms=tuple(replace(term, columns=respelled(term.columns)) for term in self.terms),
             left_out=(*self.left_out, *((name, why) for name, why in unused.items() if why)),
             ignored=tuple(unused),
         )
@@ -187,6 +197,7 @@ class FrameEncoding:
     def _is_matrix(self) -> bool:
         """Whether the table is X itself, if X holds only numbers."""
         plain = all(column.kind == "number" and not column.sentinels for column in self.columns)
+        plain &= not self.ignores_others
         return plain and self.terms == tuple(Number((column,)) for column in self.columns)
 
     def table(self, X: Any, gaps: Gaps | None = None) -> Table:
@@ -232,7 +243,8 @@ class FrameEncoding:
         if missing := [name for name in self._places if name not in found]:
             raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted with")
         positions = [found.pop(name) for name in self._places]
-        if extra := [name for name in found if tidy_name(name) not in self.ignored]:
+        extra = [name for name in found if tidy_name(name) not in self.ignored]
+        if extra and not self.ignores_others:
             raise ValueError(f"X has the column {extra[0]!r}, which the model was not fitted with")
         return positions
 
@@ -261,21 +273,33 @@ def learn_encoding(
         return MatrixEncoding(width, np.flatnonzero(mostly), np.flatnonzero(used & ~mostly))
     if kind == "numbers" and not declared:
         return MatrixEncoding(width)
-    surveys = parts.reduce(partial(_survey, declared), add)
     labels = names or [f"x{position}" for position in range(width)]
-    columns, left_out = settle(surveys, labels, open_ended)
+    columns, left_out = learn_columns(parts, labels, declared, open_ended)
     terms, numbered = _proposed_terms(columns, parts), kind == "frame" and names is None
     return FrameEncoding(columns, terms, names is not None, left_out, numbered)
+
+
+def learn_columns(
+    parts: Shards[Weighted], names: Sequence[str], declared: set[int], open_ended: bool = False
+) -> tuple[tuple[Column, ...], tuple[tuple[str, str], ...]]:
+    """The columns, and the name of each that is left out with the reason."""
+    return settle(parts.reduce(partial(_survey, declared), add), names, open_ended)
+
+
+def gathering(columns: Sequence[Column], parts: Shards[Weighted]) -> Gather:
+    places = {column.name: place for place, column in enumerate(columns)}
+
+    def gather(function: Callable[..., Any], *own: Column) -> list[Any]:
+        positions = [places[column.name] for column in own]
+        return parts.gather(lambda part: function(part[1], *inputs.vectors(part[0], positions)))
+
+    return gather
 
 
 def _proposed_terms(columns: Sequence[Column], parts: Shards[Weighted]) -> tuple[Term, ...]:
     """What each registered kind of term proposes, in the order of the columns."""
     places = {column.name: place for place, column in enumerate(columns)}
-
-    def gather(column: Column, function: Callable[[Vector, Any], Any]) -> list[Any]:
-        position = [places[column.name]]
-        return parts.gather(lambda part: function(next(inputs.vectors(part[0], position)), part[1]))
-
+    gather = gathering(columns, parts)
     terms = [term for kind in TERMS.values() for term in kind.proposals(columns, gather)]
     return tuple(sorted(terms, key=lambda term: places[term.columns[0].name]))
 

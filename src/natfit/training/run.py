@@ -124,15 +124,18 @@ def labelled(predictor: Predictor, settings: Settings) -> Predictor:
 
 
 def _examples(settings: Settings, arguments: FitArguments) -> Shards[Examples]:
-    numeric = settings.task == "regress" or arguments.soft is not None
-    return gather_examples(arguments.X, arguments.y, arguments.weights, numeric)
+    numeric = settings.task == "regress" or arguments.soft is not None or settings.has_trials
+    return gather_examples(
+        arguments.X, arguments.y, arguments.weights, numeric, settings.parsed_formula
+    )
 
 
 def _dataset(
     examples: Shards[Examples], settings: Settings, arguments: FitArguments, start: Predictor | None
 ) -> Dataset:
     if start is None:
-        return Dataset.learn(examples, settings, arguments.soft, arguments.classes)
+        soft = np.arange(2) if settings.has_trials else arguments.soft
+        return Dataset.learn(examples, settings, soft, arguments.classes)
     weighting = weighting_for(examples, settings, start.target, arguments.classes)
     loss = start.likelihood.name if settings.chooses_likelihood else settings.loss
     likelihood = named(loss, usual_for(start.target))

@@ -11,6 +11,7 @@ import numpy as np
 from natfit.model.activations import ACTIVATIONS
 from natfit.model.likelihoods import LOSSES, Gaussian, Likelihood, Parametric
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
+from natfit.tables.formula import Formula, parse
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Settings:
     family: str  # "linear", "net" or "auto"
     task: str  # "classify" or "regress"
     weight_decay: Any = "auto"
+    formula: str | None = None
     optimizer: Any = "auto"
     uncertainty: Any = "auto"
     covariance: str | None = "auto"
@@ -46,7 +48,10 @@ class Settings:
     verbose: Any = False
 
     def __post_init__(self) -> None:
-        self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
+        if self.family != "linear" or not _are_precisions(self.weight_decay):
+            self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
+        if formula := self.parsed_formula:
+            self._follow_formula(formula)
         self._check("uncertainty", ("auto", True, False))
         self._check("covariance", ("auto", "model", "robust", None))
         self._check("store_rows", (True, False))
@@ -71,6 +76,33 @@ class Settings:
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():
             raise ValueError(f"hidden must be layer sizes, such as (64, 64), not {self.hidden!r}")
 
+    def _follow_formula(self, formula: Formula) -> None:
+        if not formula.intercept:
+            object.__setattr__(self, "fit_intercept", False)
+        if self.has_trials:
+            if self.task != "classify":
+                raise ValueError("cbind(successes, failures) is a target for LinearClassifier")
+            object.__setattr__(self, "weight_kind", "frequency")
+
+    @property
+    def parsed_formula(self) -> Formula | None:
+        if self.formula is None:
+            return None
+        if not isinstance(self.formula, str):
+            raise ValueError(f"formula must be text, such as 'y ~ a + b', not {self.formula!r}")
+        beside = tuple(str(name) for name in (self.exposure, self.offset) if name is not None)
+        return dataclasses.replace(parse(self.formula), beside=beside)
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether a formula makes each row's target a count of successes and one of failures."""
+        return (formula := self.parsed_formula) is not None and len(formula.response) == 2
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether there is no weight decay."""
+        return not isinstance(self.weight_decay, str) and not np.any(self.weight_decay)
+
     @property
     def layers(self) -> tuple[int, ...]:
         return tuple(np.atleast_1d(self.hidden).tolist())
@@ -91,7 +123,7 @@ class Settings:
             value = _plain(getattr(self, field.name))
             if field.name not in ("device", "verbose") and value not in (field.default, ...):
                 changed[field.name] = value
-        if self.family == "linear" and self.weight_decay == "auto":
+        if self.family == "linear" and "weight_decay" not in changed:
             changed["weight_decay"] = "evidence"
         return changed
 
@@ -127,6 +159,11 @@ def restored_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
         settings = {name: value for name, value in optimizer.items() if name != "name"}
         return {**parameters, "optimizer": OPTIMIZERS[optimizer["name"]](**settings)}
     return parameters
+
+
+def _are_precisions(values: Any) -> bool:
+    array = np.asarray(values)
+    return array.ndim == 1 and array.dtype.kind in "iuf" and bool((array >= 0).all())
 
 
 def _plain(value: Any) -> Any:

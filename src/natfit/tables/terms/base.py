@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,20 @@ from natfit.tables.inputs import Vector
 
 TERMS: dict[str, type["Term"]] = {}
 
-# gather(column, function) gives function(cells, weights) for each part of the training rows.
-Gather: TypeAlias = Callable[[Column, Callable[[Vector, np.ndarray | None], Any]], list[Any]]
+# gather(function, *columns) gives function(weights, *cells) for each part of the training rows.
+Gather: TypeAlias = Callable[..., list[Any]]
+
+
+class OwnPrior(NamedTuple):
+    """A prior whose strength the evidence finds, apart from the weight decay.
+
+    `features` are places among a term's numbers and then its sparse features. Those in one row are
+    correlated, and every row has the same covariance. `precisions` are their relative strengths.
+    """
+
+    features: np.ndarray
+    precisions: Any = 1.0
+    by_level: bool = False  # Whether each row of X has just one of the rows of `features`.
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,10 @@ class Term:
         One number serves for them all, and 0 is a flat prior.
         """
         return 1.0
+
+    def own_priors(self, optional: bool) -> Sequence[OwnPrior]:
+        """They replace the weight decay in a linear model. `optional` ones only suit a default."""
+        return ()
 
     def numbers(self, *cells: Vector) -> Sequence[np.ndarray]:
         """From the cells of each of `columns`, an array for each of `number_names`."""

@@ -43,6 +43,7 @@ def with_linear_doubt(predictor: Predictor, fit: LinearFit) -> Predictor:
         return predictor
     freedom, gaussian = statistics.residual_freedom, isinstance(predictor.likelihood, Gaussian)
     searched = fit.by_evidence and fit.laplace and isinstance(fit.laplace.curvature, FullFisher)
+    searched = searched and not statistics.terms
     if freedom < _ENOUGH_FREEDOM and gaussian and searched and fit.splitter.dataset.weight > 2:
         variance, freedom = _over_weight_decays(fit)
         predictor = predictor.calibrated(noise=replace(noise, variance=variance))

@@ -20,7 +20,6 @@ from natfit.optimize.optimizer import Optimizer, choose
 from natfit.posterior.network_prior import SHRINKAGES, Shrinkage
 from natfit.predictor import NetworkMember
 from natfit.tables.features import FeatureMap
-from natfit.training.fitting.statistics import input_columns
 from natfit.training.preparing.dataset import Dataset
 
 # These trade time for loss. They were set on the tables of the network and quality benchmarks.
@@ -132,7 +131,7 @@ class NetworkDesign:
             optimizer=optimizer,
             plan=EpochPlan.of(len(dataset.used), optimizer, spec),
             weight_decay=SHRINKAGES.get(spec.weight_decay, spec.weight_decay),
-            columns=input_columns(dataset, features),
+            columns=features.columns(dataset.encoding),
             # The variance of a ramp is about a fifth.
             input_energy=len(features.sources) + len(features.ramp_sources) / 5 + entries + 1,
             start=start,

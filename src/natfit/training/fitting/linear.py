@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +14,18 @@ from natfit.model.likelihoods.log_link import has_log_link
 from natfit.model.network import Network
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature
+from natfit.objective.level_covariance import LevelCovariance
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Result
 from natfit.optimize.optimizer import choose
 from natfit.posterior import mackay
 from natfit.posterior.laplace import Laplace
+from natfit.posterior.term_priors import TermDecay
 from natfit.predictor import NetworkMember
-from natfit.predictor.records import TrainingLog
+from natfit.predictor.records import FitStatistics, TrainingLog
 from natfit.tables.features import FeatureMap
+from natfit.tables.placing import feature_scales
 from natfit.tables.table import Table
 from natfit.training.fitting.held_out_decay import (
     FoldFit,
@@ -31,8 +35,10 @@ from natfit.training.fitting.held_out_decay import (
     held_out_decay,
 )
 from natfit.training.fitting.parameters import alternate, outcomes_of, with_leverage
+from natfit.training.fitting.priors import first_decay
 from natfit.training.fitting.solver import Solver, separable
-from natfit.training.fitting.statistics import fit_statistics, input_columns, per_column
+from natfit.training.fitting.statistics import fit_statistics, per_column
+from natfit.training.fitting.term_fits import term_fits
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
@@ -40,6 +46,7 @@ from natfit.training.splitting.folds import FOLDS, Fold, Splitter
 
 _DEFAULT_TOL = 0.01  # In standard errors: far below anything that changes a conclusion.
 _EXACT_TOL = 1e-10
+_FORMULA_TOL = 5e-4  # It gives a variance component to the four digits that a summary shows.
 _FEW_ROWS = 100  # With so few, full precision costs next to nothing.
 _MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near it.
 # At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
@@ -77,14 +84,17 @@ class LinearFit:
     ) -> "LinearFit":
         """`start` is a fit to similar rows, whose weights and weight decay to begin from."""
         dataset = splitter.dataset
-        searched, flat = isinstance(settings.weight_decay, str), settings.weight_decay == 0
-        tol = _EXACT_TOL if flat or dataset.weight <= _FEW_ROWS else _DEFAULT_TOL
-        tol = tol if settings.tol is None else settings.tol
+        searched, flat = isinstance(settings.weight_decay, str), settings.is_flat
         features = _features(dataset, bool(settings.fit_intercept))
-        model = Model(Network(features.width, dataset.outputs), dataset.likelihood)
+        decay, levels = first_decay(dataset, features, settings, start)
+        tol = _EXACT_TOL if flat or dataset.weight <= _FEW_ROWS else _DEFAULT_TOL
+        if decay.is_searched_by_term:
+            tol = _DEFAULT_TOL if settings.formula is None else _FORMULA_TOL
+        tol = tol if settings.tol is None else settings.tol
+        network, by_term = Network(features.width, dataset.outputs), isinstance(decay, TermDecay)
+        model = Model(network, dataset.likelihood, levels, by_term)
         template = empty_on(settings.device, _precision(dataset, model, tol, flat))
         rows = dataset.rows(features, template)
-        decay = _first_decay(dataset, features, settings, start)
         if searched and start is None and not costs.posterior_form(model, rows, False).exact:
             # A strong prior makes an easy problem, and its answer is a good start for the next.
             decay = replace(decay, values=decay.values * max(1, rows.weight / _STRONG_PRIOR_ROWS))
@@ -100,6 +110,15 @@ class LinearFit:
             fit._solve(weights)
         return fit
 
+    @property
+    def is_searched(self) -> bool:
+        shared = isinstance(self.settings.weight_decay, str) and bool(self.decay.units.any())
+        return shared or self.decay.is_searched_by_term
+
+    @property
+    def is_flat(self) -> bool:
+        return self.settings.is_flat and not isinstance(self.decay, TermDecay)
+
     def _solve_with_parameters(self, likelihood: Parametric, weights: Array) -> None:
         """Fit the weights and the likelihood's own parameters in turn."""
 
@@ -109,9 +128,7 @@ class LinearFit:
             self._solve(weights if self.result is None else self.result.x)
             return self._outcomes(own)
 
-        if likelihood.reweights or (
-            likelihood.free and isinstance(self.settings.weight_decay, str)
-        ):
+        if likelihood.reweights or (likelihood.free and self.is_searched):
             likelihood, self.outcomes = alternate(likelihood, refit, self.tol)
         else:
             self.outcomes = refit(likelihood)
@@ -135,18 +152,18 @@ class LinearFit:
         assert self.result is not None
         objective, weights = self.solver.objective, self.result.x
         outcomes = outcomes_of(objective.model, objective.rows, weights)
-        if not likelihood.free or (likelihood.reweights and self.settings.weight_decay == 0):
+        if not likelihood.free or (likelihood.reweights and self.is_flat):
             return outcomes
         if self.laplace is None and len(weights) * _ROWS_TO_COUNT_WEIGHTS < objective.rows.weight:
             return with_leverage(outcomes, len(weights))
         self.laplace = self.laplace or Laplace.at(objective, weights, self.curvature)
-        intercept = self.features.constant and self.settings.weight_decay != 0
-        return with_leverage(outcomes, self.laplace.determined + intercept)
+        unpenalised = 0 if self.is_flat else int((objective.prior.precisions[0] == 0).sum())
+        return with_leverage(outcomes, self.laplace.determined + unpenalised)
 
     def _solve(self, weights: Array) -> None:
         settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
-        flat = settings.weight_decay == 0
-        if isinstance(settings.weight_decay, str) and self.decay.units.any():
+        flat = self.is_flat
+        if self.is_searched:
             self.result = self._search(weights)
         elif flat and settings.max_iter is None and self.tol < 1e-4:
             self.result = solver.maximum_likelihood(weights, self.tol)
@@ -159,7 +176,8 @@ class LinearFit:
 
     def _search(self, weights: Array) -> Result:
         objective, decay = self.solver.objective, self.decay
-        wide = len(decay.values) == 1 and has_more_weights_than_rows(objective, self.features)
+        plain = len(decay.values) == 1 and not isinstance(decay, TermDecay)
+        wide = plain and has_more_weights_than_rows(objective, self.features)
         if wide and (folds := self.folds()):
             strong = decay.equivalent_to(self.splitter.dataset.weight)
             self.decay = replace(decay, values=np.array([strong]))
@@ -192,27 +210,54 @@ class LinearFit:
         assert self.result is not None
         return self.solver.log(self.result)
 
+    @property
+    def weight_decay(self) -> float | list[float]:
+        """As `weight_decay=` takes it. A formula's smooths and random effects are not in it."""
+        decay, given = self.decay, self.settings.weight_decay
+        values, own = decay.values[decay.groups], getattr(decay, "terms", ())
+        for prior in own:
+            values[prior.features] = prior.precision[0, 0]
+        if np.ndim(given) or given == "relevance" or (own and self.settings.formula is None):
+            return per_column(self.splitter.dataset, self.features, values)
+        shared = [prior.precision[0, 0] for prior in own if prior.term is None]
+        return float(shared[0] if shared else decay.values[0])
+
     @serial_blas()
     def member(self) -> NetworkMember:
         """With the whole posterior, if the settings ask for one. That may reveal training rows."""
         settings, dataset, objective = self.settings, self.splitter.dataset, self.solver.objective
         result, decay, network = self.result, self.decay, objective.model.network
         assert result is not None
-        most = costs.LARGEST_EXACT if settings.weight_decay == 0 else _MOST_WEIGHTS_WITH_POSTERIOR
+        most = costs.LARGEST_EXACT if settings.is_flat else _MOST_WEIGHTS_WITH_POSTERIOR
         keep = settings.uncertainty
         if keep == "auto":
-            keep = isinstance(settings.weight_decay, str) or network.size <= most
+            keep = isinstance(settings.weight_decay, str) or isinstance(decay, TermDecay)
+            keep = keep or network.size <= most
         if keep and self.laplace is None:
             self.laplace = Laplace.at(objective, result.x, self.curvature)
-        values: float | list[float] = float(decay.values[0])
-        if settings.weight_decay == "relevance":
-            values = per_column(dataset, self.features, decay.values[decay.groups])
         statistics = fit_statistics(
-            dataset, objective, result.x, self.laplace, result.fun, values, self.outcomes
+            dataset, objective, result.x, self.laplace, result.fun, self.weight_decay, self.outcomes
         )
-        covariance = on_host(self.laplace.covariance) if keep and self.laplace else None
+        if isinstance(decay, TermDecay) and self.laplace is not None:
+            statistics = self._with_terms(statistics, decay, self.laplace, result.x)
+        covariance: Any = self.laplace.covariance if keep and self.laplace else None
+        random = decay.by_level if isinstance(decay, TermDecay) else np.zeros(1, bool)
+        if covariance is not None and random.any() and not dataset.likelihood.shift_invariant:
+            covariance = LevelCovariance.of(covariance, random, objective.prior.pairs)
+        covariance = on_host(covariance)
         weights = to_numpy(result.x).astype(np.float64)
         return NetworkMember(self.features, network, weights, covariance, statistics)
+
+    def _with_terms(
+        self, statistics: FitStatistics, decay: TermDecay, laplace: Laplace, weights: Array
+    ) -> FitStatistics:
+        objective, encoding = self.solver.objective, self.splitter.dataset.encoding
+        terms = tuple(term_fits(encoding, self.features, decay, objective, weights, laplace))
+        # A flat prior has density 1 in the columns' own units, which makes the evidence REML's.
+        scales = feature_scales(self.features)[to_numpy(objective.prior.precisions[0]) == 0]
+        jacobian = objective.model.free_outputs * float(np.log(scales).sum())
+        log_evidence = statistics.log_evidence and statistics.log_evidence + jacobian
+        return replace(statistics, terms=terms, log_evidence=log_evidence)
 
 
 def _features(dataset: Dataset, intercept: bool) -> FeatureMap:
@@ -249,30 +294,6 @@ def _extremes(dataset: Dataset, features: FeatureMap) -> np.ndarray:
         ends = np.stack([numbers.low, numbers.high])[:, features.sources]
         extremes[: ends.shape[1]] = (((ends - features.shifts) * features.scales) ** 2).max(axis=0)
     return extremes
-
-
-def _first_decay(
-    dataset: Dataset, features: FeatureMap, settings: Settings, start: NetworkMember | None
-) -> mackay.Decay:
-    units = np.ones(features.width)
-    if not settings.standardize:
-        # The features are standardised anyway, for the arithmetic's sake. The prior undoes it.
-        flags = np.ones(len(features.ramp_sources))
-        factors = np.concatenate([features.scales, flags, features.sparse_scales])
-        units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
-    numbers, sparse = dataset.encoding.precisions()
-    by_term = [numbers[features.sources], numbers[features.ramp_sources], sparse]
-    units *= np.concatenate([*by_term, np.zeros(int(features.constant))])
-    groups = np.zeros(features.width, np.intp)
-    information = dataset.likelihood.information(dataset.typical_outputs)
-    if not isinstance(settings.weight_decay, str):
-        return mackay.Decay(np.array([float(settings.weight_decay)]), groups, units, information)
-    value = dataset.loss_scale / np.median(units[units > 0]) if units.any() else 1.0
-    if settings.weight_decay == "relevance":
-        groups = np.unique(input_columns(dataset, features), return_inverse=True)[1]
-    elif start is not None and start.statistics is not None:
-        value = np.min(start.statistics.weight_decay)
-    return mackay.Decay(np.full(groups.max() + 1, value), groups, units, information)
 
 
 def _first_weights(

@@ -22,9 +22,11 @@ from natfit.objective.covariance import (
     LayerCovariance,
 )
 from natfit.objective.curvature import Curvature
+from natfit.objective.level_covariance import LevelCovariance
 from natfit.objective.linalg import squared_lengths
 from natfit.predictor import NetworkMember
 from natfit.tables.features import FeatureMap
+from natfit.tables.placing import term_features
 from natfit.tables.table import Table
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.splitting.folds import Splitter
@@ -56,6 +58,10 @@ def without_rows(
     kept: Covariance
     if covariance is None:
         return member
+    if isinstance(covariance, LevelCovariance):
+        return replace(
+            member, covariance=covariance.apart(_revealing(member, covariance, splitter))
+        )
     wide = is_wide(splitter, features)
     if isinstance(covariance, FactoredCovariance):
         first, *later = without_few_rows(covariance, len(dataset.used), first_too=False).layers
@@ -67,7 +73,7 @@ def without_rows(
         kept = covariance if same else replace(covariance, layers=layers)
     elif wide or covariance.prior_variances is not None:
         kept = _marginals(covariance)
-    elif member.statistics and member.statistics.weight_decay == 0:
+    elif member.statistics and member.statistics.weight_decay == 0 and not member.statistics.terms:
         return member  # Classical standard errors need every term.
     elif source is not None and (lone := lone_features(dataset, features)).any():
         curvature, prior = source
@@ -77,6 +83,27 @@ def without_rows(
     else:
         return member
     return replace(member, covariance=kept)
+
+
+def _revealing(
+    member: NetworkMember, covariance: LevelCovariance, splitter: Splitter
+) -> np.ndarray:
+    """The features whose covariance with the fixed effects would give a row away."""
+    dataset, features, fixed = splitter.dataset, member.features, covariance.root.shape[1]
+    if len(dataset.used) < _MOST_COPIES * fixed and splitter.records < fixed:
+        return np.ones(features.width, bool)
+    hidden = lone_features(dataset, features)
+    if member.statistics and member.statistics.weight_decay == 0:
+        hidden &= covariance.variances > 0  # A flat prior needs its correlations.
+    filled = np.append(np.zeros(features.numeric_width), dataset.statistics.filled)
+    for own in term_features(dataset.encoding, features):
+        # A group's effects add up to nothing, so the others would give a single one away.
+        others = own[(filled[own] > 0) & ~hidden[own]]
+        if hidden[own].any() and len(others):
+            hidden[others[filled[others].argmin()]] = True
+    first, second = covariance.pairs
+    hidden[first[hidden[second]]] = hidden[second[hidden[first]]] = True
+    return hidden
 
 
 def without_few_rows(

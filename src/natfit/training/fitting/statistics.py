@@ -51,22 +51,14 @@ def fit_statistics(
             fit -= total * log_scale
         # A flat prior has density 1 in the target's own units, not in the standardised ones.
         fit += flat * log_scale
-    if weight_decay != 0:
+    if prior.precisions[0].any() or weight_decay != 0:
         occam = evidence.log_occam_factor(model, prior, weights, laplace.covariance, laplace.noise)
         log_evidence = fit + occam
     return FitStatistics(weight_decay, best, laplace.determined, log_evidence, freedom, dispersion)
 
 
-def input_columns(dataset: Dataset, features: FeatureMap) -> np.ndarray:
-    """For each feature, the column of X that it comes from. The constant has one past the last."""
-    encoding = dataset.encoding
-    numbers = encoding.number_columns()[np.append(features.sources, features.ramp_sources)]
-    constant = np.full(int(features.constant), encoding.width)
-    return np.concatenate([numbers, encoding.sparse_columns(), constant])
-
-
 def per_column(dataset: Dataset, features: FeatureMap, precisions: np.ndarray) -> list[float]:
     """The features' precisions, for each column of X. A column that gave none has infinity."""
     values = np.full(dataset.encoding.width + 1, math.inf)
-    np.minimum.at(values, input_columns(dataset, features), precisions)
+    np.minimum.at(values, features.columns(dataset.encoding), precisions)
     return values[:-1].tolist()

@@ -11,6 +11,7 @@ from natfit.data.rows import Batch, Block
 from natfit.model.likelihoods import Parametric, SquaredProbabilities
 from natfit.model.targets import Target
 from natfit.objective.covariance import ExactCovariance
+from natfit.posterior.term_priors import TermDecay
 from natfit.predictor import NetworkMember
 from natfit.predictor.unshrunk import (
     BlindSpot,
@@ -24,34 +25,30 @@ from natfit.predictor.unshrunk import (
 from natfit.training.fitting import privacy
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.inferring.derivatives import Point, Quadratic
+from natfit.training.inferring.mixed import mixed_inference
 from natfit.training.inferring.newton import Newton, NoOptimum, Optimum
-from natfit.training.inferring.sandwich import Sandwiches
-
-_FEWEST_CLUSTERS = 5  # With fewer, an interval would be several times too wide, or else untrue.
+from natfit.training.inferring.sandwich import FEWEST_CLUSTERS, Sandwiches
 
 
-def inference_for(
-    fit: LinearFit, member: NetworkMember, kept: np.ndarray | None = None
-) -> Inference | None:
-    """`member` is as it will be saved. `kept` marks the features that stay under their prior."""
+def inference_for(fit: LinearFit, member: NetworkMember) -> Inference | None:
+    """`member` is as it will be saved."""
     if member.covariance is None:
         return None
     if reason := _obstacle(fit, member):
         return NoInference(reason)
+    if isinstance(fit.decay, TermDecay):
+        return mixed_inference(fit, _is_robust(fit))
     assert fit.result is not None and fit.laplace is not None
     objective, dataset, settings = fit.solver.objective, fit.splitter.dataset, fit.settings
-    start, precisions = (
-        Point(objective.model, fit.result.x),
-        to_numpy(objective.prior.precisions[0]),
-    )
-    staying = np.zeros(len(precisions)) if kept is None else precisions * kept
-    undone, private = precisions - staying, not settings.store_rows
+    start, private = Point(objective.model, fit.result.x), not settings.store_rows
+    undone = to_numpy(objective.prior.precisions[0])
     lone, pools = _lone(fit) if private and undone.any() else (None, None)
     allowed = pooling(pools, start.blocks, start.shared)
-    rank = None if dataset.target.labels is None else start.blocks * _free(fit, staying)
+    free = start.blocks * privacy.free_features(dataset, fit.features)
+    rank = None if dataset.target.labels is None else free
     dispersion, reach = float(fit.laplace.noise.min()), _reach(fit)
-    newton = Newton(objective, start, staying, allowed, dispersion, reach, rank)
-    robust = _is_robust(fit)
+    newton = Newton(objective, start, allowed, dispersion, reach, rank)
+    robust = _is_robust(fit) or (fit.splitter.groups is not None and settings.covariance != "model")
     try:
         first = _first_quadratic(fit, newton)
         if not robust and not start.shared and (not undone.any() or newton.is_near(first)):
@@ -85,6 +82,8 @@ def _obstacle(fit: LinearFit, member: NetworkMember) -> str | None:
         return "skipped"
     if isinstance(likelihood, SquaredProbabilities):
         return "loss"
+    if isinstance(fit.decay, TermDecay):
+        return "wide" if dataset.weight <= np.count_nonzero(fit.decay.shared) else None
     if dataset.weight <= privacy.free_features(dataset, fit.features):
         return "wide"
     # Independent outputs share one matrix, which is exact only if it is the same for them all.
@@ -99,10 +98,6 @@ def _obstacle(fit: LinearFit, member: NetworkMember) -> str | None:
     )
 
 
-def _free(fit: LinearFit, staying: np.ndarray) -> int:
-    return privacy.free_features(fit.splitter.dataset, fit.features) - int((staying > 0).sum())
-
-
 def _reach(fit: LinearFit) -> np.ndarray:
     squares = to_numpy(fit.solver.objective.cache.max_squares) / fit.decay.information
     return np.sqrt(np.maximum(squares, np.ones(fit.features.width)))
@@ -115,18 +110,16 @@ def _first_quadratic(fit: LinearFit, newton: Newton) -> Quadratic:
     if start.shared:
         return newton.measure(start.parameters)
     loss, gradient = fit.solver.loss_and_gradient(start.weights)
-    plain = Quadratic(loss, start.arranged(gradient), to_numpy(fit.laplace.curvature.statistic))
-    return newton.with_prior(start.parameters, plain)
+    return Quadratic(loss, start.arranged(gradient), to_numpy(fit.laplace.curvature.statistic))
 
 
 def _is_robust(fit: LinearFit) -> bool:
+    """Whether the errors must be robust even if no rows are clustered."""
     settings, objective = fit.settings, fit.solver.objective
     if settings.covariance != "auto":
         return settings.covariance == "robust"
     likelihood = objective.model.likelihood
-    if fit.splitter.groups is not None or (
-        isinstance(likelihood, Parametric) and likelihood.robust_variance
-    ):
+    if isinstance(likelihood, Parametric) and likelihood.robust_variance:
         return True
     if (by_class := fit.splitter.dataset.weighting.by_class) is not None and np.ptp(by_class) > 0:
         return True
@@ -144,7 +137,7 @@ def _model_based(fit: LinearFit, newton: Newton, optimum: Optimum) -> Unshrunk:
     assert fit.laplace is not None
     dataset, inverse, laplace = fit.splitter.dataset, optimum.inverse, fit.laplace
     covariance, blocks = inverse.root @ inverse.root.T, newton.start.blocks
-    fitted = inverse.root.shape[1] - newton.start.spread(newton.kept, 0) @ np.diagonal(covariance)
+    fitted = inverse.root.shape[1]
     # A feature that could not move has fitted its own row, which then tells of nothing else.
     held = 0 if newton.allowed is None else np.subtract(*newton.allowed.shape) / blocks
     freedom, dispersion = np.inf, np.ones(optimum.parameters.shape[1])
@@ -186,11 +179,11 @@ def _robust(
             clusters = privacy.without_small_clusters(clusters, inverse.root.shape[1] - hidden)
         count, sandwich = int(clusters.max()) + 1, sandwiches.by_cluster(clusters)
     blind = [*plain.blind_spots, *sandwich.blind_spots]
-    if count is not None and count < _FEWEST_CLUSTERS:
+    if count is not None and count < FEWEST_CLUSTERS:
         blind.append(BlindSpot("clusters", np.eye(len(optimum.parameters))))
     return replace(
         plain,
-        covariance=sandwich.covariance * (count is None or count >= _FEWEST_CLUSTERS),
+        covariance=sandwich.covariance * (count is None or count >= FEWEST_CLUSTERS),
         dispersion=np.ones_like(plain.dispersion),
         blind_spots=blind,
         inflation=inflation,

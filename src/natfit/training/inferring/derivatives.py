@@ -79,7 +79,7 @@ class Point:
         first = total(losses), double(inputs.transposed_product(errors))
         if not self.shared:
             return *first, double(likelihood.fisher(outputs, batch.weights).through(inputs))
-        gradients, information = self._joint(outputs, batch)
+        gradients, information = self.joint(outputs, batch)
         own = like(information[:, 0], outputs)
         blocks = double(inputs.grams(own[:, :1])), double(inputs.transposed_product(own[:, 1:]))
         return *first, *blocks, gradients[:, 1:].sum(axis=0), information[:, 1:, 1:].sum(axis=0)
@@ -106,11 +106,11 @@ class Point:
         """For each column of the parameters, each row's gradient."""
         parts = [_scaled(batch.inputs, errors[:, own]) for own in range(errors.shape[1])]
         if self.shared:
-            by_shared = self._joint(self.model.outputs(self.weights, batch), batch)[0][:, 1:]
+            by_shared = self.joint(self.model.outputs(self.weights, batch), batch)[0][:, 1:]
             parts.append(Dense(like(by_shared, errors)))
         return [_side_by_side(parts)] if self.blocks + self.shared > 1 else parts
 
-    def _joint(self, outputs: Array, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def joint(self, outputs: Array, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         weights = None if batch.weights is None else to_numpy(batch.weights)
         outputs, targets = to_numpy(double(outputs)), to_numpy(batch.targets)
         assert isinstance(self.model.likelihood, SharesInformation)

@@ -37,11 +37,10 @@ class Optimum:
 
 @dataclass(frozen=True)
 class Newton:
-    """`kept` is the prior precision that stays on each feature, and `allowed` as in `pooling`."""
+    """`allowed` holds the directions that a step may take, as in `pooling`."""
 
     objective: Objective
     start: Point
-    kept: np.ndarray
     allowed: Any
     dispersion: float
     reach: np.ndarray  # About the largest value of each feature.
@@ -51,19 +50,11 @@ class Newton:
     def single_precision(self) -> bool:
         return self.objective.rounding > 1e-10
 
-    def with_prior(self, parameters: np.ndarray, plain: Quadratic) -> Quadratic:
-        kept = self.start.spread(self.kept, 0)
-        if not kept.any():
-            return plain
-        pull = kept[:, None] * parameters
-        loss = plain.loss + float(np.vdot(pull, parameters)) / 2
-        return Quadratic(loss, plain.gradient + pull, plus_diagonal(plain.information, kept))
-
     def measure(self, parameters: np.ndarray) -> Quadratic:
         objective, rows = self.objective, self.objective.rows
         point = Point.at(parameters, objective.model, rows.template)
         sums = objective.sum(point.sums, point.batch_rows(rows))
-        return self.with_prior(parameters, point.quadratic(sums))
+        return point.quadratic(sums)
 
     def is_near(self, here: Quadratic) -> bool:
         """Whether one step from `here` is enough."""
@@ -89,7 +80,7 @@ class Newton:
         raise NoOptimum("unsettled")
 
     def inflation(self, here: Quadratic, rank: float) -> np.ndarray:
-        return inflation_of(here.information, len(self.kept), self.start.blocks, rank)
+        return inflation_of(here.information, len(self.reach), self.start.blocks, rank)
 
     def _step(self, here: Quadratic) -> np.ndarray:
         if self.rank is not None and self.objective.prior.precisions[0].any():

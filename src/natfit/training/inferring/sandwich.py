@@ -22,6 +22,7 @@ from natfit.training.inferring.derivatives import Point
 # slight, and with more entries in their matrices it would take over a few seconds.
 _MOST_CR2_CLUSTERS, _MOST_CR2_ENTRIES = 300, 1 << 24
 _WHOLE_LEVERAGE = 1 - 1e-4  # A cluster with more determines a direction alone, to within rounding.
+FEWEST_CLUSTERS = 5  # With fewer, an interval would be several times too wide, or else untrue.
 _NO_FREEDOM = 1e-3  # Not zero, so that it can be divided by.
 
 

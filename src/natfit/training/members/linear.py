@@ -16,8 +16,8 @@ class Linear(Candidate, name="linear"):
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
         settings = replace(crossfit.settings, weight_decay="evidence", tol=_TOL, uncertainty=False)
         whole = LinearFit.of(crossfit.splitter, settings, progress)
-        # λ is one number, which can hardly flatter a fold, so the folds share it.
-        fixed = replace(settings, weight_decay=float(whole.decay.values[0]))
+        # λ is a few numbers, which can hardly flatter a fold, so the folds share them.
+        fixed = replace(settings, weight_decay=whole.weight_decay)
         # So are the likelihood's own parameters.
         likelihood = whole.splitter.dataset.likelihood
         dataset, members, last = crossfit.dataset.with_likelihood(likelihood.fixed()), [], None

@@ -7,6 +7,7 @@ import numpy as np
 from natfit.arrays import to_numpy
 from natfit.data.blas import serial_blas
 from natfit.objective.covariance import ExactCovariance
+from natfit.objective.level_covariance import LevelCovariance
 from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
 from natfit.training.calibrating.few_rows import with_held_out_doubt, with_linear_doubt
@@ -36,7 +37,7 @@ def linear_model(
     member = replace(member, inference=inference_for(fit, member))
     dataset, calibrator = _calibrated(fit, whole, member)
     predictor = replace(dataset.predictor([member], calibrator), log=fit.log)
-    if isinstance(member.covariance, ExactCovariance):
+    if isinstance(member.covariance, ExactCovariance | LevelCovariance):
         predictor = with_linear_doubt(predictor, fit)
     else:
         predictor = with_held_out_doubt(predictor, dataset.weight)
@@ -54,7 +55,7 @@ def _calibrated(
         moderated = fit.by_evidence or fit.settings.task == "regress"
         moderation = moderation_for(dataset, whole, kept, laplace) if moderated else 0.0
         return dataset, Calibrator(moderation=moderation)
-    if isinstance(kept.covariance, ExactCovariance):
+    if isinstance(kept.covariance, ExactCovariance | LevelCovariance):
         return dataset, Calibrator(moderation=1.0, noise=Noise(laplace.noise))
     # A diagonal covariance can be far from the truth, and held-out rows show how far.
     bounded = np.isfinite(kept.covariance.input_variances()[0]).all()

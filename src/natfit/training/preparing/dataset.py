@@ -19,6 +19,7 @@ from natfit.model.targets import Quantity, Target
 from natfit.predictor import Calibrator, Member, Predictor
 from natfit.tables.encoding import Encoding, learn_encoding, naming_columns
 from natfit.tables.features import FeatureMap
+from natfit.tables.formula.encoding import formula_encoding
 from natfit.tables.offsets import has_offsets
 from natfit.tables.source import SPARE_BYTES, OffsetSource, source, warn_if_left_on_host
 from natfit.tables.statistics import Moments, Statistics
@@ -79,7 +80,10 @@ class Dataset:
     ) -> "Dataset":
         target, likelihood, weighting = learn_target(examples, settings, soft, declared)
         weighted = examples.map(partial(_weighted, weighting.factor))
-        encoding = learn_encoding(weighted, settings.categorical)
+        if (formula := settings.parsed_formula) is None:
+            encoding = learn_encoding(weighted, settings.categorical)
+        else:
+            encoding = formula_encoding(formula, weighted, settings.categorical)
         encoding = with_offsets(encoding, settings, target, likelihood)
         return cls.encode(examples, encoding, target, likelihood, weighting)._rebased()
 

@@ -4,24 +4,25 @@ from typing import Any
 
 from natfit.data.shards import InMemory, Shards
 from natfit.tables import inputs
+from natfit.tables.formula import Formula
 from natfit.training.preparing.examples import Examples
 
 
-def gather_examples(X: Any, y: Any, weights: Any, numeric: bool) -> Shards[Examples]:
+def gather_examples(
+    X: Any, y: Any, weights: Any, numeric: bool, formula: Formula | None = None
+) -> Shards[Examples]:
     """X may be examples that are already in parts, with their own y and weights."""
     if isinstance(X, Shards):
         parts = X
-    elif y is None:
-        raise ValueError("fitting requires y to be passed, but the target y is None")
     elif inputs.is_dask(X):
         from natfit.training.preparing.partitions import dask_examples
 
-        parts = dask_examples(X, y, weights, numeric)
+        parts = dask_examples(X, y, weights, numeric, formula)
     else:
-        parts = InMemory([Examples.of(X, y, weights, numeric)])
+        parts = InMemory([Examples.of(X, y, weights, numeric, formula)])
     shapes = parts.gather(lambda part: part.X.shape)
     shape = (sum(rows for rows, _ in shapes), shapes[0][1])
-    if 0 in shape:
+    if shape[0] == 0 or (shape[1] == 0 and formula is None):
         empty = "sample(s)" if shape[0] == 0 else "feature(s)"
         raise ValueError(f"X has 0 {empty} (shape={shape}) while a minimum of 1 is required.")
     return parts.select([index for index, (rows, _) in enumerate(shapes) if rows])

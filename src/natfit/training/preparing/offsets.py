@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from natfit.model.likelihoods import Likelihood
 from natfit.model.likelihoods.log_link import has_log_link
 from natfit.model.targets import Target
 from natfit.tables.encoding import Encoding, FrameEncoding
-from natfit.tables.terms import Offset
+from natfit.tables.terms import Offset, Term
 from natfit.training.preparing.examples import Examples
 from natfit.training.settings import Settings
 
@@ -20,6 +20,11 @@ def with_offsets(
     encoding: Encoding, settings: Settings, target: Target, likelihood: Likelihood
 ) -> Encoding:
     """`encoding`, with an offset in place of the features of each column that the settings name."""
+    factor = 1 / float(np.max(target.scale))
+    if isinstance(encoding, FrameEncoding) and any(map(_is_offset, encoding.terms)):
+        _check_model("offset", target, likelihood)  # They come from a formula.
+        terms = (replace(own, factor=factor) if _is_offset(own) else own for own in encoding.terms)
+        encoding = replace(encoding, terms=tuple(terms))
     for role, key in (("exposure", settings.exposure), ("offset", settings.offset)):
         if key is None:
             continue
@@ -31,10 +36,10 @@ def with_offsets(
         column = encoding.columns[_position(role, key, encoding)]
         if column.kind not in ("number", "empty"):
             raise ValueError(f"the {role} {column.name!r} must hold numbers, not {column.kind}")
-        if any(isinstance(own, Offset) and column in own.columns for own in encoding.terms):
+        if any(_is_offset(own) and column in own.columns for own in encoding.terms):
             raise ValueError(f"the {role} {column.name!r} is already an offset or an exposure")
-        offset = Offset((column,), role == "exposure", 1 / float(np.max(target.scale)))
-        others = (term for term in encoding.terms if column not in term.columns)
+        offset = Offset((column,), role == "exposure", factor)
+        others = (term for term in encoding.terms if settings.formula or column not in term.columns)
         encoding = replace(encoding, terms=(*others, offset))
     return encoding
 
@@ -50,6 +55,10 @@ def auto_beside_offsets(settings: Settings, examples: Shards[Examples]) -> str:
     )
     whole, positive = np.all(pairs, axis=0)
     return "negative_binomial" if whole else "gamma" if positive else "tweedie"
+
+
+def _is_offset(term: Term) -> TypeGuard[Offset]:
+    return isinstance(term, Offset)
 
 
 def _check_model(role: str, target: Target, likelihood: Likelihood) -> None:

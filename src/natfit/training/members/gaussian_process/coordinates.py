@@ -7,7 +7,6 @@ import numpy as np
 from natfit.predictor.gaussian_process import chosen_columns
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
-from natfit.training.fitting.statistics import input_columns
 from natfit.training.preparing.dataset import Dataset
 
 _CLIP = 3.0  # In standard deviations. An outlier must not be far from everything.
@@ -50,7 +49,7 @@ class Coordinates:
         owners = np.searchsorted(features.sources, features.ramp_sources[ramps])
         axes[numbers + ramps] = owners
         lengths[:numbers], lengths[numbers + ramps] = _VALUE, _RANK / np.bincount(owners)[owners]
-        columns = input_columns(dataset, features)[inputs]
+        columns = features.columns(dataset.encoding)[inputs]
         return cls(features, inputs, _renumbered(axes), _renumbered(columns), lengths)
 
     @property

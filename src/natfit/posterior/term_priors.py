@@ -1,0 +1,223 @@
+"""Priors that belong to one term: a smooth's roughness, or the covariance of random effects.
+
+MacKay's update λ ← γ / (β‖w‖²) applies to each, and its fixed point is REML. mgcv knows it as the
+Fellner-Schall update. For correlated effects γ and ‖w‖² are small matrices.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from natfit.arrays import Array, like, namespace, to_numpy
+from natfit.data.rows import Batch
+from natfit.model.prior import Prior
+from natfit.objective.model import Model
+from natfit.objective.objective import Objective
+from natfit.posterior.laplace import Laplace
+from natfit.posterior.mackay import Decay, DecayStep
+
+# A variance is zero once the data determine this share of each of its weights. The other estimates
+# are then within as much of their limits, and γ has not yet been lost to rounding.
+LEAST_DETERMINED = 1e-5
+_WEAKEST = 1e-10  # The least precision of a weight, for where the model passes through every row.
+_LONGEST_STEP = 3.0  # In log λ.
+_LOCAL_STEP = 1.0  # Below it the update is near enough to linear for past steps to speed it up.
+_MEMORY = 4  # Past steps.
+_DIFFERENCE = 1e-3  # In the outputs, for the slope of a row's Fisher information.
+
+
+@dataclass(frozen=True)
+class TermPrior:
+    """Each row of `features` has the precision exp(`logs`), scaled by `units` on each side."""
+
+    features: np.ndarray
+    units: np.ndarray
+    logs: np.ndarray
+    term: int | None = None  # Its place in the encoding. None is the λ that the others share.
+    by_level: bool = False
+    searched: bool = True
+    at_zero: int = 0  # In how many directions its variance has fallen to zero.
+
+    @property
+    def precision(self) -> np.ndarray:
+        return of_eigenvalues(np.exp, self.logs)
+
+    def derivatives(self, width: int) -> Iterator[Any]:
+        """Sparse matrices that span the ways in which its part of the precision can change."""
+        from scipy.sparse import csr_array
+
+        for first, second in zip(*np.triu_indices(len(self.logs)), strict=True):
+            places = self.features[:, first], self.features[:, second]
+            half = csr_array((self.units[:, first] * self.units[:, second], places), (width, width))
+            yield half + half.T
+
+    def entries(self, values: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """A matrix's blocks over the rows of `features`, scaled by `units`."""
+        first, second = np.broadcast_arrays(self.features[:, :, None], self.features[:, None])
+        blocks = values(first.ravel(), second.ravel()).reshape(first.shape)
+        return blocks * self.units[:, :, None] * self.units[:, None]
+
+
+@dataclass(frozen=True)
+class TermDecay(Decay):
+    """A fixed weight decay, plus the terms' own priors.
+
+    Under a flat prior, a text column's levels and the intercept are aliased. `pins` is a precision
+    that holds the first level at zero, which changes no prediction.
+    """
+
+    terms: tuple[TermPrior, ...] = ()
+    pins: Any = 0.0
+
+    @property
+    def by_level(self) -> np.ndarray:
+        """A mask of the features that are random effects."""
+        mask = np.zeros(len(self.units), bool)
+        for own in self.terms:
+            mask[own.features] |= own.by_level
+        return mask
+
+    @property
+    def shared(self) -> np.ndarray:
+        """A mask of the features that no smooth or group has a prior for."""
+        mask = np.ones(len(self.units), bool)
+        for own in self.terms:
+            mask[own.features] &= own.term is None
+        return mask
+
+    def prior(self, model: Model, template: Array) -> Prior:
+        diagonal = self.values[self.groups] * self.units + self.pins
+        pairs, couplings = [np.empty((2, 0), np.intp)], [np.empty(0)]
+        for own in self.terms:
+            precision, (first, second) = own.precision, np.triu_indices(len(own.logs), 1)
+            diagonal[own.features] += own.units**2 * np.diagonal(precision)
+            pairs.append(
+                np.stack([own.features[:, first].ravel(), own.features[:, second].ravel()])
+            )
+            scales = own.units[:, first] * own.units[:, second]
+            couplings.append((scales * precision[first, second]).ravel())
+        joined = np.hstack(pairs), np.concatenate(couplings)
+        return Prior(model.network, [like(diagonal, template)], *joined)
+
+    @property
+    def is_searched_by_term(self) -> bool:
+        return any(own.searched for own in self.terms)
+
+    def iteration(self, objective: Objective) -> Any:
+        return _TermIteration(objective)
+
+
+def of_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * function(values)) @ vectors.T
+
+
+@dataclass
+class _TermIteration:
+    """The update for every term at once. Anderson's method allows for their pull on each other."""
+
+    objective: Objective
+    _past: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    _damping: float = 1.0
+
+    def step(self, decay: TermDecay, laplace: Laplace, weights: Array) -> DecayStep:
+        searched = [own for own in decay.terms if own.searched]
+        update = _Update(self.objective, laplace, weights)
+        updated, counts = zip(*map(update.of, searched), strict=True)
+        logs, targets = (
+            np.concatenate([t.logs.ravel() for t in own]) for own in (searched, updated)
+        )
+        sizes = [own.logs.size for own in searched]
+        # A prior moves the weights by the root of its γ times the change in its logarithm.
+        scales = np.repeat(np.sqrt(counts), sizes)
+        falling = np.repeat([own.at_zero == len(own.logs) for own in updated], sizes)
+        step = self._accelerated(logs, targets - logs, scales * ~falling)
+        steps = [
+            own / max(1, abs(own).max() / _LONGEST_STEP)
+            for own in np.split(step, np.cumsum(sizes)[:-1])
+        ]
+        moved = iter(
+            replace(new, logs=old.logs + own.reshape(old.logs.shape))
+            for old, new, own in zip(searched, updated, steps, strict=True)
+        )
+        terms = tuple(next(moved) if own.searched else own for own in decay.terms)
+        change = np.minimum(abs(step), 1)
+        # A variance on its way to zero moves few weights, but must get there to be called zero.
+        flagged = [old.at_zero != new.at_zero for old, new in zip(searched, updated, strict=True)]
+        pending = any(flagged) or (change[falling] == 1).any()
+        movement = float(np.linalg.norm(np.maximum(scales, 1) * change * ~falling))
+        movement = max(movement, 1.0 if pending else 0.0)
+        return DecayStep(replace(decay, terms=terms), float(abs(step).max()), movement, flat=False)
+
+    def _accelerated(self, logs: np.ndarray, step: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        loose = scales > 0
+        if self._past and abs(step[loose]).max(initial=0) > _LOCAL_STEP:
+            # Far from the answer, a step that undoes the last one has overshot.
+            last = self._past[-1][1] * scales
+            self._damping /= 2 if (step * scales) @ last < -0.8 * (last @ last) else 1
+            self._past.clear()
+        self._past = [*self._past[-_MEMORY:], (logs, step)]
+        moves, changes = (np.diff(own, axis=0).T for own in zip(*self._past, strict=True))
+        mix = np.linalg.lstsq(changes * scales[:, None], step * scales, rcond=1e-4)[0]
+        mixed = self._damping * (step - changes @ mix) - moves @ mix
+        if (mixed * scales) @ (step * scales) <= 0:
+            self._past, mixed = self._past[-1:], self._damping * step
+        return np.where(loose, mixed, step)
+
+
+class _Update:
+    def __init__(self, objective: Objective, laplace: Laplace, weights: Array) -> None:
+        covariance: Any = laplace.covariance  # It is exact, whole or by blocks.
+        model, self.covariance = objective.model, covariance
+        self.outputs, self.prior = model.free_outputs, objective.prior
+        self.weights = to_numpy(weights).astype(np.float64).reshape(model.network.shapes[0])
+        self.pulls = self.weights / laplace.noise
+        if not (model.likelihood.constant_curvature or model.likelihood.shift_invariant):
+            # The curvature moves with the weights, which the prior moves: log det F has a slope.
+            slope = objective.sum(partial(_log_det_slope, model, weights, covariance))
+            self.pulls -= to_numpy(covariance.times(slope)).reshape(self.weights.shape)
+
+    def of(self, own: TermPrior) -> tuple[TermPrior, float]:
+        """The updated prior, and its γ."""
+        root, inverse_root = (of_eigenvalues(np.exp, side * own.logs) for side in (0.5, -0.5))
+        posterior = own.entries(self.covariance.between)
+        if len(root) == 1:  # The margins of a smooth share their weights.
+            diagonal = to_numpy(self.prior.precisions[0])[own.features]
+            shares = (root**2 * own.units**2 / diagonal)[:, :, None]
+        else:
+            shares = np.eye(len(root))
+        # In the coordinates where the prior is the identity: γ for each level, and β‖w‖².
+        each = self.outputs * shares - root @ posterior @ root
+        left, right = (
+            root @ (w[own.features] * own.units[..., None]) for w in (self.weights, self.pulls)
+        )
+        squares = np.einsum("lak,lbk->ab", left, right)
+        least = LEAST_DETERMINED * self.outputs * len(each)
+        counts = of_eigenvalues(lambda values: np.maximum(values, least / 100), each.sum(axis=0))
+        # MacKay's update crawls where each weight is weakly determined. Fisher scoring stretches it
+        # by γ over the sum of its squares, in one step to the answer if the levels are alike.
+        traces = np.maximum(np.trace(each, axis1=1, axis2=2), 1e-300)
+        alike = self.outputs * traces.sum() ** 2 / (traces @ traces + 1e-300)
+        unit = of_eigenvalues(lambda values: values**-0.5, counts)
+        wanted = counts + alike * (unit @ (squares + squares.T) @ unit / 2 - np.eye(len(root)))
+        at_zero = int((np.linalg.eigvalsh(wanted) <= least).sum())
+        back = inverse_root @ unit
+        variance = back @ of_eigenvalues(lambda values: np.maximum(values, least), wanted) @ back.T
+        weakest = _WEAKEST / float(np.max(own.units)) ** 2
+        logs = of_eigenvalues(lambda values: np.log(np.maximum(1 / values, weakest)), variance)
+        return replace(own, logs=logs, at_zero=at_zero), float(np.trace(counts))
+
+
+def _log_det_slope(model: Model, weights: Array, covariance: Any, batch: Batch) -> Array:
+    """The gradient of log det(F + Λ) with respect to the weights."""
+    trace = model.network.forward(weights, batch.inputs)
+    up, down = (
+        model.likelihood.fisher(trace.outputs + side * _DIFFERENCE, batch.weights).diagonal
+        for side in (1, -1)
+    )
+    ones = namespace(up).ones_like(up[:, :1])
+    variances = covariance.variance([batch.inputs], [ones])[:, None]
+    return model.network.gradient(trace, variances * (up - down) / (2 * _DIFFERENCE))
