@@ -39,13 +39,28 @@ def with_odds(
     moved = on_seen.probabilities - chances, on_seen.log_probabilities - on_unseen.log_probabilities
     divergence = np.average(np.vecdot(*moved), weights=weights)
     freedom = max(max(optimism, _DIVERGENCE * divergence) * dataset.weight, _LEAST_FREEDOM * free)
-    information = np.average((chances * (1 - chances)).sum(axis=1), weights=weights) + 1e-12
-    if dataset.target.is_single:  # One class's log odds follow from the others'.
-        information *= 1 - 1 / chances.shape[1]
-    typical = float(freedom / (dataset.weight * information))
+    typical = float(freedom / _information(dataset, chances, weights))
     odds = OddsVariance(0.0, _COMMON * typical)
     if len(predictor.members) == 1:
         counted = predictor.describe()["members"][0].get("effective_parameters")
         factor = min(_BIAS * freedom / counted, 1.0) if counted else 0.0
         odds = OddsVariance(factor, 0.0 if counted else typical)
     return predictor.calibrated(odds=odds)
+
+
+def with_least_odds(predictor: Predictor, dataset: Dataset, determined: float) -> Predictor:
+    """For a linear model, whose prior the evidence may have closed on a signal that is weak."""
+    if predictor.classes is None:
+        return predictor
+    free = dataset.outputs - predictor.likelihood.shift_invariant
+    inputs = predictor.only_member.network.inputs - 1
+    missing = max(min(_LEAST_FREEDOM, inputs) * free - determined, 0)
+    chances = predictor.distribution(Forecast(dataset.target.base[None])).probabilities
+    return predictor.calibrated(odds=OddsVariance(floor=missing / _information(dataset, chances)))
+
+
+def _information(dataset: Dataset, chances: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """All the rows' Fisher information about log odds, from the `chances` of some."""
+    each = np.average((chances * (1 - chances)).sum(axis=1), weights=weights) + 1e-12
+    # One class's log odds follow from the others', unless a row can have several.
+    return float(dataset.weight * each * (1 - dataset.target.is_single / chances.shape[1]))

@@ -13,6 +13,7 @@ from natfit.predictor.calibrator import Noise
 from natfit.training.calibrating.few_rows import with_held_out_doubt, with_linear_doubt
 from natfit.training.calibrating.moderation import moderation_for
 from natfit.training.calibrating.novelty import with_novelty
+from natfit.training.calibrating.odds import with_least_odds
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.fitting.privacy import is_wide, without_rows
@@ -41,6 +42,8 @@ def linear_model(
         predictor = with_linear_doubt(predictor, fit)
     else:
         predictor = with_held_out_doubt(predictor, dataset.weight)
+    if fit.by_evidence and fit.laplace is not None:
+        predictor = with_least_odds(predictor, dataset, fit.laplace.determined)
     return with_novelty(predictor, dataset, bends=False)
 
 
