@@ -244,3 +244,14 @@ def test_a_constant_target_is_predicted(kind, family, value):
         mean, std = model_of(kind, family).fit(X, np.full(30, value)).predict(X, return_std=True)
         assert_allclose(mean, value, atol=0.1)
         assert np.isfinite(std).all()
+
+
+def test_indicators_that_share_one_value_give_the_same_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(60, size=(2000, 2))
+    X, y = pd.DataFrame(codes).astype("category"), rng.poisson(1 + codes.sum(axis=1) / 30)
+    plain = LinearRegressor(loss="poisson").fit(X, y)
+    monkeypatch.setattr("natfit.tables.source._MANY_ENTRIES", 0)
+    shared = LinearRegressor(loss="poisson").fit(X, y)
+    assert_allclose(shared.coef_, plain.coef_, atol=1e-4)
+    assert_allclose(shared.summary()["std_error"], plain.summary()["std_error"], rtol=1e-3)

@@ -1,5 +1,6 @@
 """Products with a matrix in compressed sparse row form. Each adds into `out`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from natfit.kernels.jit import kernel
 
 
-@kernel
+# Free to reorder a row's sum, LLVM uses gathers, which were 3x slower on rows of a dozen entries.
+@partial(kernel, exact=True)
 def product(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
