@@ -2,9 +2,13 @@
 
 The peers' losses on the main tables are recorded ones, from the same splits. RealMLP is pytabkit's
 tuned default, stopped on cross entropy and without label smoothing. CatBoost is timed afresh, on
-all cores like natfit. Times are totals over a table's splits.
+all cores like natfit. Times are totals over a table's splits. CPU time sums over the cores, and
+changes less than wall time does on a busy machine.
 """
 
+import statistics
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,26 +22,43 @@ from benchmarks.harness import duration, print_header, print_row
 from benchmarks.peers.boosting import catboost
 from benchmarks.suite import (
     LOSS,
+    NOT_MEASURED,
     SHARE,
     cell,
-    duration_cell,
-    loss_and_seconds,
     natfit_model,
     print_first_call,
     print_geometric_mean,
     ratio,
     suite_parser,
-    timed,
 )
 
 RECORDED = Path(__file__).parent / "peers" / "recorded_losses.csv"
 PEERS = ("CatBoost", "RealMLP")
 
 
+class Run(NamedTuple):
+    """One model on all of a table's splits."""
+
+    loss: float
+    seconds: float
+    cpu_seconds: float
+
+    @classmethod
+    def of(cls, model_for: Callable[[Split], Any], splits: list[Split]) -> "Run":
+        losses, seconds, cpu_seconds = [], 0.0, 0.0
+        for split in splits:
+            model, start, cpu_start = model_for(split), time.perf_counter(), time.process_time()
+            split.fit(model)
+            seconds += time.perf_counter() - start
+            cpu_seconds += time.process_time() - cpu_start
+            losses.append(split.test_loss(model))
+        return cls(statistics.fmean(losses), seconds, cpu_seconds)
+
+
 class Outcome(NamedTuple):
     loss_shares: dict[str, float | None]
-    seconds: float
-    catboost_seconds: float | None
+    natfit: Run
+    catboost: Run | None
 
 
 def main(argv: list[str]) -> None:
@@ -45,51 +66,57 @@ def main(argv: list[str]) -> None:
     parser.set_defaults(only=None)
     parser.add_argument("--extra", action="store_true", help="other tables, to expose tuning")
     parser.add_argument("--model", choices=("Auto", "Net", "Linear"), default="Auto")
+    parser.add_argument("--store-rows", action="store_true", help="fit with store_rows=True")
     options = parser.parse_args(argv)
+    if options.store_rows and options.model == "Net":
+        parser.error("a network stores no rows")
     names = options.only or list(EXTRA_TABLES if options.extra else TABLES)
-    print_first_call(partial(_time_natfit, options.model, table_splits("penguins")[0]))
+    parameters = {"store_rows": True} if options.store_rows else {}
+    model_for = partial(natfit_model, options.model, **parameters)
+    print_first_call(partial(Run.of, model_for, table_splits("penguins")[:1]))
     print_header(
         *("Table", options.model, "CatBoost", "÷ CatBoost", "RealMLP", "÷ RealMLP"),
-        *("natfit's time", "CatBoost's time"),
+        *("natfit's time (CPU)", "CatBoost's time (CPU)"),
     )
-    _print_summary([_compare(name, options.model, not options.no_peer) for name in names])
-    if "letter" in names and options.model == "Auto":
-        loss, seconds = loss_and_seconds(table_splits("letter"), partial(_time_natfit, "Net"))
-        print(f"\nNetClassifier() on letter: test log loss {loss:.4f}, in {duration(seconds)}.")
+    _print_summary([_compare(name, model_for, not options.no_peer) for name in names])
+    if "letter" in names and options.model == "Auto" and not options.store_rows:
+        run = Run.of(partial(natfit_model, "Net"), table_splits("letter"))
+        print(f"\nNetClassifier() on letter: test log loss {run.loss:.4f}, in {_times(run)}.")
 
 
 def peer_losses(name: str) -> dict[str, float]:
     if name in TABLES:
         return pd.read_csv(RECORDED, index_col="table").loc[name].to_dict()
-    measure = partial(loss_and_seconds, table_splits(name), _time_catboost)
-    return cached_json(f"quality/{name}", lambda: {"CatBoost": measure()[0]})
+    measure = partial(Run.of, catboost, table_splits(name))
+    return cached_json(f"quality/{name}", lambda: {"CatBoost": measure().loss})
 
 
-def _time_natfit(family: str, split: Split) -> tuple[Any, float]:
-    return timed(partial(split.fit, natfit_model(family, split)))
-
-
-def _time_catboost(split: Split) -> tuple[Any, float]:
-    return timed(partial(split.fit, catboost(split)))
-
-
-def _compare(name: str, family: str, times_catboost: bool) -> Outcome:
+def _compare(name: str, model_for: Callable[[Split], Any], times_catboost: bool) -> Outcome:
     splits, peers = table_splits(name), peer_losses(name)
-    loss, seconds = loss_and_seconds(splits, partial(_time_natfit, family))
-    catboost_seconds = loss_and_seconds(splits, _time_catboost)[1] if times_catboost else None
-    shares = {peer: ratio(loss, peers.get(peer)) for peer in PEERS}
-    cells = [name, cell(loss, LOSS)]
+    own, peer_run = Run.of(model_for, splits), Run.of(catboost, splits) if times_catboost else None
+    shares = {peer: ratio(own.loss, peers.get(peer)) for peer in PEERS}
+    cells = [name, cell(own.loss, LOSS)]
     for peer in PEERS:
         cells += [cell(peers.get(peer), LOSS), cell(shares[peer], SHARE)]
-    print_row((*cells, duration(seconds), duration_cell(catboost_seconds)))
-    return Outcome(shares, seconds, catboost_seconds)
+    print_row((*cells, _times(own), _times(peer_run)))
+    return Outcome(shares, own, peer_run)
+
+
+def _times(run: Run | None) -> str:
+    return NOT_MEASURED if run is None else f"{duration(run.seconds)} ({duration(run.cpu_seconds)})"
 
 
 def _print_summary(outcomes: list[Outcome]) -> None:
     for peer in PEERS:
-        shares = (outcome.loss_shares[peer] for outcome in outcomes)
+        shares = [outcome.loss_shares[peer] for outcome in outcomes]
         print_geometric_mean(f"Loss as a share of {peer}'s", shares)
-    total = sum(outcome.seconds for outcome in outcomes)
-    print(f"\nnatfit's total time: {duration(total)}.")
-    if peer_total := sum(outcome.catboost_seconds or 0 for outcome in outcomes):
-        print(f"That is {total / peer_total:.2f} of CatBoost's {duration(peer_total)}.")
+        if known := [share for share in shares if share is not None]:
+            wins = sum(share < 1 for share in known)
+            print(f"The median is {statistics.median(known):.3f}, and natfit wins on {wins}.")
+    print()
+    for clock, label in (("seconds", "time"), ("cpu_seconds", "CPU time")):
+        total = sum(getattr(outcome.natfit, clock) for outcome in outcomes)
+        line = f"natfit's total {label}: {duration(total)}"
+        if peer_total := sum(getattr(own.catboost, clock) for own in outcomes if own.catboost):
+            line += f", which is {total / peer_total:.2f} of CatBoost's {duration(peer_total)}"
+        print(f"{line}.")
