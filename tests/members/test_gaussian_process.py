@@ -48,7 +48,7 @@ def test_the_gradient_is_that_of_the_evidence():
     dataset = run.prepare(Settings("auto", "regress"), run.FitArguments(X, y)).dataset
     coordinates, rng = Coordinates.of(dataset), np.random.default_rng(0)
     inputs = dataset.predict(dataset.used, coordinates.values)
-    precisions, first = rng.uniform(0.5, 2, 30), Metric.first(coordinates, inputs)
+    precisions, first = rng.uniform(0.5, 2, 30), Metric.first(coordinates, inputs, 0.01)
     metric = replace(first, parameters=rng.normal(0, 0.2, len(first.parameters)))
     block = Observations(inputs, y[:, None], precisions)
     gradient, amplitude = metric.evidence_gradient(block, None)

@@ -24,6 +24,10 @@ _MOST_ROWS, _MOST_CENTRES, _MOST_STORED = 20_000, 1500, 4000
 _FEWEST_ROWS = 100  # Fewer give too few centres to add to a linear model.
 _LARGEST_TABLE = 5 * _MOST_ROWS  # Past it, the sample leaves out too much of what others see.
 _MOST_NUMBERS = 1024  # Columns. A step on the metric costs their square.
+# Floors on the noise, as shares of the signal's variance. A class's indicator is a step with little
+# noise, which the evidence would chase with short scales that suit no logit. The weights, which
+# have the true likelihood, need less of the floor. Chosen by held-out loss on the benchmark.
+_LEAST_NOISE, _LEAST_CLASS_NOISE, _FLOOR_LIFTED = 1e-3, 0.1, 0.75
 _ROWS_PER_SECOND = 4000  # Of a time budget: about what two cores manage.
 _TRIAL_CENTRES = 400  # Enough to tell whether over three times as many would be worth their time.
 _METRIC_TIME = 0.5  # Its share of the member's time.
@@ -45,7 +49,8 @@ class GaussianProcess(Candidate, name="gaussian_process"):
         most_rows = int(np.clip(_ROWS_PER_SECOND * seconds, _FEWEST_ROWS, _MOST_ROWS))
         rows = sample(crossfit.dataset.used, most_rows, crossfit.rng)
         problem = _Sample.of(crossfit.dataset, rows)
-        first = Metric.first(problem.coordinates, problem.working.inputs)
+        least_noise = _LEAST_NOISE if crossfit.dataset.target.labels is None else _LEAST_CLASS_NOISE
+        first = Metric.first(problem.coordinates, problem.working.inputs, least_noise)
         folds = [np.flatnonzero(np.isin(rows, fold.train)) for fold in crossfit.folds]
 
         def learn(job: tuple[np.ndarray, np.random.Generator]) -> Metric:
@@ -104,7 +109,8 @@ class _Sample:
         points = self.working.inputs[rows] @ projection
         centres = group_means(points, 1 if store_rows else _ROWS_PER_CENTRE, most)
         loss = partial(self._loss, self.targets[rows], self.weights[rows])
-        weights = mode(points, centres, power, loss, len(self.base), metric.noise)
+        ridge = metric.noise - _FLOOR_LIFTED * metric.least_noise
+        weights = mode(points, centres, power, loss, len(self.base), ridge)
         features, inputs = self.coordinates.features, self.coordinates.inputs
         return GaussianProcessMember(
             features, inputs, projection, power, centres, weights, self.base, store_rows

@@ -7,7 +7,7 @@ the fine scales, and random blocks the broad ones.
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,10 +18,11 @@ from scipy.special import expit, logit
 from natfit.predictor.gaussian_process import squared_distances
 from natfit.training.members.gaussian_process.coordinates import Coordinates
 
-# Chosen by the blend's held-out loss on the quality benchmark's tables. For the same time, many
-# small blocks did as well as few large ones. More steps sharpen the metric, and overfit it.
-_BLOCK, _RATE = 128, 0.1
-_STEPS_PER_ROOT_ROW, _MOST_STEPS = 3, 140
+# Chosen by the blend's held-out loss on the quality benchmark's tables. Larger blocks show finer
+# scales, at a cost of their size cubed. More steps sharpen the metric, and overfit a small table.
+_BLOCK_PER_ROOT_ROW, _LARGEST_BLOCK = 3.5, 176
+_STEPS_PER_ROOT_ROW, _MOST_STEPS = 3, 120
+_RATE = 0.1
 _MOMENTUM, _MEMORY = 0.7, 0.95  # Adam's two decay rates, low because the run is short.
 _MIXING_RATE = 0.45  # A factor on the steps of a whole row of the mixing matrix.
 _MOST_MIXED = 100  # Coordinates. With more, the matrix takes most of the time and gains little.
@@ -31,7 +32,6 @@ _MOST_OUTPUTS = 4  # That count as independent evidence, since a row's classes a
 _AMPLITUDE_MEMORY = 0.8  # All blocks share one amplitude, which is a running mean of theirs.
 
 _FIRST_NOISE, _FIRST_POWER, _FIRST_SPREAD = 0.1, 1.3, 0.5
-_LEAST_NOISE = 1e-3  # As a share of the signal's variance. It keeps single precision safe.
 # The priors' standard deviations, about those first values.
 _SIZE_STD, _NOISE_STD, _POWER_STD, _COLUMN_STD, _INPUT_STD, _MIXING_STD = (
     1.8,
@@ -64,23 +64,23 @@ class Metric:
 
     coordinates: Coordinates
     unit: float  # The overall size at first.
+    least_noise: float
     parameters: np.ndarray
 
     @classmethod
-    def first(cls, coordinates: Coordinates, inputs: np.ndarray) -> "Metric":
+    def first(cls, coordinates: Coordinates, inputs: np.ndarray, least_noise: float) -> "Metric":
         variance = float((inputs @ coordinates.summing(coordinates.lengths)).var(axis=0).sum())
         unit = _FIRST_SPREAD / math.sqrt(variance or 1)
-        return cls(coordinates, unit, np.zeros(sum(_sizes(coordinates))))
+        return cls(coordinates, unit, least_noise, np.zeros(sum(_sizes(coordinates))))
 
-    @classmethod
-    def mean(cls, metrics: list["Metric"]) -> "Metric":
-        parameters = np.mean([own.parameters for own in metrics], axis=0)
-        return cls(metrics[0].coordinates, metrics[0].unit, parameters)
+    @staticmethod
+    def mean(metrics: list["Metric"]) -> "Metric":
+        return replace(metrics[0], parameters=np.mean([own.parameters for own in metrics], axis=0))
 
     @property
     def noise(self) -> float:
         """Its variance, as a share of the signal's."""
-        return _FIRST_NOISE * math.exp(self.parameters[1]) + _LEAST_NOISE
+        return _FIRST_NOISE * math.exp(self.parameters[1]) + self.least_noise
 
     @property
     def power(self) -> float:
@@ -129,7 +129,9 @@ class Metric:
 
         # Back through each line above, from twice the derivative by the covariance.
         slopes = (solved / amplitude) @ solved.T - inverse
-        by_noise = (self.noise - _LEAST_NOISE) / 2 * (slopes.diagonal() / block.precisions).sum()
+        by_noise = (
+            (self.noise - self.least_noise) / 2 * (slopes.diagonal() / block.precisions).sum()
+        )
         slopes *= covariance
         slopes *= exponents
         by_power = -np.vdot(slopes, logs) / 4 * power * (1 - power / 2)
@@ -153,7 +155,8 @@ def learned(
     stds = _SIZE_STD, _NOISE_STD, _POWER_STD, _COLUMN_STD, _INPUT_STD, _MIXING_STD / root
     precisions = np.repeat(stds, sizes) ** -2
     rates = _RATE * np.repeat([1, 1, 1, 1, 1, _MIXING_RATE / root], sizes)
-    size, steps = min(_BLOCK, count), min(round(_STEPS_PER_ROOT_ROW * count**0.5), _MOST_STEPS)
+    size = min(round(_BLOCK_PER_ROOT_ROW * count**0.5), _LARGEST_BLOCK, count)
+    steps = min(round(_STEPS_PER_ROOT_ROW * count**0.5), _MOST_STEPS)
     scale = count / max(size, 1) * min(max(outputs - 1, 1), _MOST_OUTPUTS)
     mean, square, amplitude = 0 * rates, 0 * rates, None
     for step in range(steps):
@@ -175,7 +178,7 @@ def learned(
         pace = min(1, 2 * (1 - step / steps))
         pace *= math.sqrt(1 - _MEMORY ** (step + 1)) / (1 - _MOMENTUM ** (step + 1))
         move = pace * rates * mean / (np.sqrt(square) + 1e-9)
-        metric = Metric(coordinates, metric.unit, metric.parameters + move)
+        metric = replace(metric, parameters=metric.parameters + move)
     return metric
 
 
