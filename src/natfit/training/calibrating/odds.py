@@ -49,12 +49,16 @@ def with_odds(
 
 
 def with_least_odds(predictor: Predictor, dataset: Dataset, determined: float) -> Predictor:
-    """For a linear model, whose prior the evidence may have closed on a signal that is weak."""
+    """For a linear model, whose prior the evidence may have closed on a signal that is weak.
+
+    Its posterior also leaves out any cut points that let one output stand for many classes.
+    """
     if predictor.classes is None:
         return predictor
     free = dataset.outputs - predictor.likelihood.shift_invariant
     inputs = predictor.only_member.network.inputs - 1
     missing = max(min(_LEAST_FREEDOM, inputs) * free - determined, 0)
+    missing += max(len(predictor.classes) - 1 - free, 0)
     chances = predictor.distribution(Forecast(dataset.target.base[None])).probabilities
     return predictor.calibrated(odds=OddsVariance(floor=missing / _information(dataset, chances)))
 

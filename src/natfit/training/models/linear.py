@@ -42,8 +42,9 @@ def linear_model(
         predictor = with_linear_doubt(predictor, fit)
     else:
         predictor = with_held_out_doubt(predictor, dataset.weight)
-    if fit.by_evidence and fit.laplace is not None:
-        predictor = with_least_odds(predictor, dataset, fit.laplace.determined)
+    if fit.laplace is not None:
+        determined = fit.laplace.determined if fit.by_evidence else np.inf
+        predictor = with_least_odds(predictor, dataset, determined)
     return with_novelty(predictor, dataset, bends=False)
 
 

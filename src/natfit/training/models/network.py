@@ -84,7 +84,8 @@ def network_model(
         calibrator = replace(calibrator, noise=None)
     log = replace(lockstep.log_of(result), weight=float(dataset.weight))
     predictor = replace(dataset.predictor([member], calibrator), log=log)
-    if twins and validation is None:
+    # With rows enough for one fold to serve, the posterior is about right as it is.
+    if len(twins) > 1:
         unseen = calibrator.pool(
             [np.vstack([own.outputs for own in twins])], np.vstack([own.base for own in twins])
         )
