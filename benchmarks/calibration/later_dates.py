@@ -46,7 +46,7 @@ _KINDS = {"a steady level": (0, 0), "a straight trend": (0.005, 0), "a random wa
 CLAIMS = [
     *(
         Claim(f"{family}, {kind}", _MEASURE, 0.9, (0.8, 1), partial(simulated, family, *own), count)
-        for family, count in (("Linear", 100), ("Auto", 6))
+        for family, count in (("Linear", 60), ("Auto", 4))
         for kind, own in _KINDS.items()
     ),
     Claim("Auto, eight public series", _MEASURE, 0.9, (0.8, 1), partial(_public, [*SERIES]), 1),

@@ -13,11 +13,12 @@ def any_outside(values: np.ndarray, tests: np.ndarray) -> bool:
     """
     low, high, stand_ins = tests[0], tests[1], tests[2]
     for start in range(0, len(values), len(low)):
-        block, found = values[start : start + len(low)], False
+        block, found = values[start : start + len(low)], 0
+        # Every operand is read before any choice is made, or the loop would not vectorise.
         for at in range(len(block)):
-            value, stand_in = block[at], stand_ins[at]
+            value, stand_in, least, most = block[at], stand_ins[at], low[at], high[at]
             value = value if value == value else stand_in
-            found |= not ((value >= low[at]) & (value <= high[at]))
+            found += 1 - ((value >= least) & (value <= most))
         if found:
             return True
     return False
