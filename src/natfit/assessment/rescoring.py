@@ -29,6 +29,7 @@ from natfit.training.splitting.folds import FOLDS, Fold, Splitter
 
 # The sample is a share of the rows, within limits, so that it takes under a quarter of the time.
 _SAMPLED, _FEWEST_ROWS, _MOST_ROWS = 0.25, 1500, 30_000
+_LINEAR_EFFORT = 0.4  # A linear model has two fits to compare with, where a blend has dozens.
 _NEW_LEVELS, _LATEST = 0.35, 0.2  # The shares of the levels, and of the rows, that are set aside.
 _FEWEST_TESTED = 10
 _BUDGET = 0.2  # Of a time budget.
@@ -55,13 +56,13 @@ def second_scores(
     dataset, rng = splitter.dataset, np.random.default_rng(0)
     if not first.loss < first.baseline_loss:
         return ()
-    suspect = None
+    suspect, effort = None, _LINEAR_EFFORT if settings.family == "linear" else 1.0
     if splitter.groups is None:
-        suspect = suspect_among(dataset, _squared_error(first, dataset), others)
+        suspect = suspect_among(dataset, _squared_error(first, dataset), others, effort)
     date = _leading_date(dataset) if splitter.times is None else None
     if suspect is None and date is None:
         return ()
-    rows = _sampled(dataset, suspect, rng)
+    rows = _sampled(dataset, suspect, effort * _SAMPLED, rng)
     small = Splitter(_gathered(dataset, rows))
     if splitter.groups is not None:
         small = replace(small, groups=splitter.clusters()[np.searchsorted(dataset.used, rows)])
@@ -88,10 +89,12 @@ def _leading_date(dataset: Dataset) -> int | None:
     return int(dates[moments.mean[dates].argmax()]) if len(dates) else None
 
 
-def _sampled(dataset: Dataset, suspect: Suspect | None, rng: np.random.Generator) -> np.ndarray:
+def _sampled(
+    dataset: Dataset, suspect: Suspect | None, share: float, rng: np.random.Generator
+) -> np.ndarray:
     """Whole levels where that leaves enough of them, so that each is as well known as it was."""
     used = dataset.used
-    most = int(np.clip(_SAMPLED * len(used), _FEWEST_ROWS, _MOST_ROWS))
+    most = int(np.clip(share * len(used), _FEWEST_ROWS, _MOST_ROWS))
     if suspect is not None:
         used = used[~np.isnan(suspect.levels[used])]
         codes = np.unique(suspect.levels[used], return_inverse=True)[1]

@@ -30,14 +30,14 @@ class Suspect(NamedTuple):
 
 
 def suspect_among(
-    dataset: Dataset, error: float, others: Mapping[str, np.ndarray]
+    dataset: Dataset, error: float, others: Mapping[str, np.ndarray], effort: float
 ) -> Suspect | None:
     """`error` is the model's mean squared error, on the scale of the encoded targets.
 
-    `others` has codes for columns that are no features.
+    `others` has codes for columns that are no features. `effort` is a factor on the sample.
     """
     encoding, width = dataset.encoding, dataset.encoding.width + len(others)
-    most = max(_ROWS_PER_ROOT_ROW * len(dataset.used) ** 0.5, _FEWEST_ROWS)
+    most = effort * max(_ROWS_PER_ROOT_ROW * len(dataset.used) ** 0.5, _FEWEST_ROWS)
     rng = np.random.default_rng(0)
     rows = sample(dataset.used, int(min(most, max(_MOST_CELLS / width, 500))), rng)
     order = rng.permutation(len(rows))  # So that neighbours in the file are not paired.
