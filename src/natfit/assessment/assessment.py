@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from natfit.assessment.influence import Probe, take_rows
-from natfit.assessment.scored import Scored, SecondScore
+from natfit.assessment.scored import Scored, SecondScore, unfamiliar_in
 from natfit.model.likelihoods.constant import baseline_beside, marginal_beside
 from natfit.predictor import Predictor
 from natfit.tables import inputs, labels
@@ -34,6 +34,12 @@ class Assessment(Scored):
 
     def __repr__(self) -> str:
         return f"Assessment(loss={self.loss!r}, baseline_loss={self.baseline_loss!r})"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: a table of the scores, and one for each second score."""
+        tables = [self._as_table("held-out rows", self.verdict())]
+        tables += [own._as_table(unfamiliar_in(own.kind, own.column)) for own in self.second_scores]
+        return "".join(own._repr_html_() for own in tables)
 
     def describe(self) -> dict[str, Any]:
         """The count of rows and the scores, with any second scores, as JSON."""

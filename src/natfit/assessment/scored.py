@@ -8,6 +8,7 @@ import numpy as np
 
 from natfit.cells.names import quoted
 from natfit.distributions import RealDistribution
+from natfit.inference.tables import Summary
 
 _FEWEST_ROWS = 10  # For the standard error of a mean to mean anything.
 
@@ -38,6 +39,13 @@ class Scored:
             side: {name: float(v) if np.isfinite(v) else None for name, v in own.items()}
             for side, own in (("model", model), ("baseline", baseline))
         }
+
+    def _as_table(self, rows: str, *notes: str) -> Summary:
+        names = list(self.scores["model"])
+        sides = {side: np.array([*map(own.get, names)], float) for side, own in self.scores.items()}
+        return Summary(
+            {"name": names, **sides}, (f"Scored on {rows} ({len(self.truth):,}).", *notes)
+        )
 
     def _against_baseline(self, units: np.ndarray) -> str | None:
         """Whether the gain is more than chance would give, if the rows' `units` are independent."""

@@ -13,6 +13,7 @@ from natfit.cli import terminal
 from natfit.cli.cluster import running
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
+from natfit.cli.reasons import check_explainable, reasons
 from natfit.cli.saved import Saved
 from natfit.distributions.base import tails
 from natfit.files import CellBatch, Hints, Reader, TableFile, open_table
@@ -35,6 +36,7 @@ class Request:
     level: float
     quantiles: Sequence[float]
     device: str
+    explain: int = 0
 
 
 def levels(typed: str | None) -> list[float]:
@@ -60,6 +62,7 @@ def predict(
     saved = Saved.load(model)
     if request.quantiles and saved.predictor.classes is not None:
         raise ValueError("--quantiles needs a model of a number, but this one predicts classes")
+    check_explainable(saved.predictor, request.explain)
     on_screen, tally = out is None and sys.stdout.isatty(), Tally()
     with (
         nullcontext() if scheduler is None else running(scheduler),
@@ -144,12 +147,14 @@ def _outputs(
         names = ("prediction", "std", "lower", "upper", *(f"q_{q}" for q in request.quantiles))
         quantiles = predictive.quantile([*tails(request.level), *request.quantiles])
         arrays = (predictive.mean, predictive.std, *quantiles.T)
-        return dict(zip(names, map(pl.Series, arrays), strict=True))
+        columns = dict(zip(names, map(pl.Series, arrays), strict=True))
+        return columns | reasons(predictor, features, request.explain, request.device, None)
     classes, probabilities = predictor.classes.tolist(), predictive.probabilities
-    columns = {"prediction": pl.Series(classes).gather(probabilities.argmax(axis=1))}
+    predicted = probabilities.argmax(axis=1)
+    columns = {"prediction": pl.Series(classes).gather(predicted)}
     for label, values in zip(classes, probabilities.T, strict=True):
         columns[f"p_{label}"] = pl.Series(values)
-    return columns
+    return columns | reasons(predictor, features, request.explain, request.device, predicted)
 
 
 def _print(blocks: Iterable[bytes], on_screen: bool) -> None:

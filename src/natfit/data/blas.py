@@ -7,44 +7,78 @@ and SciPy's wheels, have one for the process, which concurrent fits must share.
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
-from natfit.kernels.limits import inherited_limit
-from natfit.kernels.threads import in_every_thread
+from natfit.kernels.limits import core_count, inherited_limit
+from natfit.kernels.threads import at_most, in_every_thread
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Run matrix products on the calling thread, because the caller splits the work itself."""
-    with _process_limit, in_every_thread(_thread_limit):
+    with _process_limit.held_at(1), in_every_thread(_thread_limit):
+        yield
+
+
+def limited(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Cap our threads and BLAS's, reading `n_jobs` as joblib and scikit-learn do."""
+    if n_jobs is not None and not (isinstance(n_jobs, int | np.integer) and n_jobs):
+        raise ValueError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}")
+    if n_jobs == -1:
+        return nullcontext()
+    import joblib
+
+    threads = joblib.effective_n_jobs(None) if n_jobs is None else int(n_jobs)
+    return _capped(threads if threads > 0 else max(core_count() + 1 + threads, 1))
+
+
+@contextmanager
+def _capped(threads: int) -> Iterator[None]:
+    with at_most(threads), _process_limit.held_at(threads), _lower(threads, per_thread=True):
         yield
 
 
 class _ProcessLimit:
-    """The first thread to enter sets the limit, and the last to leave lifts it."""
+    """The tightest limit that any thread holds applies, and the last to leave lifts it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self._holders = 0
+        self._held: list[int] = []
         self._limiter: Any = None
 
-    def __enter__(self) -> None:
-        with self.lock:
-            if self._holders == 0:
-                inherited_limit()  # It watches BLAS, and our limit would hide that it was lifted.
-                libraries = _libraries(per_thread=False)
-                self._limiter = _in_control(lambda: libraries.limit(limits=1))
-            self._holders += 1
+    @contextmanager
+    def held_at(self, threads: int) -> Iterator[None]:
+        self._change(self._held.append, threads)
+        try:
+            yield
+        finally:
+            self._change(self._held.remove, threads)
 
-    def __exit__(self, *_: object) -> None:
+    def _change(self, change: Callable[[int], None], threads: int) -> None:
         with self.lock:
-            self._holders -= 1
-            if self._holders == 0:
+            before = min(self._held, default=None)
+            change(threads)
+            if (after := min(self._held, default=None)) == before:
+                return
+            if before is None:
+                inherited_limit()  # It watches BLAS, and our limit would hide that it was lifted.
+            else:
                 _in_control(self._limiter.restore_original_limits)
+            if after is not None:
+                self._limiter = _in_control(lambda: _lower(after, per_thread=False))
+
+
+def _lower(threads: int, *, per_thread: bool) -> Any:
+    """Limit one kind of library. A lower limit that is already there stays."""
+    libraries = _libraries(per_thread=per_thread)
+    if threads > 1:
+        threads = min([threads, *(own.num_threads for own in libraries.lib_controllers)])
+    return libraries.limit(limits=threads)
 
 
 def _in_control(change: Callable[[], Any]) -> Any:
@@ -57,7 +91,7 @@ def _in_control(change: Callable[[], Any]) -> Any:
 
 
 def _thread_limit() -> Any:
-    return _libraries(per_thread=True).limit(limits=1)
+    return _lower(1, per_thread=True)
 
 
 @cache

@@ -26,6 +26,7 @@ class AutoClassifier(Classifier):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -38,6 +39,7 @@ class AutoClassifier(Classifier):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
@@ -66,6 +68,7 @@ class AutoRegressor(Regressor):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -79,5 +82,6 @@ class AutoRegressor(Regressor):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

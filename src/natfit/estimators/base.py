@@ -10,7 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from natfit import training
+from natfit.data.blas import limited
 from natfit.estimators import advice
+from natfit.explanation import Explanation, explain
 from natfit.model.likelihoods import Likelihood
 from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
@@ -30,6 +32,7 @@ class Estimator(BaseEstimator):
     _family: ClassVar[str]
     _task: ClassVar[str]
     device: str
+    n_jobs: int | None
     predictor_: Predictor
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -82,6 +85,41 @@ class Estimator(BaseEstimator):
         assessment = fit_and_assess(self._settings(), arguments)
         self._adopt(assessment.predictor)
         return assessment
+
+    def explain(self, X: Any, background: Any = None) -> Explanation:
+        """Share each row's prediction out among the columns of X, by Shapley values.
+
+        They are exact for a linear model, and for any model of up to eight columns. Otherwise they
+        are estimated. Either way they add up, and a row's do not depend on the other rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask collection
+            The rows to explain.
+        background : array, sparse matrix or frame, optional
+            The rows to compare them with. About 100 are enough, and more take longer. The default
+            is a summary of the training rows, which the model keeps.
+
+        Returns
+        -------
+        Explanation
+            `base` plus a row's `contributions` is its prediction: log odds for a classifier, and
+            the mean, on the scale of the link, for a regressor. For a linear model it is the output
+            that `coef_` gives. On a Dask collection, `contributions` is a lazy array.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> model = LinearRegressor(0).fit([[0, 0], [0, 2], [2, 0], [2, 2]], [0, 2, 6, 8])
+        >>> model.explain([[2, 0]]).contributions.round(3).tolist()
+        [[3.0, -1.0]]
+        """
+        if inputs.is_dask(X):
+            from natfit.estimators.lazy import explain_lazily
+
+            return explain_lazily(self._fitted, X, background, self.device)
+        with limited(self.n_jobs):
+            return explain(self._fitted, X, background, self.device)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `natfit.load` and the command line read."""
@@ -165,10 +203,11 @@ class Estimator(BaseEstimator):
             raise NoPosterior
         return np.array(value) if isinstance(value, list) else value
 
-    def _apply(self, method: Callable[..., np.ndarray], X: Any, *aligned: Any) -> Any:
+    def _apply(self, method: Callable[..., Any], X: Any, *aligned: Any) -> Any:
         """`method(predictor, X, device, *aligned)`, which stays lazy on a Dask collection."""
         if not inputs.is_dask(X):
-            return method(self._fitted, X, self.device, *aligned)
+            with limited(self.n_jobs):
+                return method(self._fitted, X, self.device, *aligned)
         from natfit.estimators.lazy import apply_lazily
 
         return apply_lazily(method, self._fitted, X, self.device, aligned)

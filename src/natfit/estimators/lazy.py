@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from natfit.data.alignment import align
 from natfit.data.partitioned import in_partition
 from natfit.data.schedulers import fresh_name
 from natfit.data.shards import add
+from natfit.explanation import Explanation, explain
 from natfit.predictor import Predictor
 from natfit.tables import labels
 from natfit.tables.statistics import Moments
@@ -36,8 +38,7 @@ def apply_lazily(
     """
     rows = align(X, **dict(zip(["y"], aligned, strict=False)))
     # No rows at all show the result's type and shape, and any fault in the columns.
-    none = np.empty((0, X.shape[1]), X.dtype) if isinstance(X, da.Array) else X._meta
-    meta = method(predictor, none, device, *(_no_targets(predictor) for _ in aligned))
+    meta = method(predictor, _no_rows(X), device, *(_no_targets(predictor) for _ in aligned))
     model, name = fresh_name("model"), fresh_name("predict")
     graph = {**rows.graph, model: DataNode(model, predictor)}
     for number, source in enumerate(rows.keys):
@@ -47,6 +48,20 @@ def apply_lazily(
         graph[key] = Task(key, apply, TaskRef(model), TaskRef(source))
     lengths = tuple(rows.lengths or [math.nan] * len(rows.keys))
     return da.Array(graph, name, (lengths, *((size,) for size in meta.shape[1:])), meta=meta)
+
+
+def explain_lazily(predictor: Predictor, X: Any, background: Any, device: str) -> Explanation:
+    outline = explain(predictor, _no_rows(X), background, device)
+    lazy = apply_lazily(partial(_contributions, background), predictor, X, device, ())
+    return replace(outline, contributions=lazy)
+
+
+def _contributions(background: Any, predictor: Predictor, X: Any, device: str) -> np.ndarray:
+    return explain(predictor, X, background, device).contributions
+
+
+def _no_rows(X: Any) -> Any:
+    return np.empty((0, X.shape[1]), X.dtype) if isinstance(X, da.Array) else X._meta
 
 
 def _no_targets(predictor: Predictor) -> np.ndarray:

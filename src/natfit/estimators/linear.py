@@ -229,6 +229,7 @@ class LinearClassifier(Classifier, LinearModel):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -249,6 +250,7 @@ class LinearClassifier(Classifier, LinearModel):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
@@ -289,6 +291,7 @@ class LinearRegressor(Regressor, LinearModel):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -309,6 +312,7 @@ class LinearRegressor(Regressor, LinearModel):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 

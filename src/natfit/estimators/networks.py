@@ -94,6 +94,7 @@ class NetClassifier(Classifier, NetModel):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -113,6 +114,7 @@ class NetClassifier(Classifier, NetModel):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
@@ -153,6 +155,7 @@ class NetRegressor(Regressor, NetModel):
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
+        n_jobs: int | None = -1,
         random_state: Any = 0,
         verbose: Any = False,
     ) -> None:
@@ -172,6 +175,7 @@ class NetRegressor(Regressor, NetModel):
         self.offset = offset
         self.cv = cv
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 

@@ -69,7 +69,7 @@ class Classifier(ClassifierMixin, Estimator):
             from natfit.estimators.lazy_distributions import LazyClassDistribution
 
             return LazyClassDistribution(self._fitted, X, self.device)
-        return self._fitted.with_intervals(X, self.device)
+        return self._apply(Predictor.with_intervals, X)
 
     def predict_log_proba(self, X: Any) -> Any:
         return self._apply(_log_probabilities, X)
@@ -123,7 +123,7 @@ class Regressor(RegressorMixin, Estimator):
             from natfit.estimators.lazy_distributions import LazyRealDistribution
 
             return LazyRealDistribution(self._fitted, X, self.device)
-        return self._fitted.predictive(X, self.device)
+        return self._apply(Predictor.predictive, X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """Lower and upper ends that hold a new observation with probability `level`.

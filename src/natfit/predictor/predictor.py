@@ -10,6 +10,7 @@ import numpy as np
 from natfit.distributions import ClassDistribution, Forecast
 from natfit.model.likelihoods import Likelihood
 from natfit.model.targets import Classes, Target
+from natfit.predictor.background import Background
 from natfit.predictor.calibrator import Calibrator
 from natfit.predictor.chunks import Chunk, Chunks
 from natfit.predictor.member import Member, NoPosterior
@@ -27,7 +28,7 @@ _MANY_ROWS = 200_000
 
 @stored(
     "predictor",
-    "encoding target likelihood members calibrator log estimator parameters provenance",
+    "encoding target likelihood members calibrator log estimator parameters provenance background",
 )
 @dataclass(frozen=True)
 class Predictor:
@@ -40,6 +41,7 @@ class Predictor:
     estimator: str = "model"  # The name of the estimator's class.
     parameters: dict[str, Any] = field(default_factory=dict)  # Those of its own that were set.
     provenance: Provenance | None = None
+    background: Background | None = None  # What explanations compare a row with.
 
     @property
     def task(self) -> str:
@@ -103,18 +105,18 @@ class Predictor:
 
     def forecast(self, table: Table, device: str = "cpu", watch: Watch | None = None) -> Forecast:
         with naming_columns(self.encoding):
-            parts = self.chunks(table, device).each(partial(self._forecast, watch=watch))
+            parts = self.chunks(table, device).each(partial(self.chunk_forecast, watch=watch))
         return Forecast.concatenate(parts)
 
     def outputs(self, table: Table, device: str = "cpu", watch: Watch | None = None) -> np.ndarray:
         """The pooled raw outputs, which need no posterior."""
-        return self._matrix(table, device, partial(self._outputs, watch=watch))
+        return self._matrix(table, device, partial(self.chunk_outputs, watch=watch))
 
     def probabilities(self, X: Any, device: str = "cpu") -> np.ndarray:
         """`predictive(X).probabilities`, finished while each chunk is in cache."""
 
         def compute(chunk: Chunk) -> np.ndarray:
-            return self.distribution(self._forecast(chunk, watch)).probabilities
+            return self.distribution(self.chunk_forecast(chunk, watch)).probabilities
 
         with watching(self.encoding) as watch:
             return self._matrix(watch.table(X), device, compute)
@@ -127,10 +129,22 @@ class Predictor:
             outputs = self.outputs(watch.table(X), device, watch)
         return self.likelihood.mean(self.target, outputs)
 
-    def chunks(self, table: Table, device: str = "cpu") -> Chunks:
-        single = len(table) >= _MANY_ROWS and any(own.single_precision for own in self.members)
-        dtype = np.float32 if single else self._precision(table)
+    def chunks(self, table: Table, device: str = "cpu", dtype: Any = None) -> Chunks:
+        if dtype is None:
+            single = len(table) >= _MANY_ROWS and any(own.single_precision for own in self.members)
+            dtype = np.float32 if single else self._precision(table)
         return Chunks(table, self._entries_per_row, device, dtype)
+
+    def chunk_outputs(self, chunk: Chunk, watch: Watch | None) -> np.ndarray:
+        rows = self.calibrator.novelty.screen(chunk, watch)
+        each = [own.outputs(rows.chunk) for own in self.members]
+        return rows.shifted(self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base)))
+
+    def chunk_forecast(self, chunk: Chunk, watch: Watch | None) -> Forecast:
+        rows = self.calibrator.novelty.screen(chunk, watch)
+        forecast = self.calibrator.forecast(self.members, self.likelihood, self.target.base, rows)
+        outputs = forecast.outputs.astype(self._precision(chunk.table), copy=False)
+        return forecast if outputs is forecast.outputs else replace(forecast, outputs=outputs)
 
     def fits_together(self) -> bool:
         """Whether the sizes and indices are safe for compiled kernels, which trust them."""
@@ -154,14 +168,3 @@ class Predictor:
     ) -> np.ndarray:
         with naming_columns(self.encoding):
             return self.chunks(table, device).matrix(compute, self._precision(table))
-
-    def _outputs(self, chunk: Chunk, watch: Watch | None) -> np.ndarray:
-        rows = self.calibrator.novelty.screen(chunk, watch)
-        each = [own.outputs(rows.chunk) for own in self.members]
-        return rows.shifted(self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base)))
-
-    def _forecast(self, chunk: Chunk, watch: Watch | None) -> Forecast:
-        rows = self.calibrator.novelty.screen(chunk, watch)
-        forecast = self.calibrator.forecast(self.members, self.likelihood, self.target.base, rows)
-        outputs = forecast.outputs.astype(self._precision(chunk.table), copy=False)
-        return forecast if outputs is forecast.outputs else replace(forecast, outputs=outputs)

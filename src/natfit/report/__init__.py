@@ -10,6 +10,7 @@ from natfit.report.plots import (
     plot_learning_curve,
     plot_residuals,
 )
+from natfit.report.waterfall import plot_explanation
 
 __all__ = [
     "Assessment",
@@ -17,6 +18,7 @@ __all__ = [
     "plot_calibration",
     "plot_confusion",
     "plot_effect",
+    "plot_explanation",
     "plot_importance",
     "plot_learning_curve",
     "plot_residuals",

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from natfit.arrays import computing_on
+from natfit.data.blas import limited
 from natfit.data.shards import Shards
 from natfit.model.likelihoods.choice import named, usual_for
 from natfit.predictor import Predictor
 from natfit.tables.inputs import check_order
+from natfit.training.models.background import with_background
 from natfit.training.models.blend import Blend
 from natfit.training.models.families import with_best_family
 from natfit.training.models.linear import linear_model
@@ -53,14 +55,15 @@ class FitArguments:
 def fit(settings: Settings, arguments: FitArguments, start: Predictor | None = None) -> Predictor:
     """`start` is a network to go on from."""
     with working(settings) as progress:
-        splitter = prepare(settings, arguments, start)
+        splitter = whole = prepare(settings, arguments, start)
         if settings.weight_kind == "frequency" and settings.family != "linear":
             splitter = with_counts_shared(splitter)
         validation = None
         if arguments.validation is not None:
             examples = _examples(settings, FitArguments(*arguments.validation))
             validation = splitter.dataset.like(examples, Weighting())
-        return fit_family(splitter, settings, progress, start, validation)
+        fitted = fit_family(splitter, settings, progress, start, validation)
+        return explainable(fitted, whole.dataset, settings, arguments)
 
 
 def fit_more(
@@ -78,12 +81,18 @@ def fit_more(
             dataset = open_ended(dataset, examples, settings)
         if stream is None or (start and start.parameters != settings.parameters()):
             stream = Stream.begin(dataset, settings, start)
-        return labelled(stream.learn(dataset, settings), settings), stream
+        fitted = labelled(stream.learn(dataset, settings), settings)
+        earlier = start.background if start else None
+        return with_background(fitted, dataset, lambda: examples, earlier), stream
 
 
 @contextmanager
 def working(settings: Settings) -> Iterator[Progress]:
-    with computing_on(settings.device), reporting(settings.verbose) as progress:
+    with (
+        limited(settings.n_jobs),
+        computing_on(settings.device),
+        reporting(settings.verbose) as progress,
+    ):
         yield progress
 
 
@@ -121,6 +130,13 @@ def fit_family(
 
 def labelled(predictor: Predictor, settings: Settings) -> Predictor:
     return replace(predictor, estimator=settings.estimator, parameters=settings.parameters())
+
+
+def explainable(
+    predictor: Predictor, dataset: Dataset, settings: Settings, arguments: FitArguments
+) -> Predictor:
+    """With a background from `dataset`, whose rows are those of `arguments`, one for one."""
+    return with_background(predictor, dataset, partial(_examples, settings, arguments))
 
 
 def _examples(settings: Settings, arguments: FitArguments) -> Shards[Examples]:

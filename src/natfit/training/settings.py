@@ -13,6 +13,8 @@ from natfit.model.likelihoods import LOSSES, Gaussian, Likelihood, Parametric
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
 from natfit.tables.formula import Formula, parse
 
+_OF_THE_RUN = ("device", "n_jobs", "verbose")  # They have no bearing on the model.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -44,6 +46,7 @@ class Settings:
     offset: Any = None
     cv: Any = None
     device: str = "cpu"
+    n_jobs: int | None = -1
     random_state: Any = 0
     verbose: Any = False
 
@@ -121,7 +124,7 @@ class Settings:
         changed = {}
         for field in dataclasses.fields(self)[2:]:
             value = _plain(getattr(self, field.name))
-            if field.name not in ("device", "verbose") and value not in (field.default, ...):
+            if field.name not in _OF_THE_RUN and value not in (field.default, ...):
                 changed[field.name] = value
         if self.family == "linear" and "weight_decay" not in changed:
             changed["weight_decay"] = "evidence"

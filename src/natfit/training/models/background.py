@@ -1,0 +1,160 @@
+"""Summarising the training rows as a background for explanations, without keeping any of them.
+
+A linear model needs only its features' means. Other models get a few made-up rows. Each column is
+sorted and cut into slices of five rows or more, and the made-up rows take the slices' means, so
+the column keeps its mean and its spread. Which row takes which slice follows a random blend of
+all the rows, whose columns are correlated as the real ones are (Iman and Conover's method).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from natfit.data.blas import serial_blas
+from natfit.data.rows import Block, localise
+from natfit.data.shards import Shards, add
+from natfit.explanation.linear import column_means, is_linear
+from natfit.explanation.mixtures import joint_terms
+from natfit.predictor import Predictor
+from natfit.predictor.background import DAY, EPOCH, Background, SyntheticRows
+from natfit.tables import inputs
+from natfit.tables.columns import Column
+from natfit.tables.encoding import Encoding, MatrixEncoding
+from natfit.tables.table import Table
+from natfit.training.preparing.dataset import Dataset, sample
+from natfit.training.preparing.examples import Examples
+
+_FEWEST_ROWS = 5  # Behind any saved figure, the usual least for published statistics.
+# An exact explanation's time grows with these, and the background's error falls as their root.
+_MOST_SYNTHETIC_ROWS = 32
+_SAMPLE_ROWS = 2048  # So many that the sample's error is an eighth of the made-up rows' own.
+_MOST_SPARSE_COLUMNS = 256  # The fullest of a sparse matrix. Each costs every explanation time.
+
+
+def with_background(
+    predictor: Predictor,
+    dataset: Dataset,
+    examples: Callable[[], Shards[Examples]],
+    earlier: Background | None = None,
+) -> Predictor:
+    """`examples` fetches the rows that `dataset` encodes. A stream keeps its `earlier` background
+    unless these rows make a larger one."""
+    means = None
+    if is_linear(predictor):
+        means = column_means(predictor, _feature_means(predictor, dataset))
+        if not joint_terms(predictor.encoding):
+            return replace(predictor, background=Background(means=means))
+    had = len(earlier.rows) if earlier and earlier.rows else 0
+    if min(len(dataset.used) // _FEWEST_ROWS, _MOST_SYNTHETIC_ROWS) <= had:
+        return replace(predictor, background=earlier)
+    rows = _synthetic_rows(predictor.encoding, dataset, examples())
+    return replace(predictor, background=Background(rows, means))
+
+
+def _feature_means(predictor: Predictor, dataset: Dataset) -> np.ndarray:
+    features, statistics = predictor.only_member.features, dataset.statistics
+    present = statistics.numbers.weight / dataset.weight
+    centred = (statistics.numbers.mean[features.sources] - features.shifts) * features.scales
+    sums = statistics.filled
+    if statistics.others.any():
+        # The mean of a column that few rows fill would give their values away.
+        sums = np.where(sums < _FEWEST_ROWS, 0, dataset.parts.reduce(_sparse_sums, add))
+    parts = (
+        centred * present[features.sources],
+        1 - present[features.ramp_sources],
+        sums * features.sparse_scales / dataset.weight,
+        np.ones(int(features.constant)),
+    )
+    return np.concatenate(parts)
+
+
+def _sparse_sums(part: Block[Table]) -> np.ndarray:
+    assert part.inputs.sparse is not None
+    weights = np.ones(len(part.inputs)) if part.weights is None else part.weights
+    return part.inputs.sparse.transposed_product(weights[:, None].astype(np.float64))[:, 0]
+
+
+@serial_blas()
+def _synthetic_rows(
+    encoding: Encoding, dataset: Dataset, examples: Shards[Examples]
+) -> SyntheticRows:
+    rng, positions = np.random.default_rng(0), _summarised(encoding, dataset)
+    rows = sample(dataset.used, _SAMPLE_ROWS, rng)
+    pieces = examples.map(partial(_values, encoding, positions), localise(rows, dataset.sizes))
+    values, weights = np.concatenate(pieces.gather(np.asarray)), dataset.truth(rows)[1]
+    count = np.clip(int(weights.sum() / weights.max() / _FEWEST_ROWS), 1, _MOST_SYNTHETIC_ROWS)
+    blends = rng.standard_normal((count, len(rows))) * np.sqrt(weights)
+    made = np.empty((count, len(positions)))
+    for place, own in enumerate(np.ascontiguousarray(values.T)):
+        is_matrix = isinstance(encoding, MatrixEncoding)
+        kind = "number" if is_matrix else encoding.columns[positions[place]].kind
+        made[:, place] = (_levels if kind == "text" else _slice_means)(own, weights, blends)
+        if kind == "date" and not np.nansum(own % 1):
+            made[:, place] = np.round(made[:, place])
+    return SyntheticRows(positions, made)
+
+
+def _summarised(encoding: Encoding, dataset: Dataset) -> np.ndarray:
+    """The positions of the columns to summarise. Free text has no mean that would not quote it."""
+    if not isinstance(encoding, MatrixEncoding):
+        return np.flatnonzero([own.kind != "text" or bool(own.levels) for own in encoding.columns])
+    filled = dataset.statistics.filled
+    fullest = np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS]
+    enough = filled[fullest] >= max(_FEWEST_ROWS, dataset.weight / _MOST_SYNTHETIC_ROWS / 2)
+    return np.union1d(encoding.number_columns(), encoding.sparse_columns()[fullest[enough]])
+
+
+def _values(encoding: Encoding, positions: np.ndarray, part: Examples, rows: np.ndarray) -> Any:
+    """Those rows and columns, in the form that `SyntheticRows` holds."""
+    X = inputs.take(part.X, rows)
+    if inputs.is_sparse(X):
+        return X[:, positions].toarray().astype(np.float64)
+    if isinstance(encoding, MatrixEncoding):
+        return encoding.table(X).numbers.astype(np.float64)
+    cells, values = encoding.cells(X), np.empty((len(rows), len(positions)))
+    for place, column in enumerate(encoding.columns[at] for at in positions):
+        values[:, place] = _as_floats(column, cells[column.name])
+    return values
+
+
+def _as_floats(column: Column, cells: inputs.Vector) -> np.ndarray:
+    if column.kind == "text":
+        return np.where((codes := column.codes(cells)) < 0, np.nan, codes)
+    values = column.values(cells)
+    return (values.astype("M8[us]") - EPOCH) / DAY if column.kind == "date" else values
+
+
+def _slice_means(values: np.ndarray, weights: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """A value for each blend. Gaps get their share of the blends, in whole slices."""
+    known = ~np.isnan(values)
+    made, total = np.full(len(blends), np.nan), weights[known].sum()
+    if not total:
+        return made
+    most = max(int(total / weights.max() / _FEWEST_ROWS), known.all())
+    count = min(round(len(blends) * total / weights.sum()), most)
+    order = np.argsort(values, kind="stable")[: known.sum()]
+    ordered, ends = values[order], np.cumulative_sum(weights[order], include_initial=True)
+    sums = np.cumulative_sum((ordered - ordered[0]) * weights[order], include_initial=True)
+    means = np.diff(np.interp(np.linspace(0, total, count + 1), ends, sums)) * count / total
+    # Ties share the middle of their ranks.
+    ranks = sum(ends[np.searchsorted(ordered, values, side)] for side in ("left", "right")) - total
+    takers = np.argsort(blends @ (known.mean() - known), kind="stable")[:count]
+    takers = takers[np.argsort(blends[takers] @ np.where(known, ranks, 0), kind="stable")]
+    made[takers] = np.clip(ordered[0] + means, ordered[0], ordered[-1])
+    return made
+
+
+def _levels(codes: np.ndarray, weights: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """A level for each blend. Each level gets its share, from the blends that hold most of it."""
+    from scipy.optimize import linear_sum_assignment
+
+    levels, indices, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    shares = np.bincount(indices, weights) / weights.sum()
+    slots = np.searchsorted(np.cumsum(shares), (np.arange(len(blends)) + 0.5) / len(blends))
+    # A rare level goes anywhere, since its place would tell of its few rows' other cells.
+    held = (indices[:, None] == slots) - shares[slots]
+    affinities = blends @ held * (sizes[slots] >= _FEWEST_ROWS) / np.sqrt(shares[slots])
+    return levels[slots[linear_sum_assignment(affinities, maximize=True)[1]]]
