@@ -52,6 +52,11 @@ def test_without_a_prior_the_interval_is_walds():
     assert_allclose(model.predict_distribution(NEW).interval(0.95)[:, 1], expected, 1e-5)
 
 
+def test_a_blend_of_one_member_has_intervals():
+    ends = natfit.AutoClassifier(time_budget=0).fit(X, LABELS).predict_distribution(NEW).interval()
+    assert np.mean((ends[..., 0] < softmax(NEW, 1)) & (softmax(NEW, 1) < ends[..., 1])) > 0.8
+
+
 def test_each_of_several_labels_has_an_interval():
     ends = NetClassifier(hidden=(8,), cv=2).fit(X, X > 0).predict_distribution(NEW).interval()
     assert ends.shape == (len(NEW), 3, 2)

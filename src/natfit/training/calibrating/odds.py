@@ -23,9 +23,16 @@ _BIAS = 2.0  # A network that was stopped early errs by more than its variance.
 
 
 def with_odds(
-    predictor: Predictor, dataset: Dataset, rows: np.ndarray, outputs: np.ndarray
+    predictor: Predictor,
+    dataset: Dataset,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    determined: float | None = None,
 ) -> Predictor:
-    """`outputs` are for `rows`, from fits like `predictor` that never saw them."""
+    """`outputs` are for `rows`, from fits like `predictor` that never saw them.
+
+    A lone member that has a posterior says how many parameters it takes to be `determined`.
+    """
     if predictor.classes is None:
         return predictor
     some = np.argsort(rows)[:: len(rows) // _MOST_ROWS + 1]
@@ -40,12 +47,10 @@ def with_odds(
     divergence = np.average(np.vecdot(*moved), weights=weights)
     freedom = max(max(optimism, _DIVERGENCE * divergence) * dataset.weight, _LEAST_FREEDOM * free)
     typical = float(freedom / _information(dataset, chances, weights))
-    odds = OddsVariance(0.0, _COMMON * typical)
-    if len(predictor.members) == 1:
-        counted = predictor.describe()["members"][0].get("effective_parameters")
-        factor = min(_BIAS * freedom / counted, 1.0) if counted else 0.0
-        odds = OddsVariance(factor, 0.0 if counted else typical)
-    return predictor.calibrated(odds=odds)
+    if determined:
+        return predictor.calibrated(odds=OddsVariance(min(_BIAS * freedom / determined, 1.0)))
+    common = _COMMON if len(predictor.members) > 1 else 1.0
+    return predictor.calibrated(odds=OddsVariance(0.0, common * typical))
 
 
 def with_least_odds(predictor: Predictor, dataset: Dataset, determined: float) -> Predictor:

@@ -89,7 +89,8 @@ def network_model(
         unseen = calibrator.pool(
             [np.vstack([own.outputs for own in twins])], np.vstack([own.base for own in twins])
         )
-        predictor = with_odds(predictor, dataset, np.concatenate(tests), unseen)
+        determined = member.statistics.effective_parameters if member.statistics else None
+        predictor = with_odds(predictor, dataset, np.concatenate(tests), unseen, determined)
     return with_novelty(with_held_out_doubt(predictor, dataset.weight), dataset, bends=True)
 
 
