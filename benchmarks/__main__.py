@@ -9,6 +9,7 @@ SUITES = (
     "functions",
     "linear",
     "glms",
+    "formulas",
     "networks",
     "prediction",
     "methods",

@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 
 def median_seconds(call: Callable[[], object], budget: float = 0.3) -> float:
@@ -33,6 +34,13 @@ def print_header(*names: str) -> None:
 
 def print_row(cells: Iterable[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def process_bytes(field: str) -> int:
+    """This process's memory: "VmRSS" now, or "VmHWM" at its peak."""
+    # getrusage would report the parent's peak, which a new process inherits.
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition(f"{field}:")[2].split()[0])
 
 
 def describe_machine() -> str:

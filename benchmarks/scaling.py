@@ -8,7 +8,6 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import natfit
 from benchmarks.datasets.synthetic import correlated_classes
-from benchmarks.harness import duration, print_header, print_row
+from benchmarks.harness import duration, print_header, print_row, process_bytes
 from benchmarks.suite import print_first_call, suite_parser, timed, timed_median
 
 COLUMNS, CLASSES = 100, 10
@@ -73,15 +72,9 @@ def _memory_of_fit(name: str, rows: int) -> tuple[int, int, int]:
     family, dtype = CASES[name]
     X, y = correlated_classes(rows, COLUMNS, CLASSES, dtype)
     model = _default_model(family)
-    before = _process_bytes("VmRSS")
+    before = process_bytes("VmRSS")
     model.fit(X, y)
-    return X.nbytes, before, _process_bytes("VmHWM")
-
-
-def _process_bytes(field: str) -> int:
-    # getrusage would report the parent's peak, which a new process inherits.
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.partition(f"{field}:")[2].split()[0])
+    return X.nbytes, before, process_bytes("VmHWM")
 
 
 def _print_growth(cases: list[str], rows: int) -> None:

@@ -37,6 +37,8 @@ _Outcome = tuple[list[Fold], list[Likelihood], Distribution, Predictor]
 
 def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
     """Its `predictor` is the model of all the rows."""
+    if settings.has_trials:
+        raise ValueError("scores need one class for each row, and cbind gives two counts")
     with working(settings) as progress:
         check_order(arguments.X, times=arguments.times)
         # Times change how the model is scored, and nothing of how it is fitted.

@@ -54,7 +54,13 @@ def natfit(
 def fit(
     data: Data,
     hints: Any,
-    target: Annotated[str, column_option("The column to predict.")],
+    target: Annotated[str | None, column_option("The column to predict.")] = None,
+    formula: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help='A linear model\'s terms, such as "y ~ s(age) + (1 | school)".'
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="MODEL", help="Where to save it. By default, a new file named after DATA."),
@@ -126,14 +132,15 @@ def fit(
     """
     from natfit.cli import fitting
     from natfit.cli.cluster import open_examples
+    from natfit.cli.formulas import right_side, roles_under
     from natfit.cli.settings import likelihood_from, settings_from, task_for
-    from natfit.files import Roles
 
     if weight is not None and count is not None:
         raise ValueError("pass --weight or --count, not both")
     likelihood = likelihood_from(loss, order, exposure)
-    roles = Roles(
-        target=target,
+    roles = roles_under(
+        formula,
+        target,
         task=task or task_for(likelihood, exposure),
         drop=tuple(drop or ()),
         categorical=tuple(categorical or ()),
@@ -146,6 +153,7 @@ def fit(
     )
     settings = settings_from(
         model,
+        formula=formula and right_side(formula),
         loss=likelihood,
         optimizer=optimizer,
         hidden=hidden,
@@ -158,7 +166,7 @@ def fit(
         weight_kind=count and "frequency",
     )
     source = open_examples(data, hints, roles, scheduler, memory and memory * 1e9)
-    fitting.fit(data, source, settings, out, report, as_json)
+    fitting.fit(data, source, settings, formula, out, report, as_json)
 
 
 @app.command()

@@ -10,11 +10,14 @@ from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of, reading
+from natfit.cli.formulas import derived, outcomes
 from natfit.cli.outputs import check_outputs
 from natfit.cli.saved import Saved
 from natfit.files import CellBatch, Hints, Spelling, TableFile, open_table
 from natfit.files.outcome import checked_weights, labelled
 from natfit.report import Assessment, assess, write_report
+from natfit.tables.expressions import spelled
+from natfit.tables.formula import parse
 
 
 def evaluate(
@@ -49,8 +52,12 @@ def evaluate(
 def _target_column(saved: Saved, name: str | None) -> Spelling:
     if name in saved.names():
         raise ValueError(f"--target {quoted(name)} is one of the model's features")
+    formula = saved.predictor.parameters.get("formula")
+    if name is not None and derived(formula):
+        raise ValueError("this model's formula names its target, so it takes no --target")
     if recorded := saved.recipe.target:
         return replace(recorded, name=name or recorded.name)
+    name = name or (formula and next(iter(parse(formula).response_names), None))
     if name is None:
         raise ValueError("this model was fitted in Python; name its target with --target")
     classes = saved.predictor.classes
@@ -61,12 +68,14 @@ def _target_column(saved: Saved, name: str | None) -> Spelling:
 def _assess(saved: Saved, table: TableFile, target: Spelling) -> tuple[Assessment, list[str]]:
     weight = saved.recipe.weight
     weighted = [weight] if weight and table.has(weight.name) else []
-    reader = saved.reader(table, target, weighted)
+    formula = derived(saved.predictor.parameters.get("formula"))
+    others = [Spelling(name, "number") for name in formula.response_names[1:]] if formula else []
+    reader = saved.reader(table, target, [*weighted, *others])
     batch = CellBatch.join([columns for _, columns in reader.batches()])
     notes = reader.notes() + [f"Rows are weighted by {quoted(c.name)}." for c in weighted]
     batch = batch.without(~labelled(batch[target.name], notes))
     truth = batch[target.name]
-    if saved.predictor.classes is not None:
+    if saved.predictor.classes is not None and formula is None:
         strangers = pl.Series(as_truth(saved.predictor, truth.values) < 0)
         if strangers.any():
             raise ValueError(
@@ -75,6 +84,11 @@ def _assess(saved: Saved, table: TableFile, target: Spelling) -> tuple[Assessmen
             )
     weights = checked_weights(batch[weighted[0].name]) if weighted else None
     features = pl.DataFrame({name: batch.columns[name] for name in saved.names()})
+    if formula is not None:
+        rows, values, counts = outcomes(formula, batch.columns)
+        weights = counts if weights is None else weights[rows] * (1 if counts is None else counts)
+        name = spelled(formula.response[0])
+        return assess(saved.predictor, features[rows], values, weights, name), notes
     assessment = assess(saved.predictor, features, truth.values, weights, target.name)
     impossible = pl.Series(np.isinf(assessment.predictive.log_density(assessment.truth)))
     if impossible.any():

@@ -13,11 +13,14 @@ from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
 from natfit.cli.failures import name_of
+from natfit.cli.formulas import derived, with_left_side
 from natfit.cli.outputs import check_outputs, new_model_path
+from natfit.cli.showing import summary_lines
 from natfit.files import FileExamples
 from natfit.files.outcome import are_counts
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.suspects import is_whole
+from natfit.inference.tables import summary_of
 from natfit.model.likelihoods.constant import marginal_beside
 from natfit.predictor.records import Provenance
 from natfit.report import write_report
@@ -35,6 +38,7 @@ def fit(
     data: str,
     source: AbstractContextManager[tuple[FileExamples, PartitionedTable | None]],
     settings: Settings,
+    formula: str | None,
     out: Path | None,
     report: Path | None,
     as_json: bool,
@@ -42,9 +46,18 @@ def fit(
     out = out or new_model_path(data)
     check_outputs([out, report], [data])
     with source as (examples, spread):
-        _describe(examples, data)
+        rows, parsed = len(examples.target), derived(formula)
+        if parsed is not None:
+            examples = with_left_side(examples, parsed, is_in_memory=spread is None)
+            if len(parsed.response) == 2:
+                settings = replace(settings, weight_kind="frequency")
+        _describe(examples, data, rows, parsed is not None)
         with terminal.progress("Fitting") as progress:
             assessment = _train(settings, examples, spread, progress)
+        if formula is not None:  # The fit had only its right side.
+            parameters = assessment.predictor.parameters | {"formula": formula}
+            predictor = replace(assessment.predictor, parameters=parameters)
+            assessment = replace(assessment, predictor=predictor)
         save(assessment.predictor, out)
         if report:
             origin = f"held out from {Path(name_of(data)).name}"
@@ -57,6 +70,8 @@ def fit(
     if examples.task == "regress":
         words = likelihood_words(assessment.predictor.describe()["likelihood"])
         terminal.note(f"Likelihood: {words}; --loss changes that.", "")
+    if formula is not None:
+        terminal.say(*summary_lines(summary_of(assessment.predictor)), "")
     terminal.say(
         *terminal.held_out_tables(
             f"{assessment.predictor.estimator}, scored", assessment.describe()
@@ -66,7 +81,7 @@ def fit(
     )
 
 
-def _describe(examples: FileExamples, data: str) -> None:
+def _describe(examples: FileExamples, data: str, rows: int, is_settled: bool) -> None:
     target, name = examples.target, quoted(examples.target_name)
     if examples.task == "classify":
         task, other = f"classify ({name} has {target.n_unique():,} classes)", "regress"
@@ -75,10 +90,10 @@ def _describe(examples: FileExamples, data: str) -> None:
         is_debatable = is_whole(target) and target.n_unique() <= _MOST_LIKELY_CLASSES
         kind = "count" if is_debatable and are_counts(target) else "number"
         task, other = f"regress (predict {name} as a {kind})", "classify"
-    if is_debatable:
+    if is_debatable and not is_settled:
         task += f"; --task {other} changes that"
     terminal.note(
-        f"Read {counted(len(target), 'row')} from {name_of(data)}:",
+        f"Read {counted(rows, 'row')} from {name_of(data)}:",
         *terminal.column_table(examples.columns, _MOST_COLUMNS_SHOWN),
         *examples.notes,
         f"Task: {task}.",

@@ -11,6 +11,7 @@ _MODELS_THAT_TAKE = {
     "optimizer": ("linear", "net"),
     "weight_decay": ("linear", "net"),
     "covariance": ("linear",),
+    "formula": ("linear",),
     "hidden": ("net",),
     "time_budget": ("auto",),
     "store_rows": ("auto", "linear"),
@@ -23,7 +24,7 @@ def settings_from(model: str | None, **typed: Any) -> Settings:
     The task is a placeholder until the target has been read.
     """
     given = {name: value for name, value in typed.items() if value is not None}
-    family = model or ("net" if "hidden" in given else "auto")
+    family = model or ("linear" if "formula" in given else "net" if "hidden" in given else "auto")
     for name, models in _MODELS_THAT_TAKE.items():
         if name in given and family not in models:
             raise ValueError(f"--{name.replace('_', '-')} needs --model {' or '.join(models)}")

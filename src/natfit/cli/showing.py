@@ -7,9 +7,7 @@ from typing import Any
 
 from natfit.cells.names import counted, listed, quoted
 from natfit.cli import terminal
-from natfit.inference.coefficients import Coefficients
-from natfit.inference.tables import Summary, summary
-from natfit.predictor import Predictor
+from natfit.inference.tables import Summary, summary_of
 from natfit.report.page import column_records
 from natfit.report.text import figure, likelihood_words, printable
 from natfit.storage import load
@@ -19,7 +17,7 @@ _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
 
 def show(model: Path, as_json: bool) -> None:
     predictor = load(model)
-    made, table = predictor.provenance, _summary(predictor)
+    made, table = predictor.provenance, summary_of(predictor)
     facts = {
         "task": predictor.task,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
@@ -33,30 +31,30 @@ def show(model: Path, as_json: bool) -> None:
         **predictor.describe(),
         "coefficients": table and _records(table),
         "coefficient_notes": table and table.notes,
+        **{_key(title): _records(own) for title, own in (table.sections if table else {}).items()},
     }
     if as_json:
         terminal.say_json(facts)
     else:
-        terminal.say(*_lines(facts), *_coefficients(table))
-
-
-def _summary(predictor: Predictor) -> Summary | None:
-    try:
-        return summary(Coefficients.of(predictor))
-    except ValueError:  # The model is not linear, or kept no posterior.
-        return None
+        terminal.say(*_lines(facts), *summary_lines(table))
 
 
 def _records(table: Summary) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
-def _coefficients(table: Summary | None) -> Iterator[str]:
+def summary_lines(table: Summary | None, title: str = "Coefficients") -> Iterator[str]:
     if table is not None:
         keys, *rows = table.cells()
-        yield from ("", "Coefficients:")
+        yield from ("", f"{title}:")
         yield from terminal.table([list(map(_title, keys)), *rows], figures=True)
         yield from (f"  {printable(note)}" for note in table.footnotes())
+        for name, section in table.sections.items():
+            yield from summary_lines(section, name)
+
+
+def _key(title: str) -> str:
+    return title.lower().replace(" ", "_")
 
 
 def _title(key: str) -> str:
@@ -67,6 +65,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     target = quoted(facts["target"]) if facts["target"] else "its target"
     outcome = f"one of {listed(facts['classes'])}" if facts["classes"] else "a number"
     yield f"{facts['estimator']} that predicts {target} as {outcome}."
+    if formula := facts["parameters"].get("formula"):
+        yield f"Its formula is {printable(formula)}"
     if facts["rows"]:
         yield f"It learned from {counted(facts['rows'], 'row')}."
     if not facts["classes"]:

@@ -17,6 +17,7 @@ from natfit.files.recipe import FileRecipe
 from natfit.files.table import TableFile
 from natfit.kernels.threads import map_threads
 from natfit.tables import survey
+from natfit.tables.formula import Formula
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
@@ -35,6 +36,7 @@ class Roles:
     time: str | None = None
     exposure: str | None = None
     offset: str | None = None
+    formula: Formula | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,20 @@ def resolve(table: TableFile, roles: Roles) -> Roles:
     return replace(roles, **single)  # type: ignore[arg-type]
 
 
+def _beside_formula(table: TableFile, roles: Roles) -> list[str]:
+    """The columns that a formula leaves out, and that have no other role."""
+    if (formula := roles.formula) is None:
+        return []
+    named = [*formula.response_names, *formula.names([])]
+    for name in named:
+        if (found := table.find(name)) != name:
+            raise ValueError(f"the formula must spell {quoted(name)} as the file does: `{found}`")
+        if name in roles.drop:
+            raise ValueError(f"{quoted(name)} is in the formula, so it cannot be dropped")
+    used = {*named, *formula.names(table.names), roles.target, roles.exposure, roles.offset}
+    return [name for name in table.names if name not in used]
+
+
 class _Reading:
     """Columns with a role come from `whole`, and features from `sample`, which may be the same."""
 
@@ -114,6 +130,10 @@ class _Reading:
         self.notes = list(table.notes)
         self.uses: dict[str, tuple[str, str]] = dict.fromkeys(roles.drop, ("left out", "--drop"))
         self.uses.pop(roles.target, None)
+        self.named = roles.formula.names([]) if roles.formula else []
+        self.unnamed = _beside_formula(table, roles)
+        for name in set(self.unnamed) - {roles.weight, roles.group, roles.time}:
+            self.uses[name] = ("left out", "not in the formula")
         self.reasons: dict[str, str] = {}
         named = {"exposure": roles.exposure, "offset": roles.offset}
         self.offsets = {role: name for role, name in named.items() if name is not None}
@@ -197,7 +217,8 @@ class _Reading:
 
     def _features(self, kept: pl.Series) -> tuple[dict[str, pl.Series], tuple[Spelling, ...]]:
         roles = self.roles
-        others = {roles.target, roles.weight, roles.group, *roles.drop}
+        others = {roles.target, roles.weight, roles.group, *roles.drop, *self.unnamed}
+        others -= set(self.named)
         features, records = {}, []
         names = [name for name in self.sample.columns if name not in others]
         read = partial(self._infer, self.sample)
@@ -209,7 +230,7 @@ class _Reading:
                 continue
             use = next((role for role, own in self.offsets.items() if own == name), "feature")
             self._record(use, used, column)
-            if name not in self.kinds and suspects.counts_rows(cells.values):
+            if name not in {*self.kinds, *self.named} and suspects.counts_rows(cells.values):
                 self.notes.append(
                     f"{quoted(name)} counts up from {cells.values[0]:g}. If it only numbers the "
                     f"rows, pass --drop {quoted(name)}."
@@ -230,7 +251,7 @@ class _Reading:
         is_whole = len(self.sample) == len(self.whole)  # A sample may miss a rare value.
         if not used.count() and (is_whole or name not in self.kinds):
             return "empty" if is_whole else "empty in the sample"
-        if name in self.kinds:
+        if name in self.kinds or name in self.named:
             return None
         if is_whole and len(used) > 1 and used.eq_missing(used.head(1)).all():
             return "constant"

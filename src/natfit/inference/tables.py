@@ -89,6 +89,14 @@ def summary(coefficients: Coefficients, level: float = 0.95) -> Summary:
     return table
 
 
+def summary_of(predictor: Predictor) -> Summary | None:
+    """None if the model is not linear, or kept no posterior."""
+    try:
+        return summary(Coefficients.of(predictor))
+    except ValueError:
+        return None
+
+
 def odds_ratios(coefficients: Coefficients, level: float) -> Summary:
     measure = _measure(coefficients.predictor, "Factors on the odds")
     table = _table(coefficients, coefficients.names, *coefficients.summary(), level, measure)

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natfit.distributions.base import tails
+from natfit.model.likelihoods.log_link import has_log_link
 from natfit.model.operators import Sparse
 from natfit.predictor import Predictor
 from natfit.predictor.coefficients import linear_member
 from natfit.predictor.member import NoPosterior
 from natfit.predictor.records import TermFit
+from natfit.tables.expressions import spelled
 from natfit.tables.placing import feature_scales, term_features
 from natfit.tables.terms import RandomEffects, Smooth, Term
 from natfit.tables.terms.product import LevelPart
@@ -31,6 +33,8 @@ class _Group(NamedTuple):
 class Curve(NamedTuple):
     """A smooth's part of the linear predictor, with a column for each output."""
 
+    axis: str
+    outputs: list[str]
     values: np.ndarray
     estimate: np.ndarray
     lower: np.ndarray
@@ -111,13 +115,32 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
             reach = (
                 ndtri(tails(level)[1]) * _estimates(predictor, Sparse.from_csr(csr_array(rows)))[1]
             )
-            found[term.label] = Curve(values, estimate, estimate - reach, estimate + reach)
+            names = spelled(margin.expression), _output_names(predictor)
+            found[term.label] = Curve(*names, values, estimate, estimate - reach, estimate + reach)
     return found
+
+
+def drawable(predictor: Predictor) -> list[str]:
+    """The columns that have a curve, and then the groups."""
+    statistics = getattr(predictor.members[0], "statistics", None)
+    if len(predictor.members) > 1 or statistics is None or not statistics.terms:
+        return []
+    curved = (
+        term.columns[0].name
+        for term, _ in _fits(predictor)
+        if isinstance(term, Smooth) and len(term.margins) == 1
+    )
+    return list(dict.fromkeys([*curved, *(group.name for group in _groups(predictor))]))
+
+
+def is_on_log_scale(predictor: Predictor) -> bool:
+    return has_log_link(predictor.likelihood) or bool(predictor.target.log)
 
 
 def _fits(predictor: Predictor) -> Iterator[tuple[Term, TermFit]]:
     statistics = linear_member(predictor).statistics
-    return ((predictor.encoding.terms[own.term], own) for own in statistics.terms if statistics)  # type: ignore[union-attr]
+    for own in statistics.terms if statistics else ():
+        yield predictor.encoding.terms[own.term], own
 
 
 def _groups(predictor: Predictor) -> Iterator[_Group]:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from natfit import __version__
 from natfit.assessment import Assessment
 from natfit.atomic import replacing
+from natfit.inference.tables import summary_of
+from natfit.inference.terms import drawable
 from natfit.predictor import Predictor
 from natfit.report import plots
 from natfit.report.text import labelled_scores, likelihood_words, printable, score_rows
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 # Text stays text in the picture, so that the browser finds a font for every script.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "natfit", "font.size": 9}
+_MOST_TERMS = 20  # Smooths and groups to draw. Each takes about a tenth of a second.
 
 
 def write_report(
@@ -45,6 +48,8 @@ def write_report(
         scores=[(rows, score_rows(own)) for rows, own in labelled_scores(assessment.describe())],
         scored=assessment.scores["model"],
         columns=column_records(predictor),
+        formula=(formula := predictor.parameters.get("formula")),
+        summary=formula and summary_of(predictor),
         pictures=_pictures(assessment),
         source=source,
         notes=notes,
@@ -68,7 +73,8 @@ def _pictures(assessment: Assessment) -> dict[str, Any]:
     import matplotlib.style
 
     errors = plots.plot_residuals if assessment.predictor.classes is None else plots.plot_confusion
-    leading = assessment.probe.leading_effects
+    terms = drawable(assessment.predictor)[:_MOST_TERMS]
+    leading = dict.fromkeys([*terms, *assessment.probe.leading_effects])
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return {

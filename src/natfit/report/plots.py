@@ -1,20 +1,18 @@
 """The report's plots. Each draws on `ax`, or on a new figure, and returns the Matplotlib axes."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from natfit.assessment import Assessment
-from natfit.report.text import figure, printable
+from natfit.report.drawing import BLUE, COLOURS, GREY, label, legend, name_rows, new_axes, short
+from natfit.report.term_plots import plot_term
+from natfit.report.text import figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which survives colour blindness.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
-_BLUE, _GREY = _COLOURS[0], "#8a8f98"
 _MOST_CLASSES = 12
 _MOST_BARS = 15
 _MOST_DOTS = 2000
@@ -27,23 +25,23 @@ _SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
 
 def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Stated probabilities against how often they came true, with 90% ranges."""
-    ax = _axes(ax)
+    ax = new_axes(ax)
     if assessment.predictor.classes is None:
         stated, happened, rows = _quantile_shares(assessment)
-        _label(ax, "Level of the quantile", "Share of true values below it")
+        label(ax, "Level of the quantile", "Share of true values below it")
     else:
         stated, happened, rows = _reliability(assessment)
         classes = assessment.predictor.classes
-        event = _short(classes[1]) if len(classes) == 2 else "the likeliest class"
-        _label(ax, f"Predicted probability of {event}", "Share of rows where it was so")
+        event = short(classes[1]) if len(classes) == 2 else "the likeliest class"
+        label(ax, f"Predicted probability of {event}", "Share of rows where it was so")
     # Wilson's interval, which stays wide for a share of none or all.
     slack = 1.645**2 / rows
     centre = (happened + slack / 2) / (1 + slack)
     half = np.sqrt(slack * happened * (1 - happened) + slack**2 / 4) / (1 + slack)
     low, high = min(stated.min(), (centre - half).min()), max(stated.max(), (centre + half).max())
-    ax.plot([low, high], [low, high], color=_GREY, linestyle="--", linewidth=1)
-    ax.vlines(stated, centre - half, centre + half, color=_BLUE, alpha=0.4)
-    ax.plot(stated, happened, "o", color=_BLUE, markersize=5)
+    ax.plot([low, high], [low, high], color=GREY, linestyle="--", linewidth=1)
+    ax.vlines(stated, centre - half, centre + half, color=BLUE, alpha=0.4)
+    ax.plot(stated, happened, "o", color=BLUE, markersize=5)
     return ax
 
 
@@ -96,7 +94,7 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
         raise ValueError("a regression has no confusion matrix; use plot_residuals")
     sizes = np.bincount(assessment.truth, assessment.weights, len(classes))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-    names = [_short(label) for label in classes[shown]]
+    names = [short(own) for own in classes[shown]]
     names += ["(the rest)"] * (len(classes) > len(shown))
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
@@ -105,7 +103,7 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     np.add.at(counts, cells, assessment.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
-    ax = _axes(ax)
+    ax = new_axes(ax)
     ax.pcolormesh(*[np.arange(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
     size = 10 if len(names) < 7 else 6.5
     for true, predicted in zip(*counts.nonzero(), strict=True):
@@ -115,8 +113,8 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     is_crowded = len(names) * max(map(len, names)) > 45
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if is_crowded else {}
     ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
-    _name_rows(ax, names)
-    _label(ax, "Predicted", "True")
+    name_rows(ax, names)
+    label(ax, "Predicted", "True")
     return ax
 
 
@@ -130,43 +128,50 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 
     if assessment.predictor.classes is not None:
         raise ValueError("a classifier has no residuals; use plot_confusion")
-    ax = _axes(ax)
+    ax = new_axes(ax)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(assessment.weights))[:_MOST_DOTS]
     predicted = assessment.predictive.mean[rows]
     residuals = np.clip(ndtri(_pits(assessment)[rows]), -_WILDEST, _WILDEST)
     for level, style in {0.05: ":", 0.5: "--", 0.95: ":"}.items():
-        ax.axhline(ndtri(level), color=_GREY, linestyle=style, linewidth=1)
-    ax.plot(predicted, residuals, ".", color=_BLUE, alpha=0.4, mew=0)
+        ax.axhline(ndtri(level), color=GREY, linestyle=style, linewidth=1)
+    ax.plot(predicted, residuals, ".", color=BLUE, alpha=0.4, mew=0)
     if predicted.min() > 0 and predicted.max() > _CROWDED * np.median(predicted):
         ax.set_xscale("log")
-    _label(ax, f"Predicted {_short(assessment.target)}", "Residual, in standard deviations")
+    label(ax, f"Predicted {short(assessment.target)}", "Residual, in standard deviations")
     return ax
 
 
 def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """How much the log loss rises when each column is shuffled."""
     top = list(assessment.probe.importance.items())[:_MOST_BARS]
-    ax = _axes(ax, (8.0, 0.8 + 0.26 * len(top)))
-    ax.barh(range(len(top)), [rise for _, rise in top], color=_BLUE, height=0.65)
+    ax = new_axes(ax, (8.0, 0.8 + 0.26 * len(top)))
+    ax.barh(range(len(top)), [rise for _, rise in top], color=BLUE, height=0.65)
     ax.set_xlim(right=max(ax.get_xlim()[1], _SLIGHT_RISE))
-    _name_rows(ax, [_short(name, 36) for name, _ in top])
-    _label(ax, "Rise in log loss when the column is shuffled", "")
+    name_rows(ax, [short(name, 36) for name, _ in top])
+    label(ax, "Rise in log loss when the column is shuffled", "")
     return ax
 
 
 def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -> "Axes":
     """The mean prediction as one column varies.
 
-    Every column is drawn to the scale of the leading ones, so that a small effect looks small.
+    Every column is drawn to the scale of the leading ones, so that a small effect looks small. A
+    smooth is drawn by itself with its 95% band, and a group as each level's effect. For those two,
+    the fitted estimator may stand in for `assessment`.
     """
+    predictor = getattr(assessment, "predictor_", None) or assessment.predictor
+    if own := plot_term(predictor, column, ax):
+        return own
+    if not isinstance(assessment, Assessment):
+        raise ValueError(f"{column!r} has no smooth or random effect, so pass an assessment")
     leading = assessment.probe.leading_effects
     effect = leading.get(column) or assessment.probe.effect(column)
     all_means = np.vstack([each.means for each in (effect, *leading.values())])
     lines, outcome = _outcomes(assessment, all_means)
     ordered = effect.values.dtype.is_numeric() or effect.values.dtype.is_temporal()
     style = "o" if effect.values.dtype.is_temporal() else ".-"  # Weeks go by between two dates.
-    ax, drawn = _axes(ax, (4.4, 2.9)), []
-    for means, colour in zip(effect.means[:, lines].T, _COLOURS, strict=False):
+    ax, drawn = new_axes(ax, (4.4, 2.9)), []
+    for means, colour in zip(effect.means[:, lines].T, COLOURS, strict=False):
         if ordered:
             drawn += ax.plot(effect.values.to_numpy(), means, style, color=colour, markersize=4)
         else:
@@ -174,15 +179,15 @@ def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -
     limits = _outcome_limits(assessment, all_means[:, lines])
     if ordered:
         ax.set_ylim(limits)
-        _label(ax, _short(column, 40), outcome)
+        label(ax, short(column, 40), outcome)
         _mark_values(ax, effect.values)
     else:
         ax.set_xlim(limits)
-        _name_rows(ax, [_short(level, 28) for level in effect.values])
+        name_rows(ax, [short(level, 28) for level in effect.values])
         ax.grid(axis="y", alpha=0.3)
-        _label(ax, outcome, _short(column, 30))
+        label(ax, outcome, short(column, 30))
     if (classes := assessment.predictor.classes) is not None and len(lines) > 1:
-        _legend(ax, drawn, [_short(classes[line], 20) for line in lines])
+        legend(ax, drawn, [short(classes[line], 20) for line in lines])
     return ax
 
 
@@ -190,10 +195,10 @@ def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str
     """Which outputs to draw, and what to call them. Of many classes, those that move the most."""
     classes = assessment.predictor.classes
     if classes is None:
-        return [0], f"Mean predicted {_short(assessment.target, 20)}"
+        return [0], f"Mean predicted {short(assessment.target, 20)}"
     if len(classes) == 2:
-        return [1], f"Mean probability of {_short(classes[1], 16)}"
-    return sorted(np.argsort(-np.ptp(means, axis=0))[: len(_COLOURS)]), "Mean probability"
+        return [1], f"Mean probability of {short(classes[1], 16)}"
+    return sorted(np.argsort(-np.ptp(means, axis=0))[: len(COLOURS)]), "Mean probability"
 
 
 def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, float]:
@@ -207,11 +212,11 @@ def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, f
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """The training objective, a sum over rows, and on its own scale any validation loss."""
     history: list[Any] = assessment.predictor.log.history
-    ax = _axes(ax, (8.0, 2.8))
+    ax = new_axes(ax, (8.0, 2.8))
     ax.locator_params(axis="x", integer=True)
     ax.set_xlabel("Step")
     curves = {"objective": "Training objective", "validation": "Validation loss per row"}
-    for (key, name), colour in zip(curves.items(), _COLOURS, strict=False):
+    for (key, name), colour in zip(curves.items(), COLOURS, strict=False):
         points = [(entry["step"], entry[key]) for entry in history if entry.get(key) is not None]
         if points:
             own: Any = ax if key == "objective" else ax.twinx()
@@ -219,39 +224,6 @@ def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Ax
             own.set_ylabel(name, color=colour)
             own.spines["top"].set_visible(False)
     return ax
-
-
-def _axes(ax: "Axes | None", size: tuple[float, float] = (4.4, 3.4)) -> "Axes":
-    if ax is None:
-        from matplotlib.figure import Figure
-
-        ax = Figure(size, layout="constrained").subplots()
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _short(text: object, width: int = 24) -> str:
-    return printable(text, width)
-
-
-# Without `parse_math=False`, Matplotlib typesets whatever a label holds between dollar signs.
-def _label(ax: "Axes", x: str, y: str) -> None:
-    ax.set_xlabel(x, parse_math=False)
-    ax.set_ylabel(y, parse_math=False)
-
-
-def _name_rows(ax: "Axes", names: list[str]) -> None:
-    ax.set_yticks(range(len(names)), names, parse_math=False)
-    ax.set_ylim(len(names) - 0.5, -0.5)
-
-
-def _legend(ax: "Axes", drawn: Iterable[Any], names: list[str]) -> None:
-    # It grows to the left, over any names of rows, since nothing lies to the right of the axes.
-    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1)}
-    columns = 3 if max(map(len, names)) <= 12 else 2
-    legend = ax.legend(drawn, names, ncols=columns, frameon=False, fontsize=8, **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
 
 
 def _mark_values(ax: "Axes", values: pl.Series) -> None:

@@ -1,5 +1,6 @@
 """Taking a formula's left side, and the columns of its right, from a frame."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -28,6 +29,14 @@ def selected(frame: Frame, names: list[str]) -> Frame:
     return replace(frame, labels=[found[name] for name in names])
 
 
+def response_values(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A column for the left side, or two for successes and failures."""
+    values = np.column_stack([finite_values(own, numbers.__getitem__) for own in formula.response])
+    if values.shape[1] == 2 and (negative := (values < 0).any(axis=1)).any():
+        raise ValueError(f"cbind needs counts, but row {int(negative.argmax())} is below zero")
+    return values
+
+
 def with_response(formula: Formula, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
     """y and the weights. A left side decides y, unless y is given and X lacks its columns.
 
@@ -41,11 +50,9 @@ def with_response(formula: Formula, X: Any, y: Any, weights: Any) -> tuple[Any, 
         (column,) = cells.values()
         return column if isinstance(column, np.ndarray) else column.to_native(), weights
     numbers = {name: labels.quantities(own)[:, 0] for name, own in cells.items()}
-    values = np.column_stack([finite_values(own, numbers.__getitem__) for own in formula.response])
+    values = response_values(formula, numbers)
     if values.shape[1] == 1:
         return values[:, 0], weights
-    if (negative := (values < 0).any(axis=1)).any():
-        raise ValueError(f"cbind needs counts, but row {int(negative.argmax())} is below zero")
     trials = values.sum(axis=1)
     shares = np.where(
         trials[:, None] > 0, values[:, ::-1] / np.maximum(trials, 1e-300)[:, None], 0.5
