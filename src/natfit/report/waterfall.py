@@ -6,14 +6,14 @@ import numpy as np
 
 from natfit.cells.names import counted
 from natfit.explanation.result import Explanation, cell_text
-from natfit.report.plots import _COLOURS, _GREY, _axes, _label, _name_rows, _short
+from natfit.report.drawing import COLOURS, GREY, label, name_rows, new_axes, short
 from natfit.report.text import figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 10  # The last of them pools the remaining columns.
-_DOWN, _UP = _COLOURS[:2]
+_DOWN, _UP = COLOURS[:2]
 
 
 def plot_explanation(
@@ -55,8 +55,8 @@ def plot_explanation(
     ends = own.base + np.cumulative_sum(steps, include_initial=True)
     places = np.arange(len(steps) + 2)
 
-    ax = _axes(ax, (8.0, 0.9 + 0.3 * len(places)))
-    ax.vlines(ends, places[:-1], places[1:], color=_GREY, linewidth=0.8, zorder=0)
+    ax = new_axes(ax, (8.0, 0.9 + 0.3 * len(places)))
+    ax.vlines(ends, places[:-1], places[1:], color=GREY, linewidth=0.8, zorder=0)
     ax.barh(places[1:-1], steps, 0.6, ends[:-1], color=[_UP if s > 0 else _DOWN for s in steps])
     ax.plot(ends[[0, -1]], places[[0, -1]], "o", color="black", markersize=5)
     signed = (f"{step:+,.0f}" if 1e3 <= abs(step) < 1e12 else f"{step:+.3g}" for step in steps)
@@ -66,8 +66,8 @@ def plot_explanation(
         ax.annotate(text, (right, place), (6, 0), textcoords="offset points", va="center", size=9)
     span = np.ptp(ends) or 1
     ax.set_xlim(ends.min() - 0.05 * span, ends.max() + 0.2 * span)
-    _name_rows(ax, ["Base", *names, "Prediction"])
-    _label(ax, _short("T" + own.quantity[1:], 80), "")
+    name_rows(ax, ["Base", *names, "Prediction"])
+    label(ax, short("T" + own.quantity[1:], 80), "")
     return ax
 
 
@@ -76,7 +76,7 @@ def _steps(explanation: Explanation, row: int) -> tuple[list[str], np.ndarray]:
     order = np.argsort(-abs(contributions), kind="stable")
     shown, rest = np.split(order, [_MOST_BARS - (len(order) > _MOST_BARS)])
     pairs = zip(shown, explanation.cells(row, shown.tolist()), strict=True)
-    names = [f"{_short(explanation.columns[at])} = {_short(cell_text(own))}" for at, own in pairs]
+    names = [f"{short(explanation.columns[at])} = {short(cell_text(own))}" for at, own in pairs]
     if not len(rest):
         return names, contributions[shown]
     others = counted(len(rest), "other column")
