@@ -1,9 +1,4 @@
-"""Surprisal, entropy and divergences.
-
-A distribution lies along `axis`, and must sum to 1 within 1e-3. It is divided by its sum.
-With `normalize=True` it may be counts. With `from_logits=True` every distribution is given as
-logits. Results are in nats, unless `base` is given.
-"""
+"""Surprisal, entropy and divergences."""
 
 import math
 
@@ -12,17 +7,33 @@ from natfit.kernels import run
 from natfit.kernels.axes import Axes
 from natfit.kernels.formulas import from_logits as of_logits
 from natfit.kernels.formulas import information as of_probabilities
+from natfit.measures.parameters import described
 
 
+@described
 def surprisal(p: Array, *, base: float | None = None) -> Array:
-    """−log p for each element. They need not sum to 1.
+    """The surprisal of each probability, −log p.
 
+    Parameters
+    ----------
+    p : array_like or tensor
+        Probabilities. They need not sum to 1.
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        Of the same shape as `p`.
+
+    Examples
+    --------
     >>> surprisal([1.0, 0.5, 0.125], base=2)
     array([0., 1., 3.])
     """
     return run(of_probabilities.surprisal, (p, None if base is None else _unit(base)))
 
 
+@described
 def entropy(
     p: Array,
     *,
@@ -31,8 +42,19 @@ def entropy(
     normalize: bool = False,
     from_logits: bool = False,
 ) -> Array:
-    """H(p) = −Σ p log p along `axis`. `normalize` takes counts, and `from_logits` takes logits.
+    """The entropy of each distribution, H(p) = −Σ p log p.
 
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        One value for each row, so `axis` is removed.
+
+    Examples
+    --------
     >>> print(f"{entropy([0.7, 0.3], base=2):.4f}")
     0.8813
     """
@@ -42,6 +64,7 @@ def entropy(
     return run(of_probabilities.entropy, (p, unit), axis, (normalize,))
 
 
+@described
 def cross_entropy(
     p: Array,
     q: Array,
@@ -51,8 +74,19 @@ def cross_entropy(
     normalize: bool = False,
     from_logits: bool = False,
 ) -> Array:
-    """H(p, q) = −Σ p log q, where p is the truth. The keywords are `entropy`'s, for both p and q.
+    """The cross entropy of predictions q for the truth p, H(p, q) = −Σ p log q.
 
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        One value for each row, so `axis` is removed. It is inf if p has mass where q is 0.
+
+    Examples
+    --------
     >>> print(cross_entropy([1, 0], [0.25, 0.75], base=2))
     2.0
     """
@@ -62,6 +96,7 @@ def cross_entropy(
     return run(of_probabilities.cross_entropy, (p, q, unit), axis, (normalize,))
 
 
+@described
 def kl_divergence(
     p: Array,
     q: Array,
@@ -71,8 +106,21 @@ def kl_divergence(
     normalize: bool = False,
     from_logits: bool = False,
 ) -> Array:
-    """D(p‖q) = Σ p log(p/q), where p is the truth. The keywords are `entropy`'s, for both p and q.
+    """The Kullback-Leibler divergence, D(p‖q) = Σ p log(p/q).
 
+    It is never negative, and keeps its digits when p and q are nearly equal.
+
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        One value for each row, so `axis` is removed. It is inf if p has mass where q is 0.
+
+    Examples
+    --------
     >>> print(f"{kl_divergence([1, 0, 0], [0.7, 0.2, 0.1], base=2):.4f}")
     0.5146
     """
@@ -82,6 +130,7 @@ def kl_divergence(
     return run(of_probabilities.kl_divergence, (p, q, unit), axis, (normalize,))
 
 
+@described
 def js_divergence(
     p: Array,
     q: Array,
@@ -91,8 +140,21 @@ def js_divergence(
     normalize: bool = False,
     from_logits: bool = False,
 ) -> Array:
-    """½ D(p‖m) + ½ D(q‖m), with m = ½(p + q). The keywords are `entropy`'s, for both p and q.
+    """The Jensen-Shannon divergence, ½ D(p‖m) + ½ D(q‖m), where m = ½(p + q).
 
+    It is symmetric in p and q. SciPy's `jensenshannon` is its square root.
+
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        One value for each row, so `axis` is removed. It is at most log 2.
+
+    Examples
+    --------
     >>> print(f"{js_divergence([1, 0], [0, 1], base=2):.4f}")
     1.0000
     """

@@ -11,9 +11,11 @@ from natfit.kernels import run
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, is_tensor
 from natfit.kernels.operands import type_name
+from natfit.measures.parameters import described
 from natfit.measures.weights import divisor, lined_up
 
 
+@described
 def log_loss(
     y_true: Any,
     proba: Array,
@@ -24,12 +26,28 @@ def log_loss(
     normalize: bool = False,
     reduction: str = "mean",
 ) -> Array:
-    """−log of the probability given to the true label.
+    """The negative logarithm of the probability that was given to the true label.
 
-    `labels` names the columns of `proba`, in order. Without it, integers are column indices, and
-    other labels take the columns in sorted order. A 1-D `proba` is P(second class). Probabilities
-    are taken as they are, unless `clip` gives the least that one may count for.
+    Parameters
+    ----------
+    y_true : array_like of shape (rows,)
+        The true labels, of any type.
+    proba : array_like or tensor of shape (rows, classes) or (rows,)
+        The predicted probabilities. A vector holds those of the second of two classes.
+    labels : sequence, optional
+        The label of each column of `proba`. Without it, integers are column indices, and other
+        labels take the columns in sorted order, so all of them must occur.
+    clip : float, optional
+        The least that a probability may count for. By default nothing is clipped.
+    {shared}
 
+    Returns
+    -------
+    array or tensor
+        One number, or each row's loss if `reduction` is "none".
+
+    Examples
+    --------
     >>> print(f"{log_loss(['yes', 'no'], [[0.9, 0.1], [0.2, 0.8]], ['yes', 'no']):.4f}")
     0.1643
     """

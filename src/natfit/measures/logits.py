@@ -1,7 +1,4 @@
-"""Softmax and its relatives.
-
-A −inf logit is a masked class, and +inf logits share all the mass. NaN spoils its own row only.
-"""
+"""Softmax and its relatives."""
 
 import numpy as np
 
@@ -11,11 +8,24 @@ from natfit.kernels.axes import Axes, sorted_axes
 from natfit.kernels.formulas import softmax as formulas
 from natfit.kernels.inputs import as_arrays
 from natfit.kernels.operands import check_out, checked_axis
+from natfit.measures.parameters import described
 
 
+@described
 def softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
-    """exp(a) / Σ exp(a) along `axis`. `out` may be `a` itself.
+    """Turn each row of logits into probabilities, exp(a) / Σ exp(a).
 
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        Of the same shape as `a`. Each row sums to 1.
+
+    Examples
+    --------
     >>> softmax([0.0, 0.0, float("-inf")])
     array([0.5, 0.5, 0. ])
     """
@@ -24,9 +34,21 @@ def softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     return run_into(out, formulas.softmax, a, axis)
 
 
+@described
 def log_softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
-    """a − log Σ exp(a) along `axis`. `out` may be `a` itself.
+    """The logarithm of the softmax, a − log Σ exp(a), with its tails kept exact.
 
+    Parameters
+    ----------
+    {shared}
+
+    Returns
+    -------
+    array or tensor
+        Of the same shape as `a`.
+
+    Examples
+    --------
     >>> log_softmax([50.0, 0.0])
     array([-1.92874985e-22, -5.00000000e+01])
     """
@@ -35,11 +57,27 @@ def log_softmax(a: Array, axis: Axes = -1, *, out: Array = None) -> Array:
     return run_into(out, formulas.log_softmax, a, axis)
 
 
+@described
 def logsumexp(
     a: Array, axis: Axes = -1, *, keepdims: bool = False, weights: Array = None, out: Array = None
 ) -> Array:
-    """log Σ weights·exp(a) along `axis`. The weights broadcast, and cannot be negative.
+    """The logarithm of a sum of exponentials, log Σ weights·exp(a), without overflow.
 
+    Parameters
+    ----------
+    {shared}
+    keepdims : bool, default=False
+        Whether to keep the summed axes, with a length of 1.
+    weights : array_like or tensor, optional
+        Factors of zero or more, which broadcast with `a`. A weight of 0 masks its class.
+
+    Returns
+    -------
+    array or tensor
+        One value for each row.
+
+    Examples
+    --------
     >>> print(f"{logsumexp([0.0, -50.0]):.4e}")
     1.9287e-22
     """
@@ -57,9 +95,23 @@ def logsumexp(
     return out
 
 
+@described
 def softmax_jacobian(a: Array, axis: int = -1) -> Array:
-    """∂sᵢ/∂aⱼ = sᵢ(δᵢⱼ − sⱼ). `axis` is replaced by two axes at the end, for i and j.
+    """The derivatives of the softmax s with respect to its logits, ∂sᵢ/∂aⱼ = sᵢ(δᵢⱼ − sⱼ).
 
+    Parameters
+    ----------
+    {shared}
+    axis : int, default=-1
+        The axis that each row lies along.
+
+    Returns
+    -------
+    array or tensor
+        A matrix for each row. `axis` is removed, and two axes are added at the end, for i and j.
+
+    Examples
+    --------
     >>> softmax_jacobian([0.0, 0.0])
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])

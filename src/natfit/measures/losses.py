@@ -1,8 +1,4 @@
-"""Losses on raw outputs, each with its gradient from the same pass.
-
-`reduction` is "mean", "sum" or "none". A mean divides by the total weight. `return_grad=True`
-gives `(loss, grad)`, where `grad` is the gradient of the reduced loss, or of each row's own.
-"""
+"""Losses on raw outputs, each with its gradient from the same pass."""
 
 from typing import Any
 
@@ -13,9 +9,11 @@ from natfit.kernels import run
 from natfit.kernels.formulas import losses as formulas
 from natfit.kernels.inputs import as_arrays, as_indices
 from natfit.kernels.operands import Domain, checked_axis
+from natfit.measures.parameters import described
 from natfit.measures.weights import divisor, lined_up
 
 
+@described
 def softmax_cross_entropy(
     logits: Array,
     target: Array,
@@ -29,10 +27,33 @@ def softmax_cross_entropy(
     reduction: str = "mean",
     return_grad: bool = False,
 ) -> Any:
-    """−Σ t log softmax(logits), whose gradient is s − t.
+    """The classification loss −Σ t log softmax(logits), computed from the logits.
 
-    `target` holds class indices if it lacks `axis`, and distributions if it has it.
+    Parameters
+    ----------
+    logits : array_like or tensor
+        A row of logits for each sample.
+    target : array_like or tensor
+        Class indices if it lacks `axis`, or distributions t over the classes if it has that axis.
+    axis : int, default=-1
+        The axis that the classes lie along.
+    class_weight : array_like or tensor, optional
+        A weight w for each class. The loss becomes −Σ w t log softmax(logits).
+    label_smoothing : float, default=0.0
+        The share of each target that is spread evenly over all the classes.
+    ignore_index : int, optional
+        Samples with this class index get no weight.
+    {shared}
 
+    Returns
+    -------
+    loss : array or tensor
+        One number, or each sample's loss if `reduction` is "none".
+    grad : array or tensor
+        The gradient of `loss`, returned only with `return_grad`. For one sample it is softmax − t.
+
+    Examples
+    --------
     >>> loss, grad = softmax_cross_entropy([[0.0, 0.0]], [1], return_grad=True)
     >>> print(f"{loss:.4f}", grad)
     0.6931 [[ 0.5 -0.5]]
@@ -55,6 +76,7 @@ def softmax_cross_entropy(
     return run(formulas.soft_cross_entropy, operands, axis, (reduction, return_grad, normalize))
 
 
+@described
 def binary_cross_entropy(
     logits: Array,
     target: Array,
@@ -63,8 +85,25 @@ def binary_cross_entropy(
     reduction: str = "mean",
     return_grad: bool = False,
 ) -> Any:
-    """−t log σ(logits) − (1 − t) log(1 − σ(logits)) for each element. Its gradient is σ − t.
+    """The loss −t log σ(a) − (1 − t) log(1 − σ(a)) of each logit a, where σ is the sigmoid.
 
+    Parameters
+    ----------
+    logits : array_like or tensor
+        The log odds. Each element is a sample.
+    target : array_like or tensor
+        The true values t, from 0 to 1. It may broadcast to `logits`, but not enlarge it.
+    {shared}
+
+    Returns
+    -------
+    loss : array or tensor
+        One number, or each sample's loss if `reduction` is "none".
+    grad : array or tensor
+        The gradient of `loss`, returned only with `return_grad`. For one sample it is σ(a) − t.
+
+    Examples
+    --------
     >>> binary_cross_entropy([-20.0, 20.0], [0, 1], reduction="none")
     array([2.06115362e-09, 2.06115362e-09])
     """
@@ -72,6 +111,7 @@ def binary_cross_entropy(
     return run(formulas.binary_cross_entropy, operands, -1, (reduction, return_grad))
 
 
+@described
 def squared_error(
     prediction: Array,
     target: Array,
@@ -80,8 +120,25 @@ def squared_error(
     reduction: str = "mean",
     return_grad: bool = False,
 ) -> Any:
-    """½(prediction − target)² for each element. Its gradient is prediction − target.
+    """Half the squared difference, ½(z − t)², between each prediction z and its target t.
 
+    Parameters
+    ----------
+    prediction : array_like or tensor
+        The predicted values. Each element is a sample.
+    target : array_like or tensor
+        The true values. It may broadcast to `prediction`, but not enlarge it.
+    {shared}
+
+    Returns
+    -------
+    loss : array or tensor
+        One number, or each sample's loss if `reduction` is "none".
+    grad : array or tensor
+        The gradient of `loss`, returned only with `return_grad`. For one sample it is z − t.
+
+    Examples
+    --------
     >>> print(squared_error([1.0, 5.0], [1.0, 2.0]))
     2.25
     """

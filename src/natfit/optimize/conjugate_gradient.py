@@ -77,11 +77,14 @@ def solve(
 
 @dataclass(frozen=True)
 class ConjugateGradient(Optimizer, name="conjugate_gradient"):
-    """Step to the least of the quadratic gᵀs + ½sᵀHs, within a trust region: Newton-CG.
+    """Newton's method in a trust region, with each step found by conjugate gradient.
 
-    H is the exact Hessian, used only through its products with vectors. The Fisher matrix
-    preconditions the solve, and shapes the region.
+    Each step s minimises the quadratic gᵀs + ½sᵀHs. H is the exact Hessian, which is used only
+    through its products with vectors. The Fisher matrix preconditions the solve and shapes the
+    region. There is nothing to set.
 
+    Examples
+    --------
     >>> from natfit import minimize
     >>> minimize(lambda x: (x @ x, 2 * x), [3.0, 4.0], ConjugateGradient()).success
     True

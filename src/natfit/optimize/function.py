@@ -25,13 +25,35 @@ def minimize(
     tol: float = 1e-8,
     callback: Callable[[Array], object] | None = None,
 ) -> Result:
-    """Minimise `fun`, which returns its value and gradient, until no gradient entry exceeds `tol`.
+    """Minimise a smooth function of your own with one of natfit's optimisers.
 
-    `x0` is a list, an array or a tensor of any shape. `hessp(x, v)` multiplies v by the curvature
-    at x: the Hessian for conjugate gradient, which otherwise takes differences of gradients, and
-    the Fisher matrix for natural gradient, which needs it. "auto" is conjugate gradient given
-    `hessp`, and L-BFGS without. `callback` sees x at the start and after each step.
+    Parameters
+    ----------
+    fun : callable
+        `fun(x)` returns the pair (value, gradient).
+    x0 : list, array or tensor
+        Where to start. It may have any shape.
+    optimizer : str or optimiser, default="auto"
+        "momentum", "conjugate_gradient", "natural_gradient", or an instance such as `Momentum()`.
+        "auto" uses conjugate gradient if `hessp` is given, and L-BFGS otherwise.
+    hessp : callable, optional
+        `hessp(x, v)` multiplies v by the curvature at x. Conjugate gradient expects the Hessian,
+        and otherwise takes differences of gradients. Natural gradient needs the Fisher matrix.
+    max_iter : int, default=10000
+        The most steps to take.
+    tol : float, default=1e-8
+        It stops when no entry of the gradient is larger than this.
+    callback : callable, optional
+        It is called with x at the start, and after each step.
 
+    Returns
+    -------
+    Result
+        It has the best point `x`, the value `fun` there, the number of steps `nit`, `success`, a
+        `message`, and a `history` with one record for each step.
+
+    Examples
+    --------
     >>> result = minimize(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), [0.0, 1.0])
     >>> result.x.round(6), result.success
     (array([3., 3.]), True)

@@ -22,13 +22,21 @@ _GAP_IN_STEPS = 10  # A round guess at the gap, in gains of the last step. Less 
 
 @dataclass(frozen=True)
 class Momentum(Optimizer, name="momentum"):
-    """v ← αv + (1 − α)g, then w ← w − ηv.
+    """Gradient descent with momentum: v ← αv + (1 − α)g, then w ← w − ηv.
 
-    g is the gradient of the whole objective, a sum over rows, and v starts at zero. Given a
-    `learning_rate` η, the formula is followed exactly, with `momentum` α = 0.9 unless set. Without
-    one, η comes from a line search and α from the Polak-Ribière rule; on minibatches, η gives each
-    step a fixed size in the Fisher norm.
+    Here g is the gradient of the whole objective, which is a sum over rows, and v starts at zero.
 
+    Parameters
+    ----------
+    learning_rate : float, optional
+        η. If you give it, the formula is followed exactly. By default a line search finds it, and
+        on minibatches it is set so that each step has a fixed size in the Fisher norm.
+    momentum : float, optional
+        α, at least 0 and below 1. By default it is 0.9 beside a `learning_rate`, and otherwise
+        comes from the Polak-Ribière rule.
+
+    Examples
+    --------
     >>> from natfit import minimize
     >>> rule = Momentum(learning_rate=0.25, momentum=0)
     >>> minimize(lambda x: (x @ x, 2 * x), [8.0], rule, max_iter=3).x

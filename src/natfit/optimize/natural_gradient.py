@@ -19,12 +19,15 @@ _SLOPE_RATIO = 0.7
 
 @dataclass(frozen=True)
 class NaturalGradient(Optimizer, name="natural_gradient"):
-    """w ← w − η(F + Λ + damping)⁻¹g, where F is the Fisher matrix and Λ the prior's precision.
+    """Natural gradient, the default optimiser: w ← w − η(F + Λ + damping)⁻¹g.
 
-    F is measured now and then, in the form that a cost model finds worthwhile. On whole passes, the
-    last few steps correct it (L-BFGS) and a line search sets η. On minibatches, F is a Kronecker
-    product for each layer, and η caps the step in the Fisher norm (Martens and Grosse's K-FAC).
+    F is the Fisher matrix, and Λ is the prior's precision. F is measured now and then, in the form
+    that a cost model finds worthwhile. On whole passes, the last few steps correct it (L-BFGS) and
+    a line search sets η. On minibatches, F is a Kronecker product for each layer, and η caps the
+    step in the Fisher norm (Martens and Grosse's K-FAC). There is nothing to set.
 
+    Examples
+    --------
     >>> from natfit import minimize
     >>> bowl, fisher = lambda x: (x @ x, 2 * x), lambda x, v: 2 * v
     >>> minimize(bowl, [8.0], NaturalGradient(), hessp=fisher).nit
