@@ -77,17 +77,16 @@ def test_a_giveaway_of_a_rare_class_is_told_from_luck(read):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "advice"),
+    ("name", "values"),
     [
-        ("caseid", COUNTING // 2, None),
-        ("day", np.datetime64("2024-01-01") + COUNTING // 2, None),
-        ("born", np.datetime64("1950-01-01") + SCATTERED % 20_000, None),
-        ("remark", [f"it flew into engine no {n}" for n in np.maximum(COUNTING, 9)], "free text"),
+        ("caseid", COUNTING // 2),
+        ("day", np.datetime64("2024-01-01") + COUNTING // 2),
+        ("born", np.datetime64("1950-01-01") + SCATTERED % 20_000),
+        ("remark", [f"it flew into engine no {n}" for n in COUNTING]),
     ],
 )
-def test_advice_on_a_feature(read, name, values, advice):
-    notes = read(with_column(name, values)).notes
-    assert [advice in note for note in notes] == ([True] if advice else [])
+def test_a_feature_that_needs_no_advice(read, name, values):
+    assert read(with_column(name, values)).notes == []
 
 
 def test_a_totals_row_may_be_a_batch_of_its_own(read, reread, monkeypatch):

@@ -15,6 +15,7 @@ from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Predictor
 from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
+from natfit.training.models.text_scores import as_read_by
 from natfit.training.progress import Progress
 from natfit.training.run import FitArguments, fit_family, labelled, prepare, working
 from natfit.training.settings import Settings
@@ -98,8 +99,9 @@ def _refits(splitter: Splitter, settings: Settings, progress: Progress) -> _Outc
         start = fit if settings.family == "linear" else None
         fit = fit_family(inner, settings, progress.part(index, len(folds)), start)
         likelihoods.append(fit.likelihood)
-        odds = partial(dataset.predict, fold.test, fit.log_odds)
-        distributions.append(_with_odds(predictive_for(dataset, fold, fit), odds))
+        read = as_read_by(fit.encoding, dataset)
+        odds = partial(read.predict, fold.test, fit.log_odds)
+        distributions.append(_with_odds(predictive_for(read, fold, fit), odds))
     if fit is None:
         raise ValueError("there are too few independent rows to hold any out")
     return folds, likelihoods, distributions[0].followed_by(distributions[1:]), fit

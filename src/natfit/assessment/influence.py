@@ -96,13 +96,20 @@ class Probe:
 
     @cached_property
     def leading_effects(self) -> dict[str, Effect]:
-        return {name: self.effect(name) for name in list(self.importance)[:_LEADING]}
+        names = [name for name in self.importance if name not in self._free_text]
+        return {name: self.effect(name) for name in names[:_LEADING]}
+
+    @property
+    def _free_text(self) -> list[str]:
+        return [column.name for column in self.predictor.encoding.columns if column.is_free_text]
 
     def effect(self, name: str) -> Effect:
         """Partial dependence: every row is given the same value, and the rest are left alone."""
         columns, _, weights = self._typical
         if name not in columns:
             raise ValueError(f"the model has no column {name!r}")
+        if name in self._free_text:
+            raise ValueError(f"column {name!r} holds free text, which has no values to compare")
         values = _grid(columns[name].drop_nulls())
         weights = weights[: max(20, len(weights) // 10)]
         rows = pl.Series(np.tile(np.arange(len(weights)), len(values)))

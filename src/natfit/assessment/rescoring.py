@@ -21,6 +21,7 @@ from natfit.data.shards import InMemory
 from natfit.predictor import Predictor
 from natfit.tables.table import Table
 from natfit.training.models.blend import Blend
+from natfit.training.models.text_scores import as_read_by
 from natfit.training.preparing.dataset import Dataset, sample
 from natfit.training.progress import Progress
 from natfit.training.run import fit_family
@@ -164,6 +165,7 @@ def _fitted(splitter: Splitter, settings: Settings, rng: np.random.Generator) ->
 
 
 def _scored(dataset: Dataset, fold: Fold, fit: Predictor, trial: _Trial) -> SecondScore:
+    dataset = as_read_by(fit.encoding, dataset)
     targets, weights = dataset.truth(fold.test)
     both = predictive_for(dataset, fold, fit), baseline_for(dataset, fold, fit.likelihood)
     rows = dataset.values(targets), weights, trial.units[fold.test]

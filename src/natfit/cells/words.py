@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import polars as pl
 
-from natfit.cells.batch import tidy
+from natfit.cells.batch import thinned, tidy
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # Among text, "None", "-", "Na" and "Nan" are an answer, a grade, an element and a province.
@@ -18,7 +18,15 @@ _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)*\.\p{L}{2,}"
 # names of a few channels is a level like the others.
 _SHARE_OF_ADDRESSES = 0.25
 _FEWEST_SENTENCES = 20  # With fewer, they may be the long answers to one question.
-_SPACES_IN_SENTENCE = 4  # Names and titles mostly have fewer.
+# Labels that repeat can be long too. Beyond so many, one cell in ten being new is enough.
+_MANY_LABELS, _NEW_SHARE = 100, 0.1
+_SHARE_OF_SENTENCES = 1 / 3  # The other remarks may be a word or two.
+# Names, titles and street addresses are mostly shorter, or have capitals, or begin with a number.
+_LONG_SENTENCE, _SHORT_SENTENCE, _PLAIN_WORDS = 8, 4, 3
+_WORD, _PLAIN_WORD = r"(?:^|\s)\W?\p{L}", r"(?:^|\s)\W?[\p{Ll}\p{Lo}]"
+_UNSPACED_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|\p{Thai}{5}"
+_HOUSE_NUMBER = r"^\d+\w?,? "
+_CELLS_JUDGED = 2000  # They give the share of sentences to about one part in a hundred.
 
 # ISO 3166 without Namibia, then the regions that NA for North America is seen with.
 _PLACES = frozenset(
@@ -68,10 +76,15 @@ def are_addresses(levels: pl.Series) -> bool:
 
 
 def is_free_text(levels: pl.Series, cells: int) -> bool:
-    """Whether the distinct `levels` of so many `cells` are mostly sentences that occur once."""
-    if len(levels) < max(_FEWEST_SENTENCES, cells / 2):
+    """Whether the distinct `levels` of so many `cells` are sentences, too varied to be labels."""
+    share = _NEW_SHARE if len(levels) > _MANY_LABELS else 1 / 2
+    if len(levels) < max(_FEWEST_SENTENCES, share * cells):
         return False
-    return bool((levels.str.count_matches(" ") >= _SPACES_IN_SENTENCE).sum() > len(levels) / 2)
+    text = thinned(levels.sort(), _CELLS_JUDGED).str
+    words = text.count_matches(_WORD) + text.count_matches(_UNSPACED_WORD)
+    plain = (words >= _SHORT_SENTENCE) & (text.count_matches(_PLAIN_WORD) >= _PLAIN_WORDS)
+    sentences = (plain | (words >= _LONG_SENTENCE)) & ~text.contains(_HOUSE_NUMBER)
+    return bool(sentences.sum() > _SHARE_OF_SENTENCES * len(sentences))
 
 
 def _level_key(level: str) -> str:

@@ -88,6 +88,7 @@ def fit(
     offset: Annotated[str | None, column_option("Add it to the model's raw output.")] = None,
     drop: Annotated[list[str] | None, column_option("Leave out. Repeat, or list: a,b.")] = None,
     categorical: Annotated[list[str] | None, column_option("Read as text levels.")] = None,
+    text: Annotated[list[str] | None, column_option("Read as free text, word by word.")] = None,
     numeric: Annotated[
         list[str] | None, column_option("Read as numbers, words as gaps, even if it is an ID.")
     ] = None,
@@ -144,6 +145,7 @@ def fit(
         task=task or task_for(likelihood, exposure),
         drop=tuple(drop or ()),
         categorical=tuple(categorical or ()),
+        text=tuple(text or ()),
         numeric=tuple(numeric or ()),
         weight=weight or count,
         group=group,

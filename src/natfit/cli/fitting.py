@@ -109,8 +109,9 @@ def _train(
 ) -> Assessment:
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
     spellings = {column.name: column for column in examples.recipe.features}
-    text = [name for name, column in spellings.items() if column.kind == "text"]
-    settings = replace(settings, task=examples.task, categorical=text or None, verbose=progress)
+    levels = [n for n, own in spellings.items() if own.kind == "text" and n not in examples.text]
+    settings = replace(settings, categorical=levels or None, text=examples.text or None)
+    settings = replace(settings, task=examples.task, verbose=progress)
     offsets: dict[str, Any] = examples.offsets
     settings = replace(settings, **offsets)
     if examples.task == "regress":

@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
     counts: np.ndarray | None
 
 
-def roles_under(text: str | None, target: str | None, **roles: Any) -> Roles:
+def roles_under(text: str | None, target: str | None, /, **roles: Any) -> Roles:
     formula = None if text is None else parse(text)
     names = formula.response_names if formula else []
     if bool(names) == (target is not None):

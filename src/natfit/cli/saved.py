@@ -32,7 +32,8 @@ class Saved:
         self, table: TableFile, target: Spelling | None = None, others: Sequence[Spelling] = ()
     ) -> Reader:
         encoded, classes = self.predictor.encoding.columns, self.predictor.classes
-        levels = {c.name: [*filter(None, c.levels)] for c in encoded if c.kind == "text"}
+        factors = (own for own in encoded if own.kind == "text" and not own.is_free_text)
+        levels = {own.name: [*filter(None, own.levels)] for own in factors}
         if target and target.kind == "text" and classes is not None:
             levels[target.name] = classes.tolist()
         columns = [*self.recipe.features, *filter(None, [target]), *others]

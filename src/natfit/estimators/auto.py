@@ -23,6 +23,7 @@ class AutoClassifier(Classifier):
         loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
@@ -36,6 +37,7 @@ class AutoClassifier(Classifier):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.offset = offset
         self.cv = cv
         self.device = device
@@ -64,6 +66,7 @@ class AutoRegressor(Regressor):
         loss: Any = "auto",
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         exposure: str | int | None = None,
         offset: str | int | None = None,
         cv: Any = None,
@@ -78,6 +81,7 @@ class AutoRegressor(Regressor):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.exposure = exposure
         self.offset = offset
         self.cv = cv

@@ -158,7 +158,7 @@ class Estimator(BaseEstimator):
         known = "predictor_" in vars(self) and self.predictor_.encoding is fitted.encoding
         if fitted.encoding.left_out and not (quietly or known):
             reasons = ", ".join(f"{name!r} ({why})" for name, why in fitted.encoding.left_out)
-            remedy = "Drop such a column, or name it in categorical= to use its repeated values"
+            remedy = "Drop such a column, or name it in categorical= (its values) or text= (words)"
             warnings.warn(f"Left out of the model: {reasons}. {remedy}", stacklevel=4)
         self.predictor_, encoding = fitted, fitted.encoding
         self.n_features_in_ = encoding.width

@@ -226,6 +226,7 @@ class LinearClassifier(Classifier, LinearModel):
         loss: Any = "cross_entropy",
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
@@ -247,6 +248,7 @@ class LinearClassifier(Classifier, LinearModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.offset = offset
         self.cv = cv
         self.device = device
@@ -287,6 +289,7 @@ class LinearRegressor(Regressor, LinearModel):
         loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         exposure: str | int | None = None,
         offset: str | int | None = None,
         cv: Any = None,
@@ -308,6 +311,7 @@ class LinearRegressor(Regressor, LinearModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.exposure = exposure
         self.offset = offset
         self.cv = cv

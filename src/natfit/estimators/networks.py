@@ -91,6 +91,7 @@ class NetClassifier(Classifier, NetModel):
         class_weight: Any = None,
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         offset: str | int | None = None,
         cv: Any = None,
         device: str = "cpu",
@@ -111,6 +112,7 @@ class NetClassifier(Classifier, NetModel):
         self.class_weight = class_weight
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.offset = offset
         self.cv = cv
         self.device = device
@@ -151,6 +153,7 @@ class NetRegressor(Regressor, NetModel):
         loss: Any = "squared_error",
         weight_kind: str = "relative",
         categorical: Any = None,
+        text: Any = None,
         exposure: str | int | None = None,
         offset: str | int | None = None,
         cv: Any = None,
@@ -171,6 +174,7 @@ class NetRegressor(Regressor, NetModel):
         self.loss = loss
         self.weight_kind = weight_kind
         self.categorical = categorical
+        self.text = text
         self.exposure = exposure
         self.offset = offset
         self.cv = cv

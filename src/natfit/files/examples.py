@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ class Roles:
     task: str | None = None
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     weight: str | None = None
     group: str | None = None
@@ -52,6 +54,7 @@ class FileExamples:
     left_out: dict[str, np.ndarray]  # codes for the identifiers and the dropped columns
     rows: np.ndarray  # each example's number in the file
     giveaways: list[str]
+    text: list[str]  # the features that are free text
     columns: list[dict[str, str]]  # the "name" of each, its "use" and how it was "read"
     notes: list[str]
     unused: dict[str, str | None]  # the columns with no use, and why if natfit left them out
@@ -97,12 +100,14 @@ def resolve(table: TableFile, roles: Roles) -> Roles:
     }
     if list(single.values()).count(single["target"]) > 1:
         raise ValueError(f"the target {quoted(roles.target)} cannot have a second role")
-    categorical, numeric = several(roles.categorical), several(roles.numeric)
-    numeric += tuple(single[role] for role in ("exposure", "offset") if role in single)
-    if both := sorted(set(categorical) & set(numeric)):
-        raise ValueError(f"{listed(both)} cannot be both --categorical and --numeric")
-    roles = replace(roles, drop=several(roles.drop), categorical=categorical, numeric=numeric)
-    return replace(roles, **single)  # type: ignore[arg-type]
+    kinds = {kind: several(getattr(roles, kind)) for kind in ("categorical", "text", "numeric")}
+    if taken := sorted(set(kinds["text"]) & set(single.values())):
+        raise ValueError(f"--text is for features, and {listed(taken)} has another role")
+    kinds["numeric"] += tuple(single[role] for role in ("exposure", "offset") if role in single)
+    for one, other in combinations(kinds, 2):
+        if both := sorted(set(kinds[one]) & set(kinds[other])):
+            raise ValueError(f"{listed(both)} cannot be both --{one} and --{other}")
+    return replace(roles, drop=several(roles.drop), **kinds, **single)  # type: ignore[arg-type]
 
 
 def _beside_formula(table: TableFile, roles: Roles) -> list[str]:
@@ -125,7 +130,7 @@ class _Reading:
     def __init__(self, table: TableFile, whole: CellBatch, sample: CellBatch, roles: Roles) -> None:
         self.table, self.whole, self.sample, self.roles = table, whole, sample, roles
         self.style = table.style(v for name, v in sample.columns.items() if name not in roles.drop)
-        self.kinds = dict.fromkeys(roles.categorical, "text")
+        self.kinds = dict.fromkeys(roles.categorical + roles.text, "text")
         self.kinds.update(dict.fromkeys(roles.numeric, "number"))
         self.notes = list(table.notes)
         self.uses: dict[str, tuple[str, str]] = dict.fromkeys(roles.drop, ("left out", "--drop"))
@@ -135,6 +140,7 @@ class _Reading:
         for name in set(self.unnamed) - {roles.weight, roles.group, roles.time}:
             self.uses[name] = ("left out", "not in the formula")
         self.reasons: dict[str, str] = {}
+        self.text: list[str] = []
         named = {"exposure": roles.exposure, "offset": roles.offset}
         self.offsets = {role: name for role, name in named.items() if name is not None}
         self.sums = summaries.Sums()
@@ -162,6 +168,7 @@ class _Reading:
             left_out=self._left_out(kept),
             rows=self.whole.rows.filter(kept).to_numpy(),
             giveaways=self._giveaways(features, values.filter(sampled.filter(kept)), task),
+            text=self.text,
             columns=[
                 {"name": name, "use": self.uses[name][0], "read": self.uses[name][1]}
                 for name in self.sample.columns
@@ -198,15 +205,12 @@ class _Reading:
 
     def _record(self, use: str, cells: Cells, column: Spelling) -> None:
         facts = [column.describe()]
-        if column.kind == "text" and not column.flag:
+        if cells.name in self.text:
+            facts = ["free text"]
+        elif column.kind == "text" and not column.flag:
             levels = cells.values.unique().drop_nulls()
             facts.append(counted(len(levels), "level"))
-            if words.is_free_text(levels, cells.values.count()):
-                self.notes.append(
-                    f"{quoted(cells.name)} looks like free text. Its words are not read, so only "
-                    "cells that repeat exactly can count."
-                )
-            elif clash := words.differing_in_case(levels):
+            if clash := words.differing_in_case(levels):
                 self.notes.append(
                     f"In {quoted(cells.name)}, levels that differ only in letter case stay "
                     f"distinct: {listed(clash)}."
@@ -225,7 +229,9 @@ class _Reading:
         inferred = map_threads(read, names) if len(kept) > _FEW_ROWS else map(read, names)
         for name, (cells, column) in zip(names, inferred, strict=True):
             used = cells.filter(kept)
-            if reason := self._reason_to_leave_out(name, cells.values, used.values):
+            if self._is_free_text(name, used.values, column):
+                self.text.append(name)
+            elif reason := self._reason_to_leave_out(name, cells.values, used.values):
                 self.uses[name] = ("left out", reason)
                 continue
             use = next((role for role, own in self.offsets.items() if own == name), "feature")
@@ -247,6 +253,11 @@ class _Reading:
             )
         return features, tuple(records)
 
+    def _is_free_text(self, name: str, values: pl.Series, column: Spelling) -> bool:
+        if column.kind != "text" or column.flag or name in self.kinds:
+            return name in self.roles.text and not column.flag
+        return words.is_free_text(values.unique().drop_nulls(), values.count())
+
     def _reason_to_leave_out(self, name: str, values: pl.Series, used: pl.Series) -> str | None:
         is_whole = len(self.sample) == len(self.whole)  # A sample may miss a rare value.
         if not used.count() and (is_whole or name not in self.kinds):
@@ -263,10 +274,10 @@ class _Reading:
             self.reasons[name] = survey.ADDRESSES
             return "identifier"
         if suspects.is_identifier("" if name in self.table.unnamed else name, values):
-            option = "--categorical" if values.dtype == pl.String else "--numeric"
-            self.notes.append(
-                f"Left out {quoted(name)}, which identifies rows; {option} {quoted(name)} keeps it."
-            )
+            remedy = f"--numeric {quoted(name)} keeps it"
+            if values.dtype == pl.String:
+                remedy = f"--categorical {quoted(name)} keeps it, and --text reads its words"
+            self.notes.append(f"Left out {quoted(name)}, which identifies rows; {remedy}.")
             self.reasons[name] = survey.IDENTIFIER
             return "identifier"
         return None

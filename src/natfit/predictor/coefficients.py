@@ -42,8 +42,8 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
     """Each text column's first level joins the intercept, and the others are measured from it.
 
     With no intercept, the first text column's levels take its place. The result is the terms' names
-    and a sparse matrix of their factors on the weights. Smooths, random effects and terms that
-    never varied are left out.
+    and a sparse matrix of their factors on the weights. Smooths, random effects, hashes and terms
+    that never varied are left out.
     """
     from scipy.sparse import csr_array, eye_array
 
@@ -54,8 +54,8 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
     others, numbers_end = _with_own_priors(predictor), 1
     for place, term in enumerate(own_terms):
         numbers = np.arange(numbers_end, numbers_end := numbers_end + len(term.number_names))
-        own = np.arange(end, end := end + (count := len(term.sparse_names)))
-        if place in others:
+        own = np.arange(end, end := end + (count := term.sparse_count))
+        if place in others or term.is_hashed:
             kept[numbers] = kept[own] = False
         if place in others or not term.is_factor:
             continue

@@ -77,11 +77,12 @@ class NetworkMember(Member):
             outputs = numbers[span] @ like(slopes * features.scales[:, None], numbers)
             outputs += like(matrix[-1] * features.constant - offsets @ slopes, numbers)
             if table.sparse is not None:
-                outputs += table.sparse.take(span).product(self._sparse_slopes)
+                outputs += table.sparse.take(span).product(self.sparse_slopes)
         return outputs if np.isfinite(outputs).all() else None
 
     @cached_property
-    def _sparse_slopes(self) -> np.ndarray:
+    def sparse_slopes(self) -> np.ndarray:
+        """A linear model's weights for the table's sparse columns, as they are before scaling."""
         features, scales = self.features, self.features.sparse_scales
         matrix = self.weights.reshape(features.width, -1)
         return matrix[features.numeric_width :][: len(scales)] * scales[:, None]

@@ -64,8 +64,8 @@ def column_records(predictor: Predictor) -> list[dict[str, str]]:
     if predictor.provenance is not None:
         return predictor.provenance.columns
     return [
-        {"name": column.name, "use": "feature", "read": column.kind}
-        for column in predictor.encoding.columns
+        {"name": own.name, "use": "feature", "read": "free text" if own.is_free_text else own.kind}
+        for own in predictor.encoding.columns
     ]
 
 

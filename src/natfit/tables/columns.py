@@ -28,19 +28,20 @@ if TYPE_CHECKING:
 _UNSEEN, NEW_GAP = -1, -2
 
 
-@stored("column", "name kind levels spelling")
+@stored("column", "name kind levels spelling is_free_text")
 @dataclass(frozen=True)
 class Column:
     """`kind` is "number", "date", "text" or "empty". A gap in text is the level None.
 
     `spelling` says how its text cells and time zones are read. Without one, text is matched letter
-    for letter, and a timestamp keeps its own clock.
+    for letter, and a timestamp keeps its own clock. Free text has no levels: its words are read.
     """
 
     name: str
     kind: str = "number"
     levels: tuple[str | None, ...] = ()
     spelling: Spelling | None = None
+    is_free_text: bool = False
 
     @cached_property
     def sentinels(self) -> list[float]:

@@ -17,11 +17,12 @@ from natfit.schema import stored
 from natfit.tables import inputs
 from natfit.tables.columns import NEW_GAP, Column
 from natfit.tables.inputs import Frame, Vector
-from natfit.tables.survey import Survey, settle
+from natfit.tables.survey import Declared, Survey, settle
 from natfit.tables.table import InfiniteValue, Table
 from natfit.tables.terms import TERMS, Date, Gather, Number, Term
 
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
+Declarations: TypeAlias = dict[int, Declared]  # By the columns' positions.
 Gaps: TypeAlias = dict[int, np.ndarray]  # Some rows, for each of some columns.
 
 
@@ -60,6 +61,9 @@ class MatrixEncoding:
 
     def factors(self) -> np.ndarray:
         return np.full(len(self.sparse_columns()), -1)
+
+    def hashed(self) -> np.ndarray:
+        return np.zeros(len(self.sparse_columns()), bool)
 
     def periods(self) -> np.ndarray:
         return np.zeros(len(self.number_columns()))
@@ -141,6 +145,10 @@ class FrameEncoding:
         places = [place if term.is_factor else -1 for place, term in enumerate(self.terms)]
         return np.repeat(np.array(places, np.intp), self._layout[:, 2])
 
+    def hashed(self) -> np.ndarray:
+        """For each sparse feature, whether it is a hash."""
+        return np.repeat(np.array([own.is_hashed for own in self.terms], bool), self._layout[:, 2])
+
     def periods(self) -> np.ndarray:
         """For each number, the days in which it repeats: infinite for a trend, 0 for no date."""
         each = (t.periods if isinstance(t, Date) else [0] * len(t.number_names) for t in self.terms)
@@ -188,7 +196,7 @@ class FrameEncoding:
     def _layout(self) -> np.ndarray:
         """For each term: its first column, and its counts of numbers and of sparse features."""
         rows = [
-            (self._places[term.columns[0].name], len(term.number_names), len(term.sparse_names))
+            (self._places[term.columns[0].name], len(term.number_names), term.sparse_count)
             for term in self.terms
         ]
         return np.array(rows, np.intp).reshape(-1, 3)
@@ -215,7 +223,7 @@ class FrameEncoding:
             for values in term.numbers(*own):
                 numbers[:, filled] = values
                 filled += 1
-            if width := len(term.sparse_names):
+            if width := term.sparse_count:
                 sparse.append((codes := term.sparse(*own), width))
                 if (
                     gaps is not None
@@ -256,7 +264,7 @@ Encoding: TypeAlias = MatrixEncoding | FrameEncoding
 
 
 def learn_encoding(
-    parts: Shards[Weighted], categorical: Sequence[Any] | None, open_ended: bool = False
+    parts: Shards[Weighted], categorical: Any, text: Any, open_ended: bool = False
 ) -> Encoding:
     """The encoding of an X that is held in parts, each already normalised.
 
@@ -264,10 +272,10 @@ def learn_encoding(
     that these do not.
     """
     kind, width, names = parts.first(_outline)
-    declared = _declared(categorical, names, width)
+    declared = declared_columns(categorical, text, names, width)
     if kind == "sparse":
-        if declared:
-            raise ValueError("categorical= needs an array or a frame, not a sparse matrix")
+        for parameter in declared.values():
+            raise ValueError(f"{parameter}= needs an array or a frame, not a sparse matrix")
         filled, total = parts.reduce(_fill, add)
         mostly, used = filled > total / 2, (filled > 0) | open_ended
         return MatrixEncoding(width, np.flatnonzero(mostly), np.flatnonzero(used & ~mostly))
@@ -280,7 +288,7 @@ def learn_encoding(
 
 
 def learn_columns(
-    parts: Shards[Weighted], names: Sequence[str], declared: set[int], open_ended: bool = False
+    parts: Shards[Weighted], names: Sequence[str], declared: Declarations, open_ended: bool = False
 ) -> tuple[tuple[Column, ...], tuple[tuple[str, str], ...]]:
     """The columns, and the name of each that is left out with the reason."""
     return settle(parts.reduce(partial(_survey, declared), add), names, open_ended)
@@ -327,11 +335,23 @@ def _outline(part: Weighted) -> tuple[str, int, list[str] | None]:
     return kind, X.shape[1], None
 
 
-def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width: int) -> set[int]:
-    """The positions of the categorical columns, from names, positions or a mask."""
-    if categorical is None:
+def declared_columns(
+    categorical: Any, text: Any, names: list[str] | None, width: int
+) -> Declarations:
+    levels = _named("categorical", categorical, names, width)
+    words = _named("text", text, names, width)
+    if both := levels & words:
+        name = repr(names[min(both)]) if names else min(both)
+        raise ValueError(f"column {name} cannot be in both categorical= and text=")
+    declared: Declarations = dict.fromkeys(levels, "categorical")
+    return declared | dict.fromkeys(words, "text")
+
+
+def _named(parameter: str, given: Any, names: list[str] | None, width: int) -> set[int]:
+    """The positions of some columns, from names, positions or a mask."""
+    if given is None:
         return set()
-    keys = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    keys = [given] if isinstance(given, str | int) else list(given)
     if len(keys) == width and all(isinstance(key, bool | np.bool_) for key in keys):
         return set(np.flatnonzero(keys).tolist())
     positions = set()
@@ -340,23 +360,23 @@ def _declared(categorical: Sequence[Any] | None, names: list[str] | None, width:
         if is_position:
             if names and str(key) in names and names[int(key)] != str(key):
                 raise ValueError(
-                    f"categorical names {key}, which is one column's name and another's position. "
+                    f"{parameter} names {key}, which is one column's name and another's position. "
                     f"Write the name as text, such as '{key}'"
                 )
             positions.add(int(key) % width)
         elif names is not None and str(key) in names:
             positions.add(names.index(str(key)))
         else:
-            raise ValueError(f"categorical names {key!r}, which is not a column of X")
+            raise ValueError(f"{parameter} names {key!r}, which is not a column of X")
     return positions
 
 
-def _survey(declared: set[int], part: Weighted) -> list[Survey]:
+def _survey(declared: Declarations, part: Weighted) -> list[Survey]:
     X, weights = part
     surveys = [Survey(kinds={"number"})] * X.shape[1]
-    unsettled = sorted(declared.union(_not_plainly_numbers(X)))
+    unsettled = sorted({*declared, *_not_plainly_numbers(X)})
     for position, own in zip(unsettled, inputs.vectors(X, unsettled), strict=True):
-        surveys[position] = Survey.of(own, weights, position in declared)
+        surveys[position] = Survey.of(own, weights, declared.get(position))
     return surveys
 
 

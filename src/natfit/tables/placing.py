@@ -14,7 +14,7 @@ def term_features(encoding: Encoding, features: FeatureMap) -> list[np.ndarray]:
     places = np.full(len(encoding.number_columns()), -1)
     places[features.sources] = np.arange(len(features.sources))
     sparse = features.numeric_width + np.arange(len(features.sparse_scales))
-    counts = np.array([(len(own.number_names), len(own.sparse_names)) for own in encoding.terms])
+    counts = np.array([(len(own.number_names), own.sparse_count) for own in encoding.terms])
     ends = np.cumsum(counts, axis=0)[:-1]
     return list(map(np.append, np.split(places, ends[:, 0]), np.split(sparse, ends[:, 1])))
 

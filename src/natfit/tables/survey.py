@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -21,19 +22,21 @@ _MOST_COUNTED = 5 * MOST_LEVELS
 # beyond a few. Among fewer, it is a rare kind that is worth its weight.
 _MANY_LEVELS, _FEW_LEVELS = 100, 8
 _SEEN_ONCE = 1.5  # Times the lightest row's weight: between one row and two.
+_SHORTEST_SENTENCE = 12  # Characters. Shorter labels are settled without importing Polars.
 NEARLY_UNIQUE = 0.99  # A column with this share of distinct values can teach nothing.
 
 # Why a column is left out.
 ADDRESSES = "it holds e-mail addresses"
-FREE_TEXT = "it holds free text"
 IDENTIFIER = "its values hardly repeat"
+
+Declared: TypeAlias = Literal["categorical", "text"]
 
 
 @dataclass
 class Survey:
-    """What some rows say about a column. `declared` says that the user named it as categorical."""
+    """What some rows say about a column. `declared` is the parameter that named it, if any."""
 
-    declared: bool = False
+    declared: Declared | None = None
     kinds: set[str] = field(default_factory=set)
     zones: set[str | None] = field(default_factory=set)
     counts: Counter[str | None] = field(default_factory=Counter)
@@ -41,7 +44,7 @@ class Survey:
     elapsed: bool = False
 
     @classmethod
-    def of(cls, vector: Vector, weights: np.ndarray | None, declared: bool) -> "Survey":
+    def of(cls, vector: Vector, weights: np.ndarray | None, declared: Declared | None) -> "Survey":
         values = distinct(vector) if declared else values_of(vector)
         if isinstance(values, Zoned):
             return cls(declared, {"date"}, {values.zone})
@@ -80,13 +83,17 @@ class Survey:
     @property
     def is_typed(self) -> bool:
         """Whether the user's types, or the user, have already said what the column is."""
-        return self.declared or self.categories is not None or self.kinds < {"number", "date"}
+        return self._as_levels or self.kinds < {"number", "date"}
+
+    @property
+    def _as_levels(self) -> bool:
+        return self.declared is not None or self.categories is not None
 
     def column(self, name: str, style: Style | None, open_ended: bool) -> tuple[Column, str | None]:
         """The column, and the reason if it is left out. `style` is needed unless it is typed."""
         known = self.zones - {None}
         zone = known.pop() if len(known) == 1 else None
-        as_levels = self.declared or self.categories is not None
+        as_levels = self._as_levels
         if self.is_typed and not as_levels:
             kind = next(iter(self.kinds), "empty")
             spelling = Spelling(name, kind, zone=zone, elapsed=self.elapsed)
@@ -102,6 +109,8 @@ class Survey:
         )
         if spelling.kind != "text":
             return Column(name, spelling.kind, (), spelling), None
+        if self.declared == "text" or (not self.declared and _is_free_text(counts)):
+            return Column(name, "text", (), spelling, is_free_text=True), None
         levels = self._levels(counts, open_ended)
         reason = self._reason_to_leave_out(counts, levels)
         return Column(name, "text", () if reason else levels, spelling), reason
@@ -140,9 +149,15 @@ class Survey:
         repeats = sum(counts[level] - 1 for level in kept)
         if repeats > (1 - NEARLY_UNIQUE) * (counts.total() - counts[None]):
             return None
-        from natfit.tables import text
+        return IDENTIFIER
 
-        return FREE_TEXT if text.is_free_text(counts) else IDENTIFIER
+
+def _is_free_text(counts: Counter[str | None]) -> bool:
+    if not any(len(cell) > _SHORTEST_SENTENCE for cell in counts if cell):
+        return False
+    from natfit.tables import text
+
+    return text.is_free_text(counts)
 
 
 def settle(

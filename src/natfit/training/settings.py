@@ -42,6 +42,7 @@ class Settings:
     class_weight: Any = None
     weight_kind: str = "relative"
     categorical: Any = None
+    text: Any = None
     exposure: Any = None
     offset: Any = None
     cv: Any = None

@@ -22,7 +22,7 @@ from natfit.tables.formula.parsing import (
 )
 from natfit.tables.inputs import Vector
 from natfit.tables.statistics import Moments
-from natfit.tables.terms import Date, Factor, Gather, Number, Offset, Term
+from natfit.tables.terms import Date, Factor, Gather, Number, Offset, Term, Text
 from natfit.tables.terms.product import LevelPart, NamedCells, NumericPart, Product
 from natfit.tables.terms.random_effect import RandomEffects, combined_codes, slope_columns
 from natfit.tables.terms.smooth import Smooth, SplineBasis
@@ -58,6 +58,8 @@ class TermBuilder:
         column = self.columns[variable.expression[1]]
         if variable.as_levels:
             return [Factor((self._text(column.name),), is_fixed=True)]
+        if column.is_free_text:
+            return list(Text.proposals([column], self.gather))
         if column.kind == "text":
             return [Factor((column,), is_fixed=True)] if column.levels else []
         return [Date((column,)) if column.kind == "date" else Number((column,))]
@@ -159,7 +161,7 @@ class TermBuilder:
             # The levels that were already kept may be in an order that the user declared.
             order = [*filter(None, blank.levels)] if found <= set(blank.levels) else named
             levels = (*dict.fromkeys([*order, *named]), *[None] * (None in found))
-            self._as_text[name] = replace(blank, levels=levels)
+            self._as_text[name] = replace(blank, levels=levels, is_free_text=False)
             if column.kind == "text":
                 self.columns[name] = self._as_text[name]
         return self._as_text[name]

@@ -8,6 +8,7 @@ from natfit.tables.terms.offset import Offset
 from natfit.tables.terms.product import Product
 from natfit.tables.terms.random_effect import RandomEffects
 from natfit.tables.terms.smooth import Smooth
+from natfit.tables.terms.text import Text, TextScores
 
 __all__ = [
     "TERMS",
@@ -21,4 +22,6 @@ __all__ = [
     "RandomEffects",
     "Smooth",
     "Term",
+    "Text",
+    "TextScores",
 ]

@@ -40,6 +40,8 @@ class Term:
 
     # Whether each row has exactly one of its sparse features, as with a text column's levels.
     is_factor: ClassVar[bool] = False
+    # Whether its sparse features are hashes. No summary lists them, and they share a weight decay.
+    is_hashed: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -57,6 +59,11 @@ class Term:
     @property
     def sparse_names(self) -> Sequence[str]:
         return ()
+
+    @property
+    def sparse_count(self) -> int:
+        """A term with very many may count them without naming them."""
+        return len(self.sparse_names)
 
     @property
     def precisions(self) -> Any:

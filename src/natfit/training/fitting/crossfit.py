@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -13,6 +13,7 @@ import numpy as np
 from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Member
 from natfit.predictor.records import TrainingLog
+from natfit.tables.encoding import Encoding
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
@@ -34,6 +35,8 @@ class CrossFit:
     # Whether these outputs for the test rows add more to the members so far than the candidate's
     # earlier ones did. It asks now and then as it works, and stops when they do not.
     earns: Callable[[np.ndarray], bool] | None = None
+    # Where the dataset's encoding learned from the targets, each fold's, which never saw its own.
+    fold_encodings: Sequence[Encoding] = ()
 
     @property
     def dataset(self) -> Dataset:

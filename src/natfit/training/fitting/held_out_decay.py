@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ _ROWS_PER_WEIGHT = 10  # The rule of thumb for logistic regression. With more, t
 _ENOUGH_HELD_OUT = 1000  # Rows. Further folds are fitted only until there are so many.
 _STRIDE = math.log(3)  # In log λ. The loss is near a parabola over this span.
 _MOST_STRIDES = 20
+# A group's own λ matters only when it is far from the shared one. Following gains of less than this
+# share of the loss fitted the held-out rows' noise.
+_GROUP_STRIDE, _CLEAR_GAIN = math.log(6), 0.01
 _MOST_STEPS = 500  # In one fit, which only has to rank one λ against the next.
 
 
@@ -70,6 +74,9 @@ def fold_fits(
 ) -> list[FoldFit]:
     """For as many of the `folds` as are needed. `start` must owe nothing to their test rows."""
 
+    if not folds:
+        return []
+
     def own(rows: np.ndarray) -> Rows:
         return objective.rows.subset(np.searchsorted(dataset.used, rows))
 
@@ -83,11 +90,28 @@ def fold_fits(
 
 def held_out_decay(fits: list[FoldFit], decay: Decay) -> Decay:
     """`decay`, weakened for as long as that lowers the held-out loss."""
+    return _scaled(decay, _least(lambda log_factor: _loss(fits, _scaled(decay, log_factor))))
 
-    def scaled(log_factor: float) -> Decay:
-        return replace(decay, values=decay.values * math.exp(log_factor))
 
-    return scaled(_least(lambda log_factor: sum(fit.loss(scaled(log_factor)) for fit in fits)))
+def held_out_groups(fits: list[FoldFit], decay: Decay) -> Decay:
+    """`decay`, with each group's λ moved up or down for as long as that clearly lowers the loss."""
+    least = _loss(fits, decay)
+    for group in np.eye(len(decay.values)):
+        for stride in (-_GROUP_STRIDE * group, _GROUP_STRIDE * group):
+            before = decay
+            while (loss := _loss(fits, _scaled(decay, stride))) < least - _CLEAR_GAIN * abs(least):
+                decay, least = _scaled(decay, stride), loss
+            if decay is not before:
+                break
+    return decay
+
+
+def _scaled(decay: Decay, log_factors: Any) -> Decay:
+    return replace(decay, values=decay.values * np.exp(log_factors))
+
+
+def _loss(fits: list[FoldFit], decay: Decay) -> float:
+    return sum(fit.loss(decay) for fit in fits)
 
 
 def _least(loss: Callable[[float], float]) -> float:

@@ -33,9 +33,10 @@ from natfit.training.fitting.held_out_decay import (
     has_few_rows_per_weight,
     has_more_weights_than_rows,
     held_out_decay,
+    held_out_groups,
 )
 from natfit.training.fitting.parameters import alternate, outcomes_of, with_leverage
-from natfit.training.fitting.priors import first_decay
+from natfit.training.fitting.priors import first_decay, with_hashes_apart
 from natfit.training.fitting.solver import Solver, separable
 from natfit.training.fitting.statistics import fit_statistics, per_column
 from natfit.training.fitting.term_fits import term_fits
@@ -177,6 +178,8 @@ class LinearFit:
     def _search(self, weights: Array) -> Result:
         objective, decay = self.solver.objective, self.decay
         plain = len(decay.values) == 1 and not isinstance(decay, TermDecay)
+        apart = partial(with_hashes_apart, dataset=self.splitter.dataset, features=self.features)
+        mixed = plain and len(apart(decay).values) > 1
         wide = plain and has_more_weights_than_rows(objective, self.features)
         if wide and (folds := self.folds()):
             strong = decay.equivalent_to(self.splitter.dataset.weight)
@@ -186,11 +189,12 @@ class LinearFit:
             self.decay, result, self.laplace = found
             folds = self.folds() if has_few_rows_per_weight(objective, self.laplace) else []
             self.by_evidence, weights = not folds, result.x
-            if self.laplace.curvature.exact:
+            if self.laplace.curvature.exact and not mixed:
                 return result
-        if folds:
-            fits = self.fold_fits(folds)
-            self.decay, weights = held_out_decay(fits, self.decay), fits[0].weights
+        if fits := self.fold_fits(folds or (self.folds() if mixed else [])):
+            self.decay = held_out_decay(fits, self.decay) if folds else self.decay
+            self.decay = held_out_groups(fits, apart(self.decay)) if mixed else self.decay
+            weights = fits[0].weights
             objective.passes += sum(fit.objective.passes for fit in fits)
             objective.prior = self.decay.prior(objective.model, weights)
         result = self.solver(weights, self.tol)
@@ -217,7 +221,8 @@ class LinearFit:
         values, own = decay.values[decay.groups], getattr(decay, "terms", ())
         for prior in own:
             values[prior.features] = prior.precision[0, 0]
-        if np.ndim(given) or given == "relevance" or (own and self.settings.formula is None):
+        several = np.ndim(given) or given == "relevance" or len(decay.values) > 1
+        if several or (own and self.settings.formula is None):
             return per_column(self.splitter.dataset, self.features, values)
         shared = [prior.precision[0, 0] for prior in own if prior.term is None]
         return float(shared[0] if shared else decay.values[0])

@@ -42,6 +42,8 @@ def first_decay(
         )
     if not own or not affordable:
         return shared, None
+    if len(shared.values) == 1 and isinstance(settings.weight_decay, str):
+        shared = with_hashes_apart(shared, dataset, features)
     units = shared.units.copy()
     for prior in own:
         units[prior.features] = 0
@@ -57,6 +59,15 @@ def first_decay(
         pins[firsts[not features.constant :]] = dataset.weight * shared.information
     decay = TermDecay(shared.values, shared.groups, units, shared.information, tuple(own), pins)
     return decay, levels
+
+
+def with_hashes_apart(shared: Decay, dataset: Dataset, features: FeatureMap) -> Decay:
+    """One λ as two, if there are both hashes and other features. Text may say far more or less."""
+    groups = np.zeros(features.width, np.intp)
+    groups[features.numeric_width + np.flatnonzero(dataset.encoding.hashed())] = 1
+    if not groups.any() or not shared.units[groups == 0].any():
+        return shared
+    return replace(shared, values=np.repeat(shared.values, 2), groups=groups)
 
 
 def _shared_decay(

@@ -17,7 +17,7 @@ class Linear(Candidate, name="linear"):
         settings = replace(crossfit.settings, weight_decay="evidence", tol=_TOL, uncertainty=False)
         whole = LinearFit.of(crossfit.splitter, settings, progress)
         # λ is a few numbers, which can hardly flatter a fold, so the folds share them.
-        fixed = replace(settings, weight_decay=whole.weight_decay)
+        fixed = replace(settings, family="linear", weight_decay=whole.weight_decay)
         # So are the likelihood's own parameters.
         likelihood = whole.splitter.dataset.likelihood
         dataset, members, last = crossfit.dataset.with_likelihood(likelihood.fixed()), [], None

@@ -26,6 +26,7 @@ from natfit.training.calibrating.shares import base_of, blend_shares
 from natfit.training.calibrating.trial import Trial
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
+from natfit.training.models.text_scores import with_text_scored
 from natfit.training.models.transform import with_better_transform
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
@@ -62,6 +63,8 @@ class Blend:
         crossfit = CrossFit(splitter, splitter.folds(FOLDS, rng), settings, rng, deadline, final)
         if not crossfit.folds:
             return cls(crossfit, [])
+        crossfit = with_text_scored(crossfit)
+        dataset = crossfit.dataset
         if (
             settings.target_transform == "auto"
             and dataset.likelihood == Gaussian()
@@ -147,7 +150,9 @@ class Blend:
 
     def without_fold(self, index: int) -> Predictor:
         """Only the members that never saw that fold's test rows."""
-        return self._of([[own.by_fold[index]] for own in self.fitted])
+        predictor = self._of([[own.by_fold[index]] for own in self.fitted])
+        encodings = self.crossfit.fold_encodings
+        return replace(predictor, encoding=encodings[index]) if encodings else predictor
 
     def held_out(self) -> Distribution:
         """Each fold's predictions, from the checkpoints and shares that the other folds chose."""

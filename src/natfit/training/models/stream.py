@@ -45,7 +45,7 @@ _MOST_RECENT_ROWS, _FEWEST_RECENT_ROWS, _NEW_SHARE = 4000, 200, 0.1
 def open_ended(dataset: Dataset, examples: Shards[Examples], settings: Settings) -> Dataset:
     """With room for what later rows may bring, such as a spread in a target that has none yet."""
     weighted, target = examples.map(lambda part: (part.X, part.weights)), dataset.target
-    encoding = learn_encoding(weighted, settings.categorical, open_ended=True)
+    encoding = learn_encoding(weighted, settings.categorical, settings.text, open_ended=True)
     if isinstance(target, Quantity):
         varied = target.scale > 2e-9 * abs(target.shift) + 1e-29
         guess = np.maximum(abs(target.shift) / 10, 1)

@@ -81,9 +81,9 @@ class Dataset:
         target, likelihood, weighting = learn_target(examples, settings, soft, declared)
         weighted = examples.map(partial(_weighted, weighting.factor))
         if (formula := settings.parsed_formula) is None:
-            encoding = learn_encoding(weighted, settings.categorical)
+            encoding = learn_encoding(weighted, settings.categorical, settings.text)
         else:
-            encoding = formula_encoding(formula, weighted, settings.categorical)
+            encoding = formula_encoding(formula, weighted, settings.categorical, settings.text)
         encoding = with_offsets(encoding, settings, target, likelihood)
         return cls.encode(examples, encoding, target, likelihood, weighting)._rebased()
 
