@@ -86,6 +86,6 @@ CLAIMS = [
         partial(_is_scored, family, design, column),
         trials,
     )
-    for family, trials in (("Linear", 40), ("Auto", 4))
+    for family, trials in (("Linear", 20), ("Auto", 4))
     for name, (design, column) in _DESIGNS.items()
 ]

@@ -22,6 +22,7 @@ _ROWS, _CELLS = 5000, 1 << 20  # To measure the levels on.
 _FEWEST_PERIODS, _MOST_PERIODS = 8, 120  # Into which the dates are cut.
 _MOST_ERRORS = 1 << 18  # Of one kind of forecast, over all the outputs.
 _FEWEST_CYCLES = 1.25  # With fewer in training, a season cannot be told from the trend.
+_MANY_CYCLES = 4  # With fewer, the last is a large part of the rows.
 
 # These were chosen on public series other than those of the calibration suite. Times are shares of
 # the span of training.
@@ -54,6 +55,10 @@ def drifts_of(predictor: Predictor, dataset: Dataset, bends: bool) -> tuple[Drif
         span = moments.high[number] - moments.low[number]
         slow = (columns == columns[number]) & (periods * _FEWEST_CYCLES > span)
         held = np.flatnonzero(slow & bends)
+        # The future is most like the recent past. But a model that bends can pass off the last of a
+        # few cycles as the season, so that only the earlier ones show how far the level wanders.
+        cycle = periods[(columns == columns[number]) & ~slow].max(initial=0)
+        recency = 0 if bends and cycle * _MANY_CYCLES > span else 2
         clock = dataset.predict(rows, partial(_numbers, np.append(held, number)))
         dated = ~np.isnan(clock[:, -1])
         rows, clock = rows[dated], clock[dated]
@@ -63,7 +68,7 @@ def drifts_of(predictor: Predictor, dataset: Dataset, bends: bool) -> tuple[Drif
             times = (clock[:, -1] - edge) * direction / span
             values = clock[times.argmax(), :-1]
             levels = _levels(predictor, dataset, rows, times, held, values)
-            level, slope, horizons, variances = _foreseen(levels, bends)
+            level, slope, horizons, variances = _foreseen(levels, bends, recency)
             forecast = level, slope / span, horizons * span, variances
             drifts.append(Drift(number, float(edge), direction, held, values, *forecast))
     return tuple(drifts)
@@ -118,7 +123,7 @@ def _as_dated_and_held(
     return np.hstack(both, dtype=np.float64)
 
 
-def _foreseen(levels: _Levels, bends: bool) -> tuple[np.ndarray, ...]:
+def _foreseen(levels: _Levels, bends: bool, recency: int) -> tuple[np.ndarray, ...]:
     """The level at the edge, the slope, some horizons, and the variance of the errors at each."""
     times, values, noise = levels
     origins, targets = np.triu_indices(len(times), 1)
@@ -127,7 +132,7 @@ def _foreseen(levels: _Levels, bends: bool) -> tuple[np.ndarray, ...]:
     usable &= (ahead <= _LONGEST_HORIZON) | (targets == origins + 1)
     pairs = np.flatnonzero(usable)[:: usable.sum() * values.shape[1] // _MOST_ERRORS + 1]
     origins, targets, ahead = origins[pairs], targets[pairs], ahead[pairs]
-    weights = (targets / len(times)) ** 2  # The future is most like the recent past.
+    weights = (targets / len(times)) ** recency
 
     def errors(line: np.ndarray) -> np.ndarray:
         return values[targets] - line[0, origins] - line[1, origins] * ahead[:, None]
