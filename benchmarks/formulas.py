@@ -33,7 +33,8 @@ SCRIPT = """
 suppressMessages({{library(lme4); library(mgcv)}})
 data <- read.csv("{path}", stringsAsFactors = TRUE); formula <- {formula}; family <- {family}
 for (turn in 1:2) {{
-  seconds <- system.time(fit <- {call})[["elapsed"]]
+  times <- system.time(fit <- {call})
+  seconds <- min(times[["elapsed"]], times[["user.self"]] + times[["sys.self"]])
   if (seconds > 3) break  # A quick fit is repeated, so that loading its code is not counted.
 }}
 cat(jsonlite::toJSON(list(seconds = seconds, fitted = fitted(fit)[1:{rows}]), digits = 8))

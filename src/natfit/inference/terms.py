@@ -108,7 +108,7 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
         if term.columns[0].name == column:
             values = np.linspace(margin.knots[0], margin.knots[-1], _POINTS)
             own, rows = places[fit.term][: term.size], np.zeros((_POINTS, features.width))
-            rows[:, own[own >= 0]] = term.splines([values])[:, own >= 0]
+            rows[:, own[own >= 0]] = term.splines([values])[own >= 0].T
             rows *= feature_scales(features)
             estimate = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[0]
             rows[:, -1] += features.constant and (term.by is None or isinstance(term.by, LevelPart))

@@ -84,6 +84,7 @@ class _Parts:
         self.places[self.rest] = np.arange(len(self.rest))
         self.blocks = blocks_of(matrix, eliminated)
         self.corner = matrix[self.rest][:, self.rest]
+        self.floor = _ALIASED * self.corner.diagonal()
         border = matrix[eliminated.ravel()][:, self.rest].tobsr((eliminated.shape[1], 1))
         border.sort_indices()
         self.starts, self.columns, self.border = border.indptr, border.indices, border.data[..., 0]
@@ -91,9 +92,11 @@ class _Parts:
 
     def on_pattern(self, values: np.ndarray) -> Any:
         """A sparse matrix like B, with other `values`."""
-        from scipy.sparse import bsr_array
+        from scipy.sparse import bsr_array, csr_array
 
         shape = self.eliminated.size, len(self.rest)
+        if values.shape[1] == 1:
+            return csr_array((values[:, 0], self.columns, self.starts), shape)
         return bsr_array((values[..., None], self.columns, self.starts), shape).tocsr()
 
 
@@ -109,20 +112,20 @@ class _Eliminated(ABC):
     """(F + Λ)⁻¹. With G = D⁻¹B and S = A − BᵀG, it is [[D⁻¹ + GS⁻¹Gᵀ, −GS⁻¹], [−S⁻¹Gᵀ, S⁻¹]]."""
 
     def __init__(self, model: Model, parts: _Parts, prior: Prior) -> None:
-        from scipy.sparse import diags_array
-
         assert model.levels is not None
         self.parts, self.outputs, self.random = parts, model.network.outputs, model.levels.random
-        precision, rest = prior.matrix(), parts.rest
-        blocks = parts.blocks + blocks_of(precision, parts.eliminated)
+        self.prior, diagonal = prior, to_numpy(prior.precisions[0]).astype(np.float64)
+        blocks = parts.blocks + diagonal[parts.eliminated, None] * np.eye(parts.blocks.shape[1])
+        self.corner, self.added = parts.corner, diagonal[parts.rest] + parts.floor
+        if len(prior.couplings):
+            blocks += blocks_of(prior.off_diagonal, parts.eliminated)
+            self.corner = self.corner + prior.off_diagonal[parts.rest][:, parts.rest]
         single = blocks.shape[1] == 1
         self.inverse_blocks = 1 / blocks if single else np.linalg.inv(blocks)
         self.blocks_log_det = (np.log(blocks) if single else np.linalg.slogdet(blocks)[1]).sum()
         self.gains = _times_blocks(self.inverse_blocks[parts.entry_levels], parts.border)
         self.gain_matrix = parts.on_pattern(self.gains)
-        floor = diags_array(_ALIASED * parts.corner.diagonal())
-        self.corner = parts.corner + precision[rest][:, rest] + floor
-        self.pairs = prior.pairs
+        self.transposed_gains = self.gain_matrix.T
 
     @abstractmethod
     def solve_rest(self, columns: np.ndarray) -> np.ndarray:
@@ -142,7 +145,7 @@ class _Eliminated(ABC):
     def solve(self, columns: np.ndarray) -> np.ndarray:
         parts, result = self.parts, np.empty(columns.shape)
         own, flat = columns[parts.eliminated], parts.eliminated.ravel()
-        rest = self.solve_rest(columns[parts.rest] - self.gain_matrix.T @ columns[flat])
+        rest = self.solve_rest(columns[parts.rest] - self.transposed_gains @ columns[flat])
         result[parts.rest] = rest
         result[flat] = np.einsum("lab,lbk->lak", self.inverse_blocks, own).reshape(len(flat), -1)
         result[flat] -= self.gain_matrix @ rest
@@ -173,6 +176,7 @@ class _Factorised(_Eliminated):
     @cached_property
     def _factor(self) -> np.ndarray:
         parts, lower = self.parts, self.corner.toarray()
+        lower[np.diag_indices_from(lower)] += self.added
         engine_blocks.subtract_products(
             parts.starts, parts.columns, parts.border, self.gains, lower
         )
@@ -225,7 +229,7 @@ class _Probed(_Eliminated):
     def _diagonal(self) -> np.ndarray:
         parts = self.parts
         taken = np.bincount(parts.columns, np.vecdot(parts.border, self.gains), len(parts.rest))
-        return self.corner.diagonal() - taken
+        return self.corner.diagonal() + self.added - taken
 
     def solve_rest(self, columns: np.ndarray) -> np.ndarray:
         """Conjugate gradients on every column at once, preconditioned by the diagonal."""
@@ -236,6 +240,7 @@ class _Probed(_Eliminated):
             if (size <= _SOLVE_TOL**2 * first).all():
                 break
             product = self.corner @ direction - self._border @ (self.gain_matrix @ direction)
+            product += self.added[:, None] * direction
             length = size / (np.vecdot(direction.T, product.T) + 1e-300)
             solution += length * direction
             residual -= length * product
@@ -278,4 +283,4 @@ class _Probed(_Eliminated):
 
     @cached_property
     def _compact(self) -> LevelCovariance:
-        return LevelCovariance.of(self, self.random, self.pairs)
+        return LevelCovariance.of(self, self.random, self.prior.pairs)

@@ -7,7 +7,7 @@ Fellner-Schall update. For correlated effects γ and ‖w‖² are small matrice
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -122,10 +122,11 @@ class _TermIteration:
     objective: Objective
     _past: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     _damping: float = 1.0
+    _is_curved: bool = True  # Whether the curvature may move with the weights.
 
     def step(self, decay: TermDecay, laplace: Laplace, weights: Array) -> DecayStep:
         searched = [own for own in decay.terms if own.searched]
-        update = _Update(self.objective, laplace, weights)
+        update = _Update(self.objective, laplace, weights, self._shift(laplace, weights))
         updated, counts = zip(*map(update.of, searched), strict=True)
         logs, targets = (
             np.concatenate([t.logs.ravel() for t in own]) for own in (searched, updated)
@@ -152,6 +153,16 @@ class _TermIteration:
         movement = max(movement, 1.0 if pending else 0.0)
         return DecayStep(replace(decay, terms=terms), float(abs(step).max()), movement, flat=False)
 
+    def _shift(self, laplace: Laplace, weights: Array) -> Any:
+        """The prior moves the weights, and they move the curvature, so log det F has a slope."""
+        model, covariance = self.objective.model, cast(Any, laplace.covariance)
+        likelihood = model.likelihood
+        if likelihood.constant_curvature or likelihood.shift_invariant or not self._is_curved:
+            return 0.0
+        slope = self.objective.sum(partial(_log_det_slope, model, weights, covariance))
+        self._is_curved = bool(slope.any())
+        return to_numpy(covariance.times(slope)).reshape(model.network.shapes[0])
+
     def _accelerated(self, logs: np.ndarray, step: np.ndarray, scales: np.ndarray) -> np.ndarray:
         loose = scales > 0
         if self._past and abs(step[loose]).max(initial=0) > _LOCAL_STEP:
@@ -169,16 +180,11 @@ class _TermIteration:
 
 
 class _Update:
-    def __init__(self, objective: Objective, laplace: Laplace, weights: Array) -> None:
-        covariance: Any = laplace.covariance  # It is exact, whole or by blocks.
-        model, self.covariance = objective.model, covariance
+    def __init__(self, objective: Objective, laplace: Laplace, weights: Array, shift: Any) -> None:
+        model, self.covariance = objective.model, cast(Any, laplace.covariance)  # It is exact.
         self.outputs, self.prior = model.free_outputs, objective.prior
         self.weights = to_numpy(weights).astype(np.float64).reshape(model.network.shapes[0])
-        self.pulls = self.weights / laplace.noise
-        if not (model.likelihood.constant_curvature or model.likelihood.shift_invariant):
-            # The curvature moves with the weights, which the prior moves: log det F has a slope.
-            slope = objective.sum(partial(_log_det_slope, model, weights, covariance))
-            self.pulls -= to_numpy(covariance.times(slope)).reshape(self.weights.shape)
+        self.pulls = self.weights / laplace.noise - shift
 
     def of(self, own: TermPrior) -> tuple[TermPrior, float]:
         """The updated prior, and its γ."""

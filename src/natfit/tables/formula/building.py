@@ -217,10 +217,16 @@ def _gram(slopes: Any, columns: Sequence[Column], weights: Any, *cells: Vector) 
 
 def _sums(smooth: Smooth, weights: Any, *cells: Vector) -> tuple[np.ndarray, float, int]:
     """The weighted sums of its splines, their weight, and the count of gaps."""
-    splines = np.transpose(smooth.numbers(*cells))
-    weights, gaps = np.ones(len(splines)) if weights is None else weights, np.isnan(splines[:, 0])
-    splines[gaps] = 0
-    return weights @ splines, weights @ ~gaps, int(_used(gaps, weights).sum())
+    splines = smooth.numbers(*cells)
+    known = ~np.isnan(splines[0])
+    gaps = int(_used(~known, weights).sum())
+    if not known.all():
+        splines, weights = (
+            [own[known] for own in splines],
+            weights if weights is None else weights[known],
+        )
+    sums = [own.sum() if weights is None else own @ weights for own in splines]
+    return np.array(sums), float(known.sum() if weights is None else weights.sum()), gaps
 
 
 def _level_names(column: Column, weights: Any, cells: Vector) -> set[str | None]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.kernels import engine_splines
 from natfit.schema import stored
 from natfit.tables.expressions import Expression, spelled
 from natfit.tables.inputs import Vector
@@ -58,7 +59,7 @@ class SplineBasis:
         return cls(expression, knots, heights, np.append([0, 0], roughness / roughness[0]))
 
     @cached_property
-    def _spline(self) -> Any:
+    def _pieces(self) -> tuple[np.ndarray, np.ndarray]:
         from scipy.interpolate import CubicSpline
 
         spline = CubicSpline(self.knots, self.heights, bc_type="natural")
@@ -68,10 +69,13 @@ class SplineBasis:
             height, slope = spline(end), spline(end, 1)
             piece = np.stack([0 * slope, 0 * slope, slope, height + (start - end) * slope])
             spline.extend(piece[:, None], np.array([start + span * (start == end)]))
-        return spline
+        return spline.x, np.ascontiguousarray(spline.c.swapaxes(0, 1))
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        return self._spline(values)
+        """A row for each spline."""
+        heights = np.empty((self.heights.shape[1], len(values)))
+        engine_splines.cubics(np.ascontiguousarray(values, np.float64), *self._pieces, heights)
+        return heights
 
 
 @stored("smooth_term", "columns margins by means flags_gaps")
@@ -115,21 +119,22 @@ class Smooth(Term):
     def numbers(self, *cells: Vector) -> Sequence[np.ndarray]:
         named = NamedCells(self.columns, cells)
         splines = self.splines([named.values(margin.expression) for margin in self.margins])
-        gaps = np.isnan(splines[:, 0])
         if self.flags_gaps:
-            splines = np.column_stack([np.nan_to_num(splines), gaps])
+            splines = np.vstack([np.nan_to_num(splines), np.isnan(splines[0])])
         if isinstance(self.by, LevelPart):
-            splines *= (named.codes(self.by.name) == self.by.first)[:, None]
+            splines *= named.codes(self.by.name) == self.by.first
         elif self.by is not None:
-            splines *= self.by.columns(named, fill_gaps=True)[0][:, None]
-        return list(splines.T)
+            splines *= self.by.columns(named, fill_gaps=True)[0]
+        return list(splines)
 
     def splines(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """A column for each weight, from the values of each margin."""
+        """A row for each weight, from the values of each margin."""
         each = (margin.at(own) for margin, own in zip(self.margins, values, strict=True))
-        products = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), each)
-        products = products[:, self._first :]
-        return products if self.means is None else products - self.means
+        products = reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), each)
+        products = products[self._first :]
+        if self.means is not None:
+            products -= self.means[:, None]
+        return products
 
     @property
     def _first(self) -> int:

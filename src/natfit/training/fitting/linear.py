@@ -47,7 +47,7 @@ from natfit.training.splitting.folds import FOLDS, Fold, Splitter
 
 _DEFAULT_TOL = 0.01  # In standard errors: far below anything that changes a conclusion.
 _EXACT_TOL = 1e-10
-_FORMULA_TOL = 5e-4  # It gives a variance component to the four digits that a summary shows.
+_REML_TOL = 5e-4  # Where REML is exact, this gives the four digits that a summary shows.
 _FEW_ROWS = 100  # With so few, full precision costs next to nothing.
 _MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near it.
 # At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
@@ -89,8 +89,9 @@ class LinearFit:
         features = _features(dataset, bool(settings.fit_intercept))
         decay, levels = first_decay(dataset, features, settings, start)
         tol = _EXACT_TOL if flat or dataset.weight <= _FEW_ROWS else _DEFAULT_TOL
-        if decay.is_searched_by_term:
-            tol = _DEFAULT_TOL if settings.formula is None else _FORMULA_TOL
+        if isinstance(decay, TermDecay) and decay.is_searched_by_term:
+            is_reml = flat and dataset.likelihood.constant_curvature and decay.by_level.any()
+            tol = _REML_TOL if is_reml else _DEFAULT_TOL
         tol = tol if settings.tol is None else settings.tol
         network, by_term = Network(features.width, dataset.outputs), isinstance(decay, TermDecay)
         model = Model(network, dataset.likelihood, levels, by_term)
