@@ -6,5 +6,14 @@ from natfit.predictor.gaussian_process import GaussianProcessMember
 from natfit.predictor.member import Member
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
+from natfit.predictor.trees import TreeMember
 
-__all__ = ["Calibrator", "Chunk", "GaussianProcessMember", "Member", "NetworkMember", "Predictor"]
+__all__ = [
+    "Calibrator",
+    "Chunk",
+    "GaussianProcessMember",
+    "Member",
+    "NetworkMember",
+    "Predictor",
+    "TreeMember",
+]

@@ -40,7 +40,9 @@ SELECTIVE = NetworkSpec(
 )
 
 _MOST_RAMPS = 400  # Over all the columns. Each is an input, so they set the first layer's cost.
-_WIDE = 5000  # With this many inputs, the first layer is nearly all of the cost.
+# With thousands of inputs the first layer is nearly all of the cost, so a network is narrowed to
+# keep it to so many weights, but never below so many units.
+_MOST_FIRST_WEIGHTS, _FEWEST_UNITS = 1 << 18, 16
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,19 @@ class Networks(Candidate, name="networks"):
     def proposals(cls, dataset: Dataset) -> list[Candidate]:
         statistics = dataset.statistics
         numbers = int(statistics.numbers.varies.sum())
-        if numbers + len(statistics.filled) > _WIDE:
-            return [cls(replace(SMOOTH, hidden=(32, 32), effort=0.5))]
+        units = max(_MOST_FIRST_WEIGHTS // (numbers + len(statistics.filled) + 1), _FEWEST_UNITS)
         room = min(_MOST_RAMPS // max(numbers, 1), round(math.sqrt(len(dataset.used))))
         room = room if room >= 3 else 0
-        return [cls(replace(own, bins=min(own.bins, room))) for own in (SHARP, SMOOTH, SELECTIVE)]
+        return [
+            cls(
+                replace(
+                    own,
+                    hidden=(min(own.hidden[0], units), *own.hidden[1:]),
+                    bins=min(own.bins, room),
+                )
+            )
+            for own in (SHARP, SMOOTH, SELECTIVE)
+        ]
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
         dataset, template = crossfit.dataset, empty_on(crossfit.settings.device, np.float32)

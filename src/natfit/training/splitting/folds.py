@@ -73,6 +73,17 @@ class Splitter:
         # The last of a user's folds is the newest, if they are in time order.
         return folds[-1:] if one else folds
 
+    def blocks(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """One of `count` blocks for each used row, in order of time if there are `times`.
+
+        Copies and groups share a block, so one block can stand for rows that others never saw.
+        """
+        if self.times is None:
+            return self._dealt(count, rng)
+        times = self._codes(self.times, "times")[self.dataset.used]
+        cuts = np.quantile(times, np.arange(1, count) / count)
+        return np.searchsorted(cuts, times)[self._originals]
+
     @property
     def records(self) -> int:
         """How many rows there are, with the copies of a record counted once."""
