@@ -48,6 +48,7 @@ class NetworkSpec:
     clip: float = 3.0  # Inputs level off at this many standard deviations.
     step_scale: float = 1.0  # A factor on the size of the steps.
     effort: float = 1.0  # A factor on the automatic number of steps.
+    revision_interval: int = 1  # The fewest rounds between revisions of the prior.
     all_rows: bool = True  # Whether a blend also gets a member that trains on every row.
     open_ended: bool = False  # Whether more rows will come.
 
@@ -77,7 +78,7 @@ class EpochPlan:
         epochs = max(round(usual), 3) if epochs == "auto" else epochs
         rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
         radius = spec.step_scale * radius_for(optimizer, epochs * per_epoch, size, rows)
-        settling = max(round(usual / _ROUNDS * rounds / epochs), 1)
+        settling = max(round(usual / _ROUNDS * rounds / epochs), spec.revision_interval)
         return cls(rows, epochs, rounds, settling, size, radius)
 
     def epochs_through(self, index: int) -> int:

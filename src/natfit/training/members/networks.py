@@ -43,6 +43,9 @@ _MOST_RAMPS = 400  # Over all the columns. Each is an input, so they set the fir
 # With thousands of inputs the first layer is nearly all of the cost, so a network is narrowed to
 # keep it to so many weights, but never below so many units.
 _MOST_FIRST_WEIGHTS, _FEWEST_UNITS = 1 << 18, 16
+# Below so many rows, revising the priors takes half of the time. A narrower smooth network, and
+# half as many revisions of the sharp one, saved a third of it and left the blend's loss as it was.
+_FEW_ROWS = 1500
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,10 @@ class Networks(Candidate, name="networks"):
         units = max(_MOST_FIRST_WEIGHTS // (numbers + len(statistics.filled) + 1), _FEWEST_UNITS)
         room = min(_MOST_RAMPS // max(numbers, 1), round(math.sqrt(len(dataset.used))))
         room = room if room >= 3 else 0
-        return [
-            cls(
-                replace(
-                    own,
-                    hidden=(min(own.hidden[0], units), *own.hidden[1:]),
-                    bins=min(own.bins, room),
-                )
-            )
-            for own in (SHARP, SMOOTH, SELECTIVE)
-        ]
+        specs = SHARP, SMOOTH, SELECTIVE
+        if len(dataset.used) < _FEW_ROWS:
+            specs = replace(SHARP, revision_interval=2), replace(SMOOTH, hidden=(64, 64)), SELECTIVE
+        return [cls(_narrowed(own, units, room)) for own in specs]
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
         dataset, template = crossfit.dataset, empty_on(crossfit.settings.device, np.float32)
@@ -93,6 +90,11 @@ class Networks(Candidate, name="networks"):
         chosen, impartial = _outputs(result.x), _outputs(own.impartial for own in trainees)
         by_fold = members[: len(crossfit.folds)]
         return CrossFitted(by_fold, members, chosen, impartial, lockstep.log_of(result))
+
+
+def _narrowed(spec: NetworkSpec, units: int, bins: int) -> NetworkSpec:
+    first, *later = spec.hidden
+    return replace(spec, hidden=(min(first, units), *later), bins=min(spec.bins, bins))
 
 
 def _outputs(checkpoints: Iterable[Checkpoint | None]) -> np.ndarray:
