@@ -45,5 +45,24 @@ class Game:
         for start in range(0, len(values), step):
             places, indices = np.divmod(np.arange(start, min(start + step, len(values))), size)
             table = self.mixer.table(rows[places], *self.coalitions.at(indices))
-            values[start : start + step] = self.value(table)
+            is_new = _differs_from_last(table)
+            distinct = self.value(table.take(np.flatnonzero(is_new)))
+            values[start : start + step] = distinct[np.cumsum(is_new) - 1]
         return values.reshape(len(rows), size, outputs)
+
+
+def _differs_from_last(table: Table) -> np.ndarray:
+    """A mixture repeats the one before it where the row and the background share a cell's value.
+
+    That is common with levels, counts and zeros, and such a mixture need not be predicted again.
+    """
+    differs = np.zeros(len(table), bool)
+    differs[0] = True
+    for own in (table.numbers, table.offsets):
+        if own is not None:
+            same = (own[1:] == own[:-1]) | (np.isnan(own[1:]) & np.isnan(own[:-1]))
+            differs[1:] |= ~same.all(axis=1)
+    if table.sparse is not None:
+        entries = table.sparse.csr()
+        differs[1:] |= np.diff((entries[1:] != entries[:-1]).indptr) > 0
+    return differs
