@@ -31,7 +31,10 @@ def _table(name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]
     return frame.to_numpy(float)[order, :COLUMNS], target[order]
 
 
-CASES = {"friedman": _friedman, **{name: partial(_table, name) for name in ("spambase", "satimage")}}
+CASES = {
+    "friedman": _friedman,
+    **{name: partial(_table, name) for name in ("spambase", "satimage")},
+}
 
 
 def main(argv: list[str]) -> None:
@@ -50,7 +53,9 @@ def main(argv: list[str]) -> None:
 
 def fitted(X: np.ndarray, y: np.ndarray) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
     if y.dtype.kind == "f":
-        model = natfit.AutoRegressor(target_transform=None).fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
+        model = natfit.AutoRegressor(target_transform=None).fit(
+            X[:TRAINING_ROWS], y[:TRAINING_ROWS]
+        )
         return model, model.predict
     model = natfit.AutoClassifier().fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
     return model, model.decision_function
