@@ -17,7 +17,7 @@ from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
 from natfit.training.models.text_scores import as_read_by
 from natfit.training.progress import Progress
-from natfit.training.run import FitArguments, fit_family, labelled, prepare, working
+from natfit.training.run import FitArguments, explainable, fit_family, labelled, prepare, working
 from natfit.training.settings import Settings
 from natfit.training.splitting.counts import origins, with_counts_shared
 from natfit.training.splitting.folds import (
@@ -55,6 +55,7 @@ def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
             outcome = _refits(splitter, settings, progress.part(0, 4, 3))
             warm = settings.family == "linear" and arguments.times is None
             final = fit_family(every, settings, progress.part(3, 4), outcome[-1] if warm else None)
+        final = explainable(final, whole.dataset, settings, arguments)
         folds, likelihoods, predictive, last = outcome
         dataset, rows, unseen = splitter.dataset, tested_rows(folds), folds[-1].test
         if splitter is not whole:

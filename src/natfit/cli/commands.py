@@ -189,6 +189,9 @@ def predict(
     quantiles: Annotated[
         str | None, Option(metavar="LEVELS", help="A regression's quantiles, such as 0.1,0.5,0.9.")
     ] = None,
+    explain: Annotated[
+        int, Option(metavar="N", help="Add each row's N leading columns.", show_default=False)
+    ] = 0,
     device: Device = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -200,7 +203,9 @@ def predict(
     """
     from natfit.cli import predicting
 
-    request = predicting.Request(keep or [], level, predicting.levels(quantiles), device or "cpu")
+    request = predicting.Request(
+        keep or [], level, predicting.levels(quantiles), device or "cpu", explain
+    )
     predicting.predict(model, data, hints, out, request, scheduler)
 
 

@@ -90,7 +90,7 @@ def _in_order_of(X: Any, encoding: Encoding, contributions: np.ndarray) -> np.nd
     """A frame may have its columns in another order than the model, and others beside them."""
     if not isinstance(encoding, FrameEncoding):
         return contributions
-    if (positions := encoding._positions(X)) == list(range(X.shape[1])):
+    if (positions := encoding.positions(X)) == list(range(X.shape[1])):
         return contributions
     placed = np.zeros((*X.shape, contributions.shape[2]))
     placed[:, positions] = contributions

@@ -155,6 +155,5 @@ def features_of(encoding: Encoding, terms: Sequence[int]) -> tuple[np.ndarray, n
     if not terms:
         return np.arange(0), np.arange(0)
     assert isinstance(encoding, FrameEncoding)
-    chosen = np.isin(np.arange(len(encoding.terms)), terms)
-    numbers, sparse = (np.flatnonzero(chosen.repeat(own)) for own in encoding._layout.T[1:])
+    numbers, sparse = (np.flatnonzero(np.isin(own, terms)) for own in encoding.feature_terms())
     return numbers, sparse

@@ -140,6 +140,11 @@ class FrameEncoding:
     def sparse_columns(self) -> np.ndarray:
         return np.repeat(*self._layout[:, [0, 2]].T)
 
+    def feature_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The term that each of the table's numbers comes from, and each of its sparse features."""
+        places = np.arange(len(self.terms))
+        return np.repeat(places, self._layout[:, 1]), np.repeat(places, self._layout[:, 2])
+
     def factors(self) -> np.ndarray:
         """For each sparse feature, the term that it is a level of, or −1 if it is no level."""
         places = [place if term.is_factor else -1 for place, term in enumerate(self.terms)]
@@ -212,7 +217,7 @@ class FrameEncoding:
         """`gaps` gains the rows of each text column's gaps, if training had none there."""
         X = inputs.normalise(X)
         X = X.toarray() if inputs.is_sparse(X) else X
-        positions = self._positions(X)
+        positions = self.positions(X)
         if self._is_matrix and (matrix := inputs.matrix(X)) is not None:
             return Table(matrix if positions == sorted(positions) else matrix[:, positions])
         cells = self.cells(X)
@@ -237,9 +242,10 @@ class FrameEncoding:
 
     def cells(self, X: Any) -> dict[str, Vector]:
         """The columns of a normalised X, under the model's names for them."""
-        return dict(zip(self._places, inputs.vectors(X, self._positions(X)), strict=True))
+        return dict(zip(self._places, inputs.vectors(X, self.positions(X)), strict=True))
 
-    def _positions(self, X: Any) -> list[int]:
+    def positions(self, X: Any) -> list[int]:
+        """Where each of the columns is in a normalised X."""
         if not isinstance(X, Frame) or not (self.named and self._goes_by_name(X)):
             _check_width(X, self.width)
             labels = X.labels if isinstance(X, Frame) and self.numbered else ()
