@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     )
     from natfit.optimize import *  # noqa: F403
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `entropy` does not pay for importing scikit-learn.
 _EXPORTS = {

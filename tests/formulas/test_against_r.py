@@ -22,6 +22,7 @@ def test_linear_mixed_models_match_lme4(reference, name):
     assert_allclose(model.summary()["estimate"], r["estimate"], rtol=1e-3)
     assert_allclose(model.summary()["std_error"], r["std_error"], rtol=1e-3)
     assert_allclose(model.predict(table[:20]), r["fitted"], rtol=1e-3)
+    assert model.log_evidence_ == pytest.approx(r["reml"], abs=0.01)
     assert model.stop_reason_.startswith("converged")
     if r["correlation"]:
         found = model.variance_components()["corr_intercept"]

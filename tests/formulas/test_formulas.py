@@ -190,3 +190,22 @@ def test_a_column_of_many_levels_gets_its_own_prior_unasked(table):
     for column in ("estimate", "std_error"):
         assert_allclose(model.summary()[column], reml.summary()[column], atol=5e-3)
     assert len(model.random_effects()["level"]) == 30
+
+
+@pytest.mark.parametrize("slopes", ["1", "1 + x"])
+def test_a_level_of_one_row_does_not_give_that_row_away(table, slopes):
+    """Its covariance with the fixed effects would be a multiple of the row."""
+    frame = table.assign(school=np.where(table.index == 0, 999, table.school))
+    formula = f"y ~ x + z + ({slopes} | school)"
+    safe, whole = (
+        LinearRegressor(formula=formula, store_rows=own).fit(frame) for own in (False, True)
+    )
+    place = next(at for at, name in enumerate(safe.coef_names_) if "999" in name)
+    hidden, exact = (own.predictor_.only_member.covariance.root for own in (safe, whole))
+    assert abs(exact[place]).max() > 1e-4 > 1e8 * abs(hidden[place]).max()
+    # The levels' effects add up to nothing, so the others must not add up to it.
+    step = slopes.count("+") + 1
+    lost = -(hidden[2:-1:step] @ hidden[:2].T).sum(axis=0)
+    assert not np.allclose(lost, exact[place] @ exact[:2].T, rtol=0.01)
+    assert whole.predictor_.only_member.holds_rows
+    assert_allclose(safe.predict_interval(frame), whole.predict_interval(frame), atol=0.05)
