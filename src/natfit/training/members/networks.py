@@ -29,15 +29,6 @@ SHARP = NetworkSpec(
     clip=0.5,
     step_scale=1.8,
 )
-# For a few columns that matter among many that do not.
-SELECTIVE = NetworkSpec(
-    (32, 32),
-    "relu",
-    Shrinkage(strength=0.5, contrast=2.5, first=15, reach=10),
-    bins=6,
-    clip=1.0,
-    step_scale=0.75,
-)
 
 _MOST_RAMPS = 400  # Over all the columns. Each is an input, so they set the first layer's cost.
 # With thousands of inputs the first layer is nearly all of the cost, so a network is narrowed to
@@ -62,9 +53,9 @@ class Networks(Candidate, name="networks"):
         units = max(_MOST_FIRST_WEIGHTS // (numbers + len(statistics.filled) + 1), _FEWEST_UNITS)
         room = min(_MOST_RAMPS // max(numbers, 1), round(math.sqrt(len(dataset.used))))
         room = room if room >= 3 else 0
-        specs = SHARP, SMOOTH, SELECTIVE
+        specs = SHARP, SMOOTH
         if len(dataset.used) < _FEW_ROWS:
-            specs = replace(SHARP, revision_interval=2), replace(SMOOTH, hidden=(64, 64)), SELECTIVE
+            specs = replace(SHARP, revision_interval=2), replace(SMOOTH, hidden=(64, 64))
         return [cls(_narrowed(own, units, room)) for own in specs]
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
