@@ -17,14 +17,12 @@ from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 
 @dataclass(frozen=True)
 class ClassDistribution(Distribution):
-    """`logits` has one column for two classes, and one for each label if `multilabel`.
+    """The predicted probabilities of the classes. `predict_distribution` returns one."""
 
-    `odds` returns the mean and the variance of each class's log odds, as (rows, classes, 2). They
-    cost a posterior variance for each class, so they wait until an interval is asked for.
-    """
-
-    logits: np.ndarray
+    logits: np.ndarray  # One column for two classes, and one for each label if `multilabel`.
     multilabel: bool = False
+    # It returns the mean and the variance of each class's log odds, as (rows, classes, 2). They
+    # cost a posterior variance for each class, so they wait until an interval is asked for.
     odds: Callable[[], np.ndarray] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -32,6 +30,7 @@ class ClassDistribution(Distribution):
 
     @cached_property
     def probabilities(self) -> np.ndarray:
+        """A row of probabilities for each row, as `predict_proba` gives them."""
         if self.multilabel:
             return kernels.sigmoid(self.logits)
         if self.logits.shape[1] > 1:

@@ -17,19 +17,24 @@ _CRPS_LEVELS, _CRPS_WEIGHTS = (1 - np.cos(_ANGLES)) / 2, np.sin(_ANGLES) / np.si
 
 
 class RealDistribution(Distribution):
-    """Arrays have an entry for each row, or are (rows, targets) where there are several targets.
+    """The predicted distribution of a number, for each row. `predict_distribution` returns one.
 
-    A subclass writes `mean`, `std` and the abstract private methods, whose arguments are checked.
-    If single values have a probability of their own, it writes `_atom` too.
+    `mean` and `std` have the shape (rows,), or (rows, targets) if there are several targets. Where
+    a method takes `y`, that is one number, or one for each row.
     """
 
-    @property
-    @abstractmethod
-    def mean(self) -> np.ndarray: ...
+    # A subclass writes the abstract members, whose arguments are already checked. If single values
+    # have a probability of their own, it writes `_atom` too.
 
     @property
     @abstractmethod
-    def std(self) -> np.ndarray: ...
+    def mean(self) -> np.ndarray:
+        """The mean, as `predict` gives it."""
+
+    @property
+    @abstractmethod
+    def std(self) -> np.ndarray:
+        """The standard deviation of a new observation."""
 
     @abstractmethod
     def _quantile(self, levels: np.ndarray) -> np.ndarray:
@@ -71,6 +76,7 @@ class RealDistribution(Distribution):
         return self._cdf(self._matched(y))
 
     def log_density(self, y: Any) -> np.ndarray:
+        """The log of the density at `y`, or of the probability of a value such as a count."""
         logs = self._log_density(self._matched(y))
         return logs if logs.ndim == 1 else logs.sum(axis=1)
 

@@ -2,14 +2,38 @@
 
 from typing import Any
 
+from natfit.docstrings import documented
+from natfit.estimators.parameters import CLASSIFIER, COMMON, REGRESSOR
 from natfit.estimators.roles import Classifier, Regressor
 
 
+@documented(COMMON | CLASSIFIER)
 class AutoClassifier(Classifier):
-    """The best probabilities that natfit can give, with nothing to set.
+    """The best class probabilities that natfit can give for a table, with nothing to tune.
 
-    `time_budget`, in seconds, cuts training short, and makes the model depend on the machine's
-    speed. docs/estimators.md has every parameter.
+    It fits several kinds of model on cross-validation folds, and uses their held-out predictions to
+    blend and calibrate them. Start here unless you need coefficients.
+
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+    classes_ : array
+        The classes, in sorted order.
+
+    Examples
+    --------
+    >>> from natfit import AutoClassifier
+    >>> X = [[x / 10] for x in range(-20, 21)]
+    >>> y = ["inner" if abs(x) < 1 else "outer" for (x,) in X]
+    >>> AutoClassifier().fit(X, y).predict([[-1.8], [0], [1.8]]).tolist()
+    ['outer', 'inner', 'outer']
     """
 
     _family = "auto"
@@ -46,13 +70,32 @@ class AutoClassifier(Classifier):
         self.verbose = verbose
 
 
+@documented(COMMON | REGRESSOR)
 class AutoRegressor(Regressor):
-    """The best predictions that natfit can give, with error bars that vary from row to row.
+    """The best predictions that natfit can give for a table, with error bars for each row.
 
-    With loss="auto" it learns the target's shape: skew, heavy tails, bounds, whole numbers and
-    heaps. `target_transform` is "log", None, or "auto" to choose between them by held-out density.
-    `predict` is the mean in the target's own units either way. `time_budget`, in seconds, cuts
-    training short. docs/estimators.md has every parameter.
+    It fits several kinds of model on cross-validation folds, and uses their held-out predictions to
+    blend them. With its default loss it also learns the shape of the target: skew, heavy tails,
+    bounds, whole numbers, and values that repeat. Start here unless you need coefficients.
+
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+
+    Examples
+    --------
+    >>> from natfit import AutoRegressor
+    >>> X = [[x / 10] for x in range(-20, 21)]
+    >>> y = [x * x for (x,) in X]
+    >>> AutoRegressor().fit(X, y).score(X, y) > 0.95
+    True
     """
 
     _family = "auto"

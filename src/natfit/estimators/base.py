@@ -11,7 +11,9 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from natfit import training
 from natfit.data.blas import limited
+from natfit.docstrings import documented
 from natfit.estimators import advice
+from natfit.estimators.parameters import METHODS
 from natfit.explanation import Explanation, explain
 from natfit.model.likelihoods import Likelihood
 from natfit.optimize.driver import HistoryRecord
@@ -59,14 +61,29 @@ class Estimator(BaseEstimator):
                 raise AttributeError(f"{type(self).__name__} has no {name}. {remedy}")
             return self.__getattribute__(name)  # It fails again, in its own words.
 
+    @documented(METHODS)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit to an array, a sparse matrix, a frame, a tensor or a Dask collection.
+        """Fit the model.
 
-        Rows that share a value in `groups` stay on one side of every internal split. A formula
-        with a left side takes the target from X.
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> LinearRegressor().fit(X, y).predict([[4]]).round(1)
+        array([9.])
         """
         return self._fit(FitArguments(X, self._target(y), sample_weight, groups))
 
+    @documented(METHODS)
     def fit_and_assess(
         self,
         X: Any,
@@ -75,9 +92,30 @@ class Estimator(BaseEstimator):
         groups: Any = None,
         times: Any = None,
     ) -> "Assessment":
-        """Fit to every row, and return predictions for rows that the predicting model never saw.
+        """Fit the model to every row, and also score it on rows that were held out.
 
-        With `times`, those rows are later than the ones that it saw. The model is the same.
+        Each held-out row is predicted by a model that was fitted without it, so you do not need a
+        test set of your own.
+
+        Parameters
+        ----------
+        {shared}
+        times : array_like, optional
+            A date or a number for each row. The scores then come only from rows that are later than
+            the ones that were trained on. The fitted model is the same as without it.
+
+        Returns
+        -------
+        Assessment
+            The held-out predictions and their scores, which `natfit.report` can plot.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> held_out = LinearClassifier().fit_and_assess(X, y)
+        >>> held_out.loss < held_out.baseline_loss
+        True
         """
         from natfit.assessment import fit_and_assess
 
@@ -122,7 +160,25 @@ class Estimator(BaseEstimator):
             return explain(self._fitted, X, background, self.device)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `natfit.load` and the command line read."""
+        """Write the model to a file that `natfit.load` and the command line can read.
+
+        The file holds no training rows, unless the model was fitted with `store_rows=True`. It does
+        hold the names of the columns and their levels, and the columns' ranges.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. If writing fails, a file that was already there stays whole.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> import natfit
+        >>> LinearRegressor().fit(X, y).save("line.natfit")
+        >>> natfit.load("line.natfit").predict([[4]]).round(1)
+        array([9.])
+        """
         from natfit import storage
 
         storage.save(self._fitted, path)
@@ -134,16 +190,17 @@ class Estimator(BaseEstimator):
 
     @property
     def history_(self) -> list[HistoryRecord]:
-        """For each step or epoch: "step", "seconds", "objective" and any "validation" loss."""
+        """For each step or epoch, its "step", "seconds", "objective" and any "validation" loss."""
         return self._fitted.log.history
 
     @property
     def stop_reason_(self) -> str:
+        """Why training ended, in a few words."""
         return self._fitted.log.stop
 
     @property
     def n_iter_(self) -> int:
-        """A linear model's steps, or a network's epochs."""
+        """The number of steps that a linear model took, or of epochs for a network."""
         return self._fitted.log.steps
 
     @property
@@ -228,24 +285,56 @@ class SingleModel(Estimator):
 
     @property
     def weight_decay_(self) -> Any:
-        """λ, or one for each column of X if they have several priors between them."""
+        """The weight decay λ that was used, or one for each column of X if they differ.
+
+        For a network under "auto", it is the one λ that would give the same total penalty.
+        """
         return self._statistic("weight_decay")
 
     @property
     def log_evidence_(self) -> float:
-        """log P(D), by Laplace's approximation. It does not exist at weight_decay=0."""
+        """The log probability of the training targets, by Laplace's approximation.
+
+        Of two models of the same rows, the higher is better supported. It does not exist at
+        `weight_decay=0`.
+        """
         if not (np.any(self.weight_decay_) or self._statistic("terms")):
             raise AttributeError("there is no evidence without a weight_decay above 0")
         return self._statistic("log_evidence")
 
     @property
     def effective_parameters_(self) -> float:
-        """γ: how many of the penalised weights the data determine."""
+        """How many of the penalised weights are determined by the data, and not by the prior."""
         return self._statistic("effective_parameters")
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
-    """The estimator that `save` or `natfit fit` wrote to `path`. It predicts on the CPU."""
+    """Read a model file that `save` or `natfit fit` wrote. This runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, from this release of natfit or any earlier one.
+
+    Returns
+    -------
+    estimator
+        The fitted estimator. It predicts on the CPU.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or comes from a newer release.
+
+    Examples
+    --------
+    >>> from natfit import LinearRegressor
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+    >>> import natfit
+    >>> LinearRegressor().fit(X, y).save("line.natfit")
+    >>> natfit.load("line.natfit").predict([[4]]).round(1)
+    array([9.])
+    """
     from natfit import storage
 
     fitted = storage.load(path)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from natfit.docstrings import documented
 from natfit.estimators.base import SingleModel
+from natfit.estimators.parameters import CLASSIFIER, COMMON, LINEAR, METHODS, REGRESSOR
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.inference import tables, terms
 from natfit.inference.coefficients import Coefficients
@@ -21,12 +23,15 @@ class LinearModel(SingleModel):
 
     @property
     def coef_(self) -> np.ndarray:
-        """In the columns' own units, with a column for each of `coef_names_`. It is read-only."""
+        """The weights that predictions use, in the columns' own units. It is read-only.
+
+        It has a column for each of `coef_names_`. For effects without shrinkage, see `summary`.
+        """
         return self._coefficients[0]
 
     @property
     def intercept_(self) -> Any:
-        """It is zero where fitted cut points take its place."""
+        """The intercept. It is zero in an ordinal model, whose cut points take its place."""
         intercept = self._coefficients[1]
         return np.zeros(1) if shared_names(self._fitted.likelihood) else intercept
 
@@ -40,11 +45,12 @@ class LinearModel(SingleModel):
 
     @property
     def coef_names_(self) -> list[str]:
-        """The numbers' names, then the text levels', then those of the flags for gaps."""
+        """What each column of `coef_` stands for: the numbers, the levels, then flags for gaps."""
         return coefficients.term_names(self._fitted)
 
     @property
     def log_likelihood_(self) -> float:
+        """The log-likelihood of the training rows at the fitted weights."""
         return self._statistic("log_likelihood")
 
     @property
@@ -197,13 +203,29 @@ class LinearModel(SingleModel):
         return [array[0] if flat else array for array in arrays]
 
 
+@documented(COMMON | CLASSIFIER | LINEAR)
 class LinearClassifier(Classifier, LinearModel):
-    """Logistic or softmax regression, with its weight decay chosen by the evidence.
+    """Logistic or softmax regression, which chooses its own penalty from the data.
 
-    It minimises Σ cross entropy + (λ/2)‖w‖². `weight_decay` is λ, scikit-learn's 1/C: "evidence",
-    "relevance" for one per column, or a number, where 0 is maximum likelihood. `tol` is the
-    distance from the optimum to stop at, in standard errors. docs/estimators.md has the rest.
+    Use it when you want coefficients and p-values, for embeddings and text, or for speed. It
+    minimises Σ cross entropy + (λ/2)‖w‖², where λ is `weight_decay`, or scikit-learn's 1/C.
 
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+    classes_ : array
+        The classes, in sorted order.
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
     >>> model = LinearClassifier().fit([[0.0], [1.0], [2.0], [3.0]] * 5, ["a", "a", "b", "b"] * 5)
     >>> model.predict([[0.5], [2.5]]).tolist()
     ['a', 'b']
@@ -256,18 +278,51 @@ class LinearClassifier(Classifier, LinearModel):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented(METHODS)
     def odds_ratios(self, level: float = 0.95) -> Summary:
-        """The summary without `std_error`, and with its effects as factors on the odds."""
+        """Give each column's effect as a factor on the odds.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        Summary
+            The table of `summary` with its effects exponentiated, and without `std_error`.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.odds_ratios()["estimate"].round(2)
+        array([0.33, 9.  ])
+        """
         return tables.odds_ratios(self._inference, level)
 
 
+@documented(COMMON | REGRESSOR | LINEAR)
 class LinearRegressor(Regressor, LinearModel):
-    """Gaussian regression, with its weight decay and noise chosen by the evidence.
+    """Linear or generalised linear regression, which chooses its own penalty from the data.
 
-    It minimises ½ Σ residual² + (λ/2)‖w‖². `weight_decay` is λ, Ridge's alpha: "evidence",
-    "relevance" for one per column, or a number, where 0 is least squares. docs/estimators.md has
-    every parameter.
+    Use it when you want coefficients and p-values, for counts and amounts, or for speed. With the
+    default loss it minimises ½ Σ residual² + (λ/2)‖w‖², where λ is `weight_decay` (Ridge's alpha).
 
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+
+    Examples
+    --------
+    >>> from natfit import LinearRegressor
     >>> model = LinearRegressor(weight_decay=0).fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
     >>> model.coef_.round(6)
     array([2.])

@@ -7,7 +7,9 @@ import numpy as np
 
 from natfit import training
 from natfit.arrays import to_numpy
+from natfit.docstrings import documented
 from natfit.estimators.base import SingleModel
+from natfit.estimators.parameters import CLASSIFIER, COMMON, METHODS, NETWORK, REGRESSOR
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.training import FitArguments
 
@@ -16,6 +18,7 @@ class NetModel(SingleModel):
     _family = "net"
     warm_start: bool
 
+    @documented(METHODS)
     def fit(
         self,
         X: Any,
@@ -25,7 +28,30 @@ class NetModel(SingleModel):
         X_val: Any = None,
         y_val: Any = None,
     ) -> Self:
-        """Fit, stopping and calibrating by `X_val` and `y_val` if given, or by held-out rows."""
+        """Fit the network.
+
+        Parameters
+        ----------
+        {shared}
+        X_val : frame, array, sparse matrix, tensor or Dask collection, optional
+            Rows to stop and calibrate by. By default, natfit holds out some rows of X for that.
+        y_val : array_like, optional
+            The targets of `X_val`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from natfit import NetRegressor
+        >>> X = [[x / 10] for x in range(-20, 21)]
+        >>> y = [x * x for (x,) in X]
+        >>> model = NetRegressor(hidden=(16,)).fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
+        >>> "validation" in model.history_[-1]
+        True
+        """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         validation = None if X_val is None else (X_val, self._target(y_val))
@@ -41,6 +67,7 @@ class NetModel(SingleModel):
 
     @property
     def loss_(self) -> float:
+        """The last value of `loss_curve_`."""
         return self.loss_curve_[-1]
 
     def _fit(self, arguments: FitArguments) -> Self:
@@ -67,12 +94,33 @@ class NetModel(SingleModel):
         return tags
 
 
+@documented(COMMON | CLASSIFIER | NETWORK)
 class NetClassifier(Classifier, NetModel):
-    """A network with a softmax or sigmoid output, trained by natural gradient.
+    """One feed-forward network for classes, with no learning rate to choose.
 
-    With the defaults, held-out rows choose when to stop and calibrate the probabilities, and the
-    final network trains on every row. A 0/1 matrix as `y` means several labels for each row.
-    docs/estimators.md has every parameter.
+    By default, held-out rows choose when to stop and calibrate the probabilities, and the network
+    that is kept trains on every row. For several labels on each row, give a 0/1 matrix as `y`.
+
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+    classes_ : array
+        The classes, in sorted order.
+
+    Examples
+    --------
+    >>> from natfit import NetClassifier
+    >>> X = [[x / 10] for x in range(-20, 21)]
+    >>> y = ["inner" if abs(x) < 1 else "outer" for (x,) in X]
+    >>> NetClassifier(hidden=(16,)).fit(X, y).predict([[-1.8], [0], [1.8]]).tolist()
+    ['outer', 'inner', 'outer']
     """
 
     def __init__(
@@ -120,8 +168,32 @@ class NetClassifier(Classifier, NetModel):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented(METHODS)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One epoch on these rows. The first call fixes the columns' scaling, and the `classes`."""
+        """Train for one more epoch, on these rows only.
+
+        The first call fixes how the columns are scaled, so give it a fair sample.
+
+        Parameters
+        ----------
+        {shared}
+        y : array_like
+            The target of each row.
+        classes : array_like, optional
+            All the classes. Give it in the first call if some of them come only later.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from natfit import NetClassifier
+        >>> model = NetClassifier(hidden=(4,))
+        >>> model.partial_fit([[0], [1]], ["a", "b"], classes=["a", "b", "c"]).classes_.tolist()
+        ['a', 'b', 'c']
+        """
         classes = None if classes is None else to_numpy(classes)
         return self._partial_fit(FitArguments(X, self._target(y), sample_weight, classes=classes))
 
@@ -131,11 +203,31 @@ class NetClassifier(Classifier, NetModel):
         return tags
 
 
+@documented(COMMON | REGRESSOR | NETWORK)
 class NetRegressor(Regressor, NetModel):
-    """A network with Gaussian noise, trained by natural gradient.
+    """One feed-forward network for numbers, with no learning rate to choose.
 
-    With the defaults, held-out rows choose when to stop and measure the noise, and the final
-    network trains on every row. docs/estimators.md has every parameter.
+    By default, held-out rows choose when to stop and measure the noise, and the network that is
+    kept trains on every row. For several targets, give a matrix as `y`.
+
+    Parameters
+    ----------
+    {shared}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
+
+    Examples
+    --------
+    >>> from natfit import NetRegressor
+    >>> X = [[x / 10] for x in range(-20, 21)]
+    >>> y = [x * x for (x,) in X]
+    >>> NetRegressor(hidden=(16,)).fit(X, y).score(X, y) > 0.95
+    True
     """
 
     def __init__(
@@ -183,6 +275,30 @@ class NetRegressor(Regressor, NetModel):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented(METHODS)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One epoch on these rows. The first call fixes the scaling of the columns and of `y`."""
+        """Train for one more epoch, on these rows only.
+
+        The first call fixes how the columns are scaled, so give it a fair sample.
+
+        Parameters
+        ----------
+        {shared}
+        y : array_like
+            The target of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from natfit import NetRegressor
+        >>> model = NetRegressor(hidden=(4,))
+        >>> for start in range(3):
+        ...     model = model.partial_fit([[start], [start + 5]], [start, start + 5])
+        >>> model.n_iter_
+        3
+        """
         return self._partial_fit(FitArguments(X, y, sample_weight))

@@ -8,7 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from natfit.arrays import to_numpy
 from natfit.distributions import Forecast
+from natfit.docstrings import documented
 from natfit.estimators.base import Estimator
+from natfit.estimators.parameters import METHODS
 from natfit.predictor import Predictor
 from natfit.predictor.tally import watching
 from natfit.tables import inputs, labels
@@ -18,6 +20,7 @@ from natfit.training import FitArguments
 class Classifier(ClassifierMixin, Estimator):
     _task = "classify"
 
+    @documented(METHODS)
     def fit_proba(
         self,
         X: Any,
@@ -26,9 +29,27 @@ class Classifier(ClassifierMixin, Estimator):
         groups: Any = None,
         classes: Any = None,
     ) -> Self:
-        """Fit to soft labels: a row of class probabilities for each row of X.
+        """Fit the model to soft labels, such as the probabilities from a larger model.
 
-        The classes are `classes`, or a frame's column names, or 0, 1, 2 and so on.
+        Parameters
+        ----------
+        {shared}
+        probabilities : array or frame of shape (rows, classes)
+            The probability of each class, for each row of X.
+        classes : array_like, optional
+            The name of each class. By default they are a frame's column names, or 0, 1, 2...
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> model = LinearClassifier(weight_decay=0).fit_proba([[0], [1]], [[0.9, 0.1], [0.3, 0.7]])
+        >>> model.predict_proba([[1]]).round(2)
+        array([[0.3, 0.7]])
         """
         if classes is None:
             classes = labels.class_names(probabilities)
@@ -36,12 +57,50 @@ class Classifier(ClassifierMixin, Estimator):
             FitArguments(X, probabilities, sample_weight, groups, soft=np.asarray(classes))
         )
 
+    @documented(METHODS)
     def predict(self, X: Any) -> Any:
-        """The likeliest class, or for several labels a 0 or a 1 for each."""
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        array of shape (rows,)
+            Values from `classes_`. A model of several labels gives a 0 or a 1 for each label.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.predict([[0], [1]]).tolist()
+        ['no', 'yes']
+        """
         return self._apply(_labels, X)
 
+    @documented(METHODS)
     def predict_proba(self, X: Any) -> Any:
-        """A probability for each of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            The columns are in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.predict_proba([[1]]).round(2)
+        array([[0.25, 0.75]])
+        """
         return self._apply(Predictor.probabilities, X)
 
     def predict_distribution(self, X: Any) -> Any:
@@ -71,15 +130,73 @@ class Classifier(ClassifierMixin, Estimator):
             return LazyClassDistribution(self._fitted, X, self.device)
         return self._apply(Predictor.with_intervals, X)
 
+    @documented(METHODS)
     def predict_log_proba(self, X: Any) -> Any:
+        """Predict the logarithm of each class's probability, which stays exact in the tails.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            The columns are in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.predict_log_proba([[1]]).round(2)
+        array([[-1.39, -0.29]])
+        """
         return self._apply(_log_probabilities, X)
 
+    @documented(METHODS)
     def decision_function(self, X: Any) -> Any:
-        """The logits behind `predict_proba`. For two classes, the second's log odds."""
+        """Predict the logits from which `predict_proba` is computed.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, classes)
+            With two classes, the log odds of the second one.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.decision_function([[0], [1]]).round(2)
+        array([-1.1,  1.1])
+        """
         return self._apply(_logits, X)
 
+    @documented(METHODS)
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of rows whose prediction is right."""
+        """Measure the accuracy of `predict`.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        float
+            The share of rows whose predicted class is right.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1]] * 40, ["no", "no", "no", "yes", "no", "yes", "yes", "yes"] * 10
+        >>> model = LinearClassifier(weight_decay=0).fit(X, y)
+        >>> model.score(X, y)
+        0.75
+        """
         if inputs.is_dask(X):
             return self._score_lazily(_labels, X, y, sample_weight)
         rows = self._truth(X, y, sample_weight)
@@ -90,8 +207,32 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     _task = "regress"
 
+    @documented(METHODS)
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean and, if asked, the standard deviation of a new observation."""
+        """Predict the mean of the target, in its own units.
+
+        Parameters
+        ----------
+        {shared}
+        return_std : bool, default=False
+            Whether to return the standard deviation too.
+
+        Returns
+        -------
+        mean : array of shape (rows,) or (rows, targets)
+            The predicted mean.
+        std : array of the same shape
+            The standard deviation of a new observation, returned only with `return_std`.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> model = LinearRegressor().fit(X, y)
+        >>> mean, std = model.predict([[2]], return_std=True)
+        >>> mean.round(1), std.round(1)
+        (array([5.]), array([0.1]))
+        """
         if not return_std:
             return self._apply(Predictor.mean, X)
         both = self._apply(_mean_and_std, X)
@@ -125,20 +266,77 @@ class Regressor(RegressorMixin, Estimator):
             return LazyRealDistribution(self._fitted, X, self.device)
         return self._apply(Predictor.predictive, X)
 
+    @documented(METHODS)
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
-        """Lower and upper ends that hold a new observation with probability `level`.
+        """Predict a central interval for a new observation of each row.
 
-        The shape is (rows, 2), or (rows, targets, 2).
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        array of shape (rows, 2) or (rows, targets, 2)
+            The lower and upper ends.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> model = LinearRegressor().fit(X, y)
+        >>> model.predict_interval([[2]], level=0.95).round(1)
+        array([[4.8, 5.2]])
         """
         return self._apply(partial(_interval, level=level), X)
 
+    @documented(METHODS)
     def log_density(self, X: Any, y: Any) -> Any:
-        """The log of the predictive density at `y`, for each row."""
+        """Measure how well each row's predicted distribution expected its true value.
+
+        Parameters
+        ----------
+        {shared}
+        y : array_like
+            The true value for each row.
+
+        Returns
+        -------
+        array of shape (rows,)
+            The log of the density at `y`. For a count, it is the log of a probability.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> model = LinearRegressor().fit(X, y)
+        >>> near, far = model.log_density([[2], [2]], [5.0, 6.0])
+        >>> bool(near > far)
+        True
+        """
         inputs.check_order(X, y=y)
         return self._apply(_log_density, X, y)
 
+    @documented(METHODS)
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R², averaged over the targets."""
+        """Measure the R² of `predict`.
+
+        Parameters
+        ----------
+        {shared}
+
+        Returns
+        -------
+        float
+            The share of the target's variance that is explained, averaged over the targets.
+
+        Examples
+        --------
+        >>> from natfit import LinearRegressor
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.1, 2.9, 4.9, 7.1, 0.9, 3.1, 5.1, 6.9] * 5
+        >>> model = LinearRegressor().fit(X, y)
+        >>> round(model.score(X, y), 3)
+        0.998
+        """
         if inputs.is_dask(X):
             return self._score_lazily(Predictor.mean, X, y, sample_weight)
         rows = self._truth(X, y, sample_weight)

@@ -24,10 +24,17 @@ _MOST_NAMES = 8
 class UnfamiliarRowsWarning(UserWarning):
     """Some rows have a value far outside the training range, or a gap where training had none.
 
+    Their predictions are still made, and are less sure. Correct the values, or filter this warning.
+
     Examples
     --------
     >>> import warnings
-    >>> warnings.simplefilter("error", UnfamiliarRowsWarning)  # doctest: +SKIP
+    >>> from natfit import LinearRegressor
+    >>> model = LinearRegressor().fit([[x] for x in range(50)], [x % 7 for x in range(50)])
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     means = model.predict([[-99999]])
+    >>> caught[0].category.__name__
+    'UnfamiliarRowsWarning'
     """
 
 
