@@ -50,7 +50,22 @@ def bounded_exp(logs: Any) -> np.ndarray:
     return np.exp(np.clip(logs, -_WIDEST_LOG_FACTOR, _WIDEST_LOG_FACTOR))
 
 
-@stored("calibrator", "shares moderation noise novelty odds")
+@stored("tether", "anchors reach")
+@dataclass(frozen=True)
+class Tether:
+    """It holds each member's outputs within `reach` of the mean of those numbered `anchors`."""
+
+    anchors: tuple[int, ...] = ()
+    reach: float = 0.0
+
+    def held(self, outputs: Any) -> Any:
+        if not self.anchors:
+            return outputs
+        centre = sum(outputs[index] for index in self.anchors) / len(self.anchors)
+        return centre + np.clip(outputs - centre, -self.reach, self.reach)
+
+
+@stored("calibrator", "shares moderation noise novelty odds tether")
 @dataclass(frozen=True)
 class Calibrator:
     """The pooled outputs are base + Σ share · (member's outputs − base).
@@ -64,11 +79,13 @@ class Calibrator:
     noise: Noise | None = None
     novelty: Novelty = field(default_factory=Novelty)
     odds: OddsVariance = field(default_factory=OddsVariance)
+    tether: Tether = field(default_factory=Tether)
 
     def pool(self, outputs: list[np.ndarray], base: np.ndarray) -> np.ndarray:
         if self.shares == (1.0,):
             return outputs[0]
-        pooled = sum(share * own for share, own in zip(self.shares, outputs, strict=True))
+        held = self.tether.held(outputs)
+        pooled = sum(share * own for share, own in zip(self.shares, held, strict=True))
         return (pooled + (1 - sum(self.shares)) * base).astype(outputs[0].dtype)
 
     def forecast(

@@ -16,6 +16,7 @@ from natfit.distributions.support import Support
 from natfit.model.likelihoods import Gaussian, Likelihood, Outcomes, Parametric
 from natfit.model.likelihoods.constant import constant_beside
 from natfit.predictor import Calibrator, Member, Predictor
+from natfit.predictor.calibrator import Tether
 from natfit.training.calibrating.blend_noise import BlendNoise
 from natfit.training.calibrating.few_rows import with_held_out_doubt
 from natfit.training.calibrating.novelty import with_novelty
@@ -23,6 +24,7 @@ from natfit.training.calibrating.odds import with_odds
 from natfit.training.calibrating.parameters import pooled_parameters
 from natfit.training.calibrating.shape import Shape
 from natfit.training.calibrating.shares import base_of, blend_shares
+from natfit.training.calibrating.tether import tether_for
 from natfit.training.calibrating.trial import Trial
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
@@ -127,11 +129,17 @@ class Blend:
         shares[kept] = shares[kept] if kept.all() else self._shares(outputs[kept], slice(None))
         return shares * kept
 
+    @cached_property
+    def tether(self) -> Tether:
+        """Its anchor is numbered among the candidates."""
+        outputs = np.array([own.outputs for own in self.fitted])
+        return tether_for(self.crossfit, self.shares, outputs, slice(None))
+
     @property
     def pooled(self) -> np.ndarray:
         """The blend's outputs for the held-out rows."""
-        base = self.crossfit.base
-        return base + np.tensordot(self.shares, [own.outputs - base for own in self.fitted], 1)
+        base, outputs = self.crossfit.base, np.array([own.outputs for own in self.fitted])
+        return base + np.tensordot(self.shares, self.tether.held(outputs) - base, 1)
 
     def predictor(self) -> Predictor:
         dataset, settings = self.crossfit.dataset, self.crossfit.settings
@@ -165,7 +173,8 @@ class Blend:
             seen = dataset.offsets(training_rows(fold)), *training_truth(dataset, fold)
             base = constant_beside(dataset.stated, *seen, dataset.outputs)
             base = add(base, dataset.offsets(fold.test))
-            pooled[own] = base + np.tensordot(shares, outputs[:, own] - base, 1)
+            held = tether_for(self.crossfit, shares, outputs, ~own).held(outputs[:, own])
+            pooled[own] = base + np.tensordot(shares, held - base, 1)
         first, *later = (
             likelihood.distribution(dataset.target, self._forecast(pooled, which == index))
             for index, likelihood in enumerate(self.fold_likelihoods)
@@ -192,7 +201,10 @@ class Blend:
         """A predictor in which each candidate's share is split among its group of members."""
         pairs = [(own, share) for own, share in zip(groups, self.shares, strict=True) if share]
         shares = tuple(float(share) / len(own) for own, share in pairs for _ in own)
-        calibrator = Calibrator(shares, noise=self.noise.noise if self.noise else None)
+        kinds = np.repeat(np.flatnonzero(self.shares), [len(own) for own, _ in pairs])
+        anchors = tuple(np.flatnonzero(np.isin(kinds, self.tether.anchors)).tolist())
+        noise = self.noise.noise if self.noise else None
+        calibrator = Calibrator(shares, noise=noise, tether=replace(self.tether, anchors=anchors))
         members = [member for own, _ in pairs for member in own]
         lead = min(self.fitted, key=lambda own: own.validation_loss)
         predictor = self.crossfit.dataset.predictor(members, calibrator)
