@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import shap
+from sklearn.datasets import make_friedman1
 
 import natfit
 from benchmarks.datasets.tables import load_table
@@ -14,20 +15,15 @@ from benchmarks.suite import SPEEDUP, suite_parser, timed
 
 COLUMNS, BACKGROUND_ROWS, TRAINING_ROWS = 20, 100, 3000
 FEW_COLUMNS = 6  # For the comparison of exact values.
-DEFAULT_ORDERS = 12  # What shap's default of 500 evaluations allows on 20 columns.
-# The errors are measured against shap with so many orders, less the error that is left in that.
-REFERENCE_ORDERS = 48
 
 
-def _friedman(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.datasets import make_friedman1
-
+def _friedman() -> tuple[np.ndarray, np.ndarray]:
     return make_friedman1(4100, COLUMNS, noise=1, random_state=0)
 
 
-def _table(name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _table(name: str) -> tuple[np.ndarray, np.ndarray]:
     frame, target = load_table(name)
-    order = rng.permutation(len(frame))
+    order = np.random.default_rng(0).permutation(len(frame))
     return frame.to_numpy(float)[order, :COLUMNS], target[order]
 
 
@@ -40,14 +36,14 @@ CASES = {
 def main(argv: list[str]) -> None:
     parser = suite_parser(__doc__, CASES, has_peer=False)
     parser.add_argument("--rows", type=int, default=1000, help="to time natfit on")
-    parser.add_argument("--peer-rows", type=int, default=20, help="for shap, whose time is scaled")
+    parser.add_argument("--peer-rows", type=int, default=8, help="for shap, whose time is scaled")
     options = parser.parse_args(argv)
     print_header(
-        *("Case", "natfit", "Error", "shap", "Error", "Speed-up at equal error"),
+        *("Case", "natfit", "Error", "shap", "Error", "Difference", "Speed-up at equal error"),
         "Largest difference from shap's exact values",
     )
     for name in options.only:
-        X, y = CASES[name](np.random.default_rng(0))
+        X, y = CASES[name]()
         print_row([name, *compare(*fitted(X, y), X, options.rows, options.peer_rows), _exact(X, y)])
 
 
@@ -62,27 +58,32 @@ def fitted(X: np.ndarray, y: np.ndarray) -> tuple[Any, Callable[[np.ndarray], np
 
 
 def compare(model: Any, predict: Any, X: np.ndarray, rows: int, peer_rows: int) -> list[str]:
-    """Errors are root mean squares, as shares of the contributions'. Each falls as one over the
-    root of the time, which gives the speed-up at equal error."""
+    """Both estimates are unbiased, so two independent runs of each show its error.
+
+    The difference between them checks that. Each is a root mean square, as a share of the
+    contributions'. Errors fall as the root of the time, which gives the speed-up at equal error.
+    """
     background, new = X[:BACKGROUND_ROWS], X[TRAINING_ROWS:][:rows]
 
-    def permuted(orders: int, seed: int, count: int = peer_rows) -> np.ndarray:
+    def permuted(seed: int, count: int = peer_rows, evaluations: int = 500) -> np.ndarray:
         explainer = shap.PermutationExplainer(predict, background, seed=seed)
-        return explainer(new[:count], max_evals=orders * (2 * COLUMNS + 1), silent=True).values
+        return explainer(new[:count], max_evals=evaluations, silent=True).values
 
-    model.explain(new[:1], background), permuted(1, 0, 1)
+    def apart(first: np.ndarray, second: np.ndarray) -> float:
+        return np.linalg.norm(first - second) / np.linalg.norm(first)
+
+    model.explain(new[:2], background), permuted(0, 1, 2 * COLUMNS + 1)
     explanation, seconds = timed(partial(model.explain, new, background))
-    theirs, peer_seconds = timed(partial(permuted, DEFAULT_ORDERS, 0))
-    peer_seconds *= rows / peer_rows
-    reference = permuted(REFERENCE_ORDERS, 1)
-    ours, peer = (
-        np.mean((own - reference) ** 2) / np.mean(reference**2)
-        for own in (explanation.contributions[:peer_rows], theirs)
-    )
-    left = peer * DEFAULT_ORDERS / (DEFAULT_ORDERS + REFERENCE_ORDERS)
-    ours, peer = ours - left, peer - left
-    cells = [duration(seconds), f"{ours**0.5:.2%}", duration(peer_seconds), f"{peer**0.5:.2%}"]
-    return [*cells, SPEEDUP.format(peer_seconds * peer / (seconds * ours))]
+    theirs, peer_seconds = timed(partial(permuted, 0))
+    ours, peer_seconds = explanation.contributions[:peer_rows], peer_seconds * len(new) / peer_rows
+    # Each background row has orders of its own, so turning them round makes an independent run.
+    error = apart(ours, model.explain(new[:peer_rows], background[::-1]).contributions) / 2**0.5
+    peer_error = apart(theirs, permuted(1)) / 2**0.5
+    return [
+        *(duration(seconds), f"{error:.2%}", duration(peer_seconds), f"{peer_error:.2%}"),
+        f"{apart(ours, theirs):.2%}",
+        SPEEDUP.format(peer_seconds / seconds * (peer_error / error) ** 2),
+    ]
 
 
 def _exact(X: np.ndarray, y: np.ndarray) -> str:

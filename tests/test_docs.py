@@ -18,6 +18,7 @@ SCRIPTED = [
         for name in ("architecture", "bayes", "estimators", "inference", "kernels", "optimisers")
     ),
     "docs/distributions.md",
+    "docs/explaining.md",
     "docs/likelihoods.md",
 ]
 DOCUMENTED = [

@@ -9,6 +9,7 @@ import pytest
 from natfit import load
 
 
+@pytest.mark.filterwarnings("ignore::natfit.UnfamiliarRowsWarning")
 @pytest.mark.parametrize("target", ["body_mass_g", "sex", "species"])
 def test_each_row_gains_its_leading_columns(natfit, fitted, penguins, target):
     path, _ = fitted(target)

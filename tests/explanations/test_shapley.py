@@ -107,6 +107,7 @@ def test_a_blend_of_a_logged_target_explains_the_log_of_its_mean(shops):
 @pytest.mark.parametrize(
     "formula",
     [
+        "~ 1",
         "~ log(size) * town * age",
         "~ s(size, age) + town + offset(age_known) + offset(log(size))",
         "~ s(size, by=town) + (1 + age_known | town)",
@@ -117,6 +118,15 @@ def test_a_formula_shares_each_term_among_its_columns(shops, formula):
     X = X.assign(age_known=X["age"].fillna(0)).drop(columns="opened")
     model = natfit.LinearRegressor(formula=formula).fit(X, y)
     check(model, model.predict, X[:4], X[10:15], 1e-8)
+
+
+@pytest.mark.parametrize("kind", [natfit.LinearRegressor, natfit.NetRegressor])
+def test_free_text_is_one_column(kind):
+    rng = np.random.default_rng(0)
+    words = rng.choice(["good", "bad", "dull", "the", "film", "was", "very", "long"], (120, 9))
+    X = pd.DataFrame({"review": [" ".join(own) for own in words], "age": rng.normal(size=120)})
+    model = kind(text=["review"]).fit(X, (words == "good").sum(axis=1) + X["age"])
+    check(model, model.predict, X[:4], X[10:15], 1e-6)
 
 
 @pytest.mark.parametrize("model", [natfit.LinearRegressor(), natfit.NetRegressor((8,), epochs=5)])

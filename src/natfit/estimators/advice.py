@@ -14,7 +14,6 @@ _ARGUMENTS = {
     "alpha": f"{_FIXED} weight_decay=alpha, standardize=False",
     "hidden_layer_sizes": "Use hidden",
     "multi_class": "Leave it out: several classes get a softmax",
-    "n_jobs": "Leave it out: natfit uses every core",
     **dict.fromkeys(("Cs", "alphas", "scoring", "alpha_1", "alpha_2"), _BY_EVIDENCE),
     **dict.fromkeys(("penalty", "l1_ratio", "l1_ratios"), _PENALTY),
     **dict.fromkeys(("solver", "dual", "learning_rate", "learning_rate_init"), _SELF_SET),

@@ -52,7 +52,7 @@ def linear_shapley(
     def fill(chunk: Chunk) -> None:
         parts = _parts(predictor, spread, chunk, watch)
         parts = parts if isinstance(parts, np.ndarray) else parts.toarray()
-        contributions[chunk.span] = parts.reshape(-1, *shape) - means
+        contributions[chunk.span] = parts.reshape(len(parts), *shape) - means
 
     _each(predictor, rows.table, fill)
     intercept = _weights(predictor)[-1] if predictor.only_member.features.constant else 0

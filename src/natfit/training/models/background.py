@@ -135,14 +135,17 @@ def _slice_means(values: np.ndarray, weights: np.ndarray, blends: np.ndarray) ->
         return made
     most = max(int(total / weights.max() / _FEWEST_ROWS), known.all())
     count = min(round(len(blends) * total / weights.sum()), most)
-    order = np.argsort(values, kind="stable")[: known.sum()]
+    order = np.argsort(values)[: known.sum()]
     ordered, ends = values[order], np.cumulative_sum(weights[order], include_initial=True)
-    sums = np.cumulative_sum((ordered - ordered[0]) * weights[order], include_initial=True)
-    means = np.diff(np.interp(np.linspace(0, total, count + 1), ends, sums)) * count / total
+    parts = (ordered - ordered[0]) * (weights[order] / total)
+    sums = np.cumulative_sum(parts, include_initial=True)
+    means = np.diff(np.interp(np.linspace(0, total, count + 1), ends, sums)) * count
     # Ties share the middle of their ranks.
-    ranks = sum(ends[np.searchsorted(ordered, values, side)] for side in ("left", "right")) - total
+    lows, highs = (ends[np.searchsorted(ordered, ordered, side)] for side in ("left", "right"))
+    ranks = np.zeros(len(values))
+    ranks[order] = lows + highs - total
     takers = np.argsort(blends @ (known.mean() - known), kind="stable")[:count]
-    takers = takers[np.argsort(blends[takers] @ np.where(known, ranks, 0), kind="stable")]
+    takers = takers[np.argsort(blends[takers] @ ranks, kind="stable")]
     made[takers] = np.clip(ordered[0] + means, ordered[0], ordered[-1])
     return made
 
