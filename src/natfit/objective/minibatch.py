@@ -12,7 +12,7 @@ from natfit.objective.kronecker import FactoredInverse, Kronecker, layer_moments
 from natfit.objective.model import Model
 
 # All are round figures.
-_MOMENTUM = 0.5  # More averages out the minibatches' noise, and lags behind the curvature.
+MOMENTUM = 0.5  # More averages out the minibatches' noise, and lags behind the curvature.
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
 
 # Measuring the curvature takes time, but stale factors made small fits chaotic.
@@ -87,8 +87,9 @@ class Minibatch:
     def capped(self, direction: Array, velocity: Array, pace: float) -> tuple[Array, Array]:
         """A step along a preconditioned `direction`, and the velocity after it."""
         size = abs(direction @ self.gradient / self.total) ** 0.5
-        direction *= self.radius / (size + self.radius / _LARGEST_RATE)
-        direction += _MOMENTUM * velocity
+        self.rate = self.radius / (size + self.radius / _LARGEST_RATE)
+        direction *= self.rate
+        direction += MOMENTUM * velocity
         return pace * direction, direction
 
     def steady_rate(self, velocity: Array) -> Array:

@@ -12,7 +12,9 @@ from natfit.model.prior import Prior
 from natfit.objective.minibatch import Minibatch, RunningCurvature
 from natfit.objective.model import Model
 from natfit.optimize.momentum import DIVERGENCE, diverged
+from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import Optimizer
+from natfit.optimize.touched_rows import TouchedRows
 
 # All are round figures.
 _SAMPLE_ROWS = 512  # More give a better loss to judge the next epochs against, and take longer.
@@ -103,23 +105,46 @@ class Learner:
 
 
 def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block) -> Learner:
+    total, radius = float(schedule.total), float(schedule.radius) * math.sqrt(learner.loss_scale)
+    natural, lazy = type(learner.optimizer) is NaturalGradient, None
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for batch in block.minibatches(schedule.batch_size, learner.rng):
             done = learner._rows_seen / rows_in_all
-            pace = learner.backoff * (schedule.start + done * (schedule.end - schedule.start))
-            loss, learner.weights, learner.velocity = _step(learner, batch, schedule, float(pace))
-            learner.average += learner.weights
+            pace = float(
+                learner.backoff * (schedule.start + done * (schedule.end - schedule.start))
+            )
+            if natural and TouchedRows.pays(learner.model, learner.curvature, batch):
+                lazy = lazy or TouchedRows(
+                    learner.model,
+                    learner.prior,
+                    learner.curvature,
+                    learner.weights,
+                    learner.velocity,
+                )
+                loss = lazy.step(batch, total, radius, pace, learner.rng)
+            else:
+                _catch_up(learner, lazy)
+                loss, lazy = _step(learner, batch, total, radius, pace), None
             learner._losses.append((loss, batch.weight()))
             learner._rows_seen += len(batch)
+        _catch_up(learner, lazy)
     return learner
 
 
-def _step(learner: Learner, batch: Batch, schedule: Schedule, pace: float) -> tuple[Array, ...]:
-    """The batch's loss, and the next weights and velocity."""
+def _step(learner: Learner, batch: Batch, total: float, radius: float, pace: float) -> Array:
+    """The batch's loss, before the step."""
     model, prior, weights = learner.model, learner.prior, learner.weights
-    total, radius = float(schedule.total), float(schedule.radius) * math.sqrt(learner.loss_scale)
     minibatch = Minibatch(
         model, prior, weights, batch, total, radius, learner.curvature, learner.rng
     )
-    step, velocity = learner.optimizer.move(minibatch, learner.velocity, pace)
-    return minibatch.loss, weights - step, velocity
+    step, learner.velocity = learner.optimizer.move(minibatch, learner.velocity, pace)
+    learner.weights = weights - step
+    learner.average += learner.weights
+    return minibatch.loss
+
+
+def _catch_up(learner: Learner, lazy: TouchedRows | None) -> None:
+    """In the average, the last of the `lazy` steps stands for them all."""
+    if lazy is not None:
+        learner.weights, learner.velocity = lazy.finish()
+        learner.average += lazy.steps * learner.weights
