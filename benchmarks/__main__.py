@@ -17,6 +17,7 @@ SUITES = (
     "evidence",
     "quality",
     "quantiles",
+    "text",
     "uci",
     "calibration",
     "command_line",

@@ -19,7 +19,7 @@ _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)*\.\p{L}{2,}"
 _SHARE_OF_ADDRESSES = 0.25
 _FEWEST_SENTENCES = 20  # With fewer, they may be the long answers to one question.
 # Labels that repeat can be long too. Beyond so many, one cell in ten being new is enough.
-_MANY_LABELS, _NEW_SHARE = 100, 0.1
+_MANY_LABELS, _NEW_SHARE = 50, 0.1
 _SHARE_OF_SENTENCES = 1 / 3  # The other remarks may be a word or two.
 # Names, titles and street addresses are mostly shorter, or have capitals, or begin with a number.
 _LONG_SENTENCE, _SHORT_SENTENCE, _PLAIN_WORDS = 8, 4, 3

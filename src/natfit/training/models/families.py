@@ -9,6 +9,7 @@ from natfit.data.shards import Shards
 from natfit.distributions import Forecast
 from natfit.distributions.support import Support
 from natfit.predictor import Predictor
+from natfit.training.models.text_scores import as_read_by
 from natfit.training.preparing.dataset import Dataset, sample
 from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.support import support_of
@@ -68,9 +69,8 @@ def _held_out_crps(splitter: Splitter, settings: Settings, fit: Fit) -> tuple[np
     for fold in splitter.folds(_FOLDS, rng, one=len(dataset.used) > FEW_ROWS):
         train, test = sample(fold.train, _MOST_TRAINED, rng), sample(fold.test, _MOST_SCORED, rng)
         fitted = fit(replace(splitter, dataset=dataset.only(train)), settings)
-        predictive = fitted.distribution(
-            Forecast.concatenate(dataset.on_rows(test, fitted.forecast))
-        )
+        forecasts = as_read_by(fitted.encoding, dataset).on_rows(test, fitted.forecast)
+        predictive = fitted.distribution(Forecast.concatenate(forecasts))
         targets, own = dataset.truth(test)
         losses.append(predictive.crps(dataset.target.decode(targets)).ravel())
         weights.append(own)

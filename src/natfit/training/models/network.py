@@ -24,6 +24,7 @@ from natfit.training.fitting.lockstep import Checkpoint, Trainee
 from natfit.training.fitting.parameters import outcomes_of, with_leverage
 from natfit.training.fitting.privacy import without_rows
 from natfit.training.fitting.statistics import fit_statistics, per_column
+from natfit.training.models.text_scores import as_read_by, text_scored
 from natfit.training.preparing.dataset import Dataset, sample
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
@@ -49,6 +50,9 @@ def network_model(
     start: Predictor | None = None,
     validation: Dataset | None = None,
 ) -> Predictor:
+    if start is None:
+        splitter = text_scored(splitter, settings)
+        validation = validation and as_read_by(splitter.dataset.encoding, validation)
     dataset, rng, template = splitter.dataset, settings.rng(), empty_on(settings.device, np.float32)
     design = NetworkDesign.of(dataset, spec_of(settings), start.only_member if start else None)
     rows = dataset.all_rows(design.features, template)

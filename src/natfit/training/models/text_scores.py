@@ -1,7 +1,7 @@
-"""Free text in a blend: a linear model reads the n-grams, and the members see only its scores.
+"""Free text for blends and networks: a linear model reads the n-grams, and they see its scores.
 
-A training row's scores come from a fit that never saw the row, as a new row's will. So no member
-has a weight for each n-gram, and each may still combine the text with the other columns.
+A training row's scores come from a fit that never saw the row, as a new row's will. So no network
+or tree is as wide as the n-grams, and each may still combine the text with the other columns.
 """
 
 from dataclasses import replace
@@ -19,6 +19,7 @@ from natfit.training.fitting.crossfit import CrossFit
 from natfit.training.members.linear import Linear
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
+from natfit.training.settings import Settings
 from natfit.training.splitting.folds import FOLDS, Fold, Splitter
 
 
@@ -39,6 +40,15 @@ def with_text_scored(crossfit: CrossFit) -> CrossFit:
         which[fold.test] = index
     splitter = replace(crossfit.splitter, dataset=_scored(dataset, encodings, which))
     return replace(crossfit, splitter=splitter, fold_encodings=encodings[: len(crossfit.folds)])
+
+
+def text_scored(splitter: Splitter, settings: Settings) -> Splitter:
+    """For a model with no folds of its own. If the rows are too few to fold, the n-grams stay."""
+    if not splitter.dataset.encoding.hashed().any():
+        return splitter
+    linear, rng = Settings("linear", settings.task, device=settings.device), settings.rng()
+    folds = splitter.folds(FOLDS, rng)
+    return with_text_scored(CrossFit(splitter, folds, linear, rng)).splitter if folds else splitter
 
 
 def as_read_by(encoding: Encoding, dataset: Dataset) -> Dataset:
