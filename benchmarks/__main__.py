@@ -12,6 +12,7 @@ SUITES = (
     "formulas",
     "networks",
     "prediction",
+    "explanations",
     "methods",
     "scaling",
     "evidence",

@@ -36,10 +36,10 @@ CASES = {
 def main(argv: list[str]) -> None:
     parser = suite_parser(__doc__, CASES, has_peer=False)
     parser.add_argument("--rows", type=int, default=1000, help="to time natfit on")
-    parser.add_argument("--peer-rows", type=int, default=8, help="for shap, whose time is scaled")
+    parser.add_argument("--peer-rows", type=int, default=24, help="for shap, whose time is scaled")
     options = parser.parse_args(argv)
     print_header(
-        *("Case", "natfit", "Error", "shap", "Error", "Difference", "Speed-up at equal error"),
+        *("Case", "natfit", "Error", "shap", "Error", "Speed-up at equal error"),
         "Largest difference from shap's exact values",
     )
     for name in options.only:
@@ -58,10 +58,10 @@ def fitted(X: np.ndarray, y: np.ndarray) -> tuple[Any, Callable[[np.ndarray], np
 
 
 def compare(model: Any, predict: Any, X: np.ndarray, rows: int, peer_rows: int) -> list[str]:
-    """Both estimates are unbiased, so two independent runs of each show its error.
+    """Two runs of shap show its error. The rest of natfit's difference from them is natfit's.
 
-    The difference between them checks that. Each is a root mean square, as a share of the
-    contributions'. Errors fall as the root of the time, which gives the speed-up at equal error.
+    Each is a root mean square, as a share of the contributions'. Errors fall as the root of the
+    time, which gives the speed-up at equal error.
     """
     background, new = X[:BACKGROUND_ROWS], X[TRAINING_ROWS:][:rows]
 
@@ -76,12 +76,11 @@ def compare(model: Any, predict: Any, X: np.ndarray, rows: int, peer_rows: int) 
     explanation, seconds = timed(partial(model.explain, new, background))
     theirs, peer_seconds = timed(partial(permuted, 0))
     ours, peer_seconds = explanation.contributions[:peer_rows], peer_seconds * len(new) / peer_rows
-    # Each background row has orders of its own, so turning them round makes an independent run.
-    error = apart(ours, model.explain(new[:peer_rows], background[::-1]).contributions) / 2**0.5
-    peer_error = apart(theirs, permuted(1)) / 2**0.5
+    again = permuted(1)
+    peer_error = apart(theirs, again) / 2**0.5
+    error = (apart(ours, (theirs + again) / 2) ** 2 - peer_error**2 / 2) ** 0.5
     return [
         *(duration(seconds), f"{error:.2%}", duration(peer_seconds), f"{peer_error:.2%}"),
-        f"{apart(ours, theirs):.2%}",
         SPEEDUP.format(peer_seconds / seconds * (peer_error / error) ** 2),
     ]
 
