@@ -1,7 +1,8 @@
 """Run natfit from a clone. Each command installs what it needs into .venv, and needs only Python.
 
 python dev.py demo             fit the penguins table, and predict from it
-python dev.py test [ARGS]      ruff, mypy, the import layers, then pytest with ARGS
+python dev.py test [ARGS]      ruff, mypy, the import layers, the manual, then pytest with ARGS
+python dev.py docs             build the manual in docs/_build
 python dev.py lowest [ARGS]    pytest with ARGS, on the lowest declared versions, in .venv-lowest
 python dev.py benchmark SUITE  natfit beside its peers
 """
@@ -18,6 +19,7 @@ HOME = ROOT / ".venv"
 LOWEST_HOME = ROOT / ".venv-lowest"
 PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 PYTEST = ("pytest", "--quiet", "--numprocesses", "auto", "--maxprocesses", "4")
+SPHINX = ("sphinx-build", "--quiet", "--fail-on-warning", "--fresh-env", "docs", "docs/_build")
 
 
 def run(program: str, *arguments: str, home: Path = HOME) -> None:
@@ -53,7 +55,14 @@ def test(*arguments: str) -> None:
     run("ruff", "format", "--check")
     run("mypy")
     run("lint-imports")
+    run(*SPHINX)
     run(*PYTEST, *arguments)
+
+
+def docs() -> None:
+    install("docs")
+    run(*SPHINX)
+    print(f"Open {ROOT / 'docs' / '_build' / 'index.html'}")
 
 
 def lowest(*arguments: str) -> None:
@@ -79,6 +88,8 @@ if __name__ == "__main__":
             demo()
         case ["test", *arguments]:
             test(*arguments)
+        case ["docs"]:
+            docs()
         case ["lowest", *arguments]:
             lowest(*arguments)
         case ["benchmark", *arguments]:

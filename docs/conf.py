@@ -1,0 +1,32 @@
+"""The site's settings. `python dev.py docs` builds it."""
+
+import natfit
+
+project = "natfit"
+release = natfit.__version__
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+templates_path = ["_templates"]
+highlight_language = "none"
+default_role = "literal"  # So that `name` is code in a docstring, as it is in Markdown.
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+autodoc_typehints = "none"  # The docstrings give the types, in words.
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+html_theme = "furo"
+html_show_copyright = False
+html_copy_source = False
+
+
+def skip_foreign(app, what, name, member, skip, options):
+    """Leave out the methods that an estimator gets from scikit-learn."""
+    module = getattr(member, "__module__", None) or ""
+    return True if module.startswith("sklearn") else None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_foreign)
