@@ -1,5 +1,7 @@
 """The site's settings. `python dev.py docs` builds it."""
 
+import inspect
+
 import natfit
 
 project = "natfit"
@@ -13,6 +15,8 @@ default_role = "literal"  # So that `name` is code in a docstring, as it is in M
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_typehints = "none"  # The docstrings give the types, in words.
+strip_signature_backslash = True  # Or else `classes_` loses its last character.
+smartquotes = False
 napoleon_google_docstring = False
 napoleon_use_ivar = True
 napoleon_use_rtype = False
@@ -28,5 +32,14 @@ def skip_foreign(app, what, name, member, skip, options):
     return True if module.startswith("sklearn") else None
 
 
+def constructor_signature(app, what, name, documented, options, signature, result):
+    """Sphinx would show that of an estimator's `__new__`, which takes any argument."""
+    if what != "class" or not hasattr(documented, "fit"):
+        return None
+    parameters = [*inspect.signature(documented.__init__).parameters.values()][1:]
+    return str(inspect.Signature([it.replace(annotation=it.empty) for it in parameters])), None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", constructor_signature)
     app.connect("autodoc-skip-member", skip_foreign)

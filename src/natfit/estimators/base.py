@@ -185,7 +185,7 @@ class Estimator(BaseEstimator):
 
     @property
     def likelihood_(self) -> Likelihood:
-        """The likelihood that it predicts with: its `name`, and the values of its parameters."""
+        """The likelihood that it predicts with. It has a `name`, and its parameters' values."""
         return self._fitted.likelihood.in_own_units(self._fitted.target)
 
     @property

@@ -37,7 +37,7 @@ class LinearModel(SingleModel):
 
     @property
     def likelihood_(self) -> Likelihood:
-        """The likelihood that it predicts with: its `name`, and the values of its parameters."""
+        """The likelihood that it predicts with. It has a `name`, and its parameters' values."""
         own = self._fitted.likelihood
         if len(cuts := shared_parameters(own)):
             return with_shared_parameters(own, cuts - self._coefficients[1]).fixed()
@@ -45,7 +45,7 @@ class LinearModel(SingleModel):
 
     @property
     def coef_names_(self) -> list[str]:
-        """What each column of `coef_` stands for: the numbers, the levels, then flags for gaps."""
+        """The name of each column of `coef_`. Numbers come first, then levels, then gaps."""
         return coefficients.term_names(self._fitted)
 
     @property
