@@ -126,6 +126,8 @@ def test_evaluate_agrees_with_scikit_learn(natfit, penguins, fitted, frame):
             "accuracy": metrics.accuracy_score(truth, chance > 0.5),
             "auc": metrics.roc_auc_score(truth, chance),
             "average_precision": metrics.average_precision_score(~truth, -chance),
+            "precision": metrics.precision_score(~truth, chance < 0.5),
+            "recall": metrics.recall_score(~truth, chance < 0.5),
         }
     )
     assert result["baseline"]["loss"] == pytest.approx(library.entropy([165, 168], normalize=True))

@@ -1,13 +1,17 @@
 """A model's predictions for rows that it did not train on, and their scores."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from natfit.assessment.decisions import revised
+from natfit.assessment.effects import Effects, Population
 from natfit.assessment.influence import Probe, take_rows
 from natfit.assessment.scored import Scored, SecondScore, unfamiliar_in
+from natfit.distributions.decision import Decision
 from natfit.model.likelihoods.constant import baseline_beside, marginal_beside
 from natfit.predictor import Predictor
 from natfit.tables import inputs, labels
@@ -19,7 +23,8 @@ class Assessment(Scored):
     """`predictive` and `baseline` are distributions for X's `rows`, whose targets are `truth`.
 
     The baseline knows nothing of X. For classes, `truth` holds their indices. `second_scores` are
-    for new levels of a column, or for later dates, where those score much worse.
+    for new levels of a column, or for later dates, where those score much worse. Effects are
+    averaged over the `population`, or with none over the scored rows.
     """
 
     predictor: Predictor
@@ -31,6 +36,7 @@ class Assessment(Scored):
     probe: Probe
     target: str = "target"
     second_scores: tuple[SecondScore, ...] = ()
+    population: Population | None = None
 
     def __repr__(self) -> str:
         return f"Assessment(loss={self.loss!r}, baseline_loss={self.baseline_loss!r})"
@@ -40,6 +46,57 @@ class Assessment(Scored):
         tables = [self._as_table("held-out rows", self.verdict())]
         tables += [own._as_table(unfamiliar_in(own.kind, own.column)) for own in self.second_scores]
         return "".join(own._repr_html_() for own in tables)
+
+    @cached_property
+    def decision(self) -> Decision:  # type: ignore[override]
+        """The model's own. Of two classes, that of interest is by default the rarer."""
+        own, classes = decision_of(self.predictor), self.predictor.classes
+        if classes is None or not self._has_one_class_a_row:
+            return own
+        return own.or_rarer(np.bincount(self.truth, self.weights, len(classes)))
+
+    @cached_property
+    def effects(self) -> Effects:
+        population = self.population or Population(self.rows, self.weights)
+        return Effects(self.predictor, self.probe.features_at, population)
+
+    def deciding(
+        self,
+        positive: Any = None,
+        threshold: float | None = None,
+        costs: Sequence[float] | None = None,
+    ) -> "Assessment":
+        """The same probabilities, scored and plotted for a class of interest and a rule.
+
+        Parameters
+        ----------
+        positive : class, optional
+            The class of interest. Of two, the default is the rarer.
+        threshold : float, optional
+            Predict that class where its probability is at least this.
+        costs : (float, float), optional
+            The costs of a false alarm and of a miss. They set the threshold of least expected cost.
+
+        Returns
+        -------
+        Assessment
+            A new one. The estimator is not changed.
+
+        Examples
+        --------
+        >>> from natfit import LinearClassifier
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], ["ok", "ok", "bad", "ok", "ok", "bad"]
+        >>> assessment = assess(LinearClassifier().fit(X, y), X, y)
+        >>> assessment.deciding("bad", costs=(1, 20)).scores["model"]["recall"]
+        1.0
+        """
+        classes = self.predictor.classes
+        if classes is None or not self._has_one_class_a_row:
+            raise ValueError("a decision needs a classifier, and one true class for each row")
+        decision = revised(self.decision, classes, positive, threshold, costs)
+        seconds = tuple(replace(own, decision=decision) for own in self.second_scores)
+        predictor = replace(self.predictor, decision=decision)
+        return replace(self, predictor=predictor, second_scores=seconds)
 
     def describe(self) -> dict[str, Any]:
         """The count of rows and the scores, with any second scores, as JSON."""
@@ -54,9 +111,17 @@ class Assessment(Scored):
         """
         if self.second_scores:
             return " ".join(own.verdict() for own in self.second_scores)
-        if outcome := self._against_baseline(np.arange(len(self.truth))):
+        if outcome := self._against_baseline():
             return f"The model {outcome}."
         return "These rows cannot show whether the model beats the baseline."
+
+
+def decision_of(predictor: Predictor) -> Decision:
+    """With the rarer of two classes as that of interest, if the model knows which that is."""
+    made = predictor.provenance
+    if made is None or predictor.classes is None:
+        return predictor.decision
+    return predictor.decision.or_rarer(made.marginal.mean)
 
 
 def as_truth(predictor: Predictor, y: Any) -> np.ndarray:

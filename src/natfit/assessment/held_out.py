@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from natfit.assessment.assessment import Assessment
+from natfit.assessment.effects import MOST_ROWS, Population
 from natfit.assessment.influence import Probe, take_rows
 from natfit.assessment.predictions import baseline_for, predictive_for
 from natfit.assessment.rescoring import second_scores
@@ -16,6 +17,7 @@ from natfit.predictor import Predictor
 from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
 from natfit.training.models.text_scores import as_read_by
+from natfit.training.preparing.dataset import sample
 from natfit.training.progress import Progress
 from natfit.training.run import FitArguments, explainable, fit_family, labelled, prepare, working
 from natfit.training.settings import Settings
@@ -69,7 +71,9 @@ def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
         baseline = first.followed_by(later)
         scored = Assessment(final, predictive, baseline, decode(targets), weights, rows, probe)
         seconds = second_scores(scored, whole, settings, arguments.left_out)
-        return replace(scored, second_scores=seconds) if seconds else scored
+        some = sample(whole.dataset.used, MOST_ROWS, np.random.default_rng(0))
+        population = Population(some, whole.dataset.truth(some)[1])
+        return replace(scored, second_scores=seconds, population=population)
 
 
 def _assessed_blend(

@@ -1,4 +1,4 @@
-"""Which columns matter, and how, found by changing them and predicting again."""
+"""Which columns matter, found by shuffling them and predicting again."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from natfit.cells.batch import by_turns
-from natfit.cells.names import natural_order
 from natfit.predictor import Predictor
 from natfit.predictor.tally import Tally
 from natfit.tables import inputs
@@ -18,18 +17,7 @@ from natfit.tables.columns import Column
 # These bound the time that a report takes, and are enough for what the eye can tell in its plots.
 _ROWS = 2000
 _CELLS = 4_000_000
-_POINTS = 25  # Values of a number to try.
-_LEVELS = 10  # The commonest levels of a text column to try.
-_LEADING = 6  # Columns whose effects are drawn.
 _MOST_SHUFFLES = 100
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The mean prediction with one column set to each of `values`: a row of `means` for each."""
-
-    values: pl.Series
-    means: np.ndarray
 
 
 class _Sample(NamedTuple):
@@ -59,7 +47,7 @@ class Probe:
 
     def _sample(self, strata: np.ndarray) -> _Sample:
         """Rows from each stratum in turn. A small table is repeated, to average over shuffles."""
-        count = max(100, min(_ROWS, _CELLS // self.predictor.encoding.width))
+        count = most_rows(self.predictor, _ROWS)
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.weights))
         taken = np.resize(rows[by_turns(pl.Series(strata[rows]))], count)
         own = strata[taken]
@@ -86,50 +74,16 @@ class Probe:
         scored = self._scored
         order = pl.Series(np.random.default_rng(1).permutation(len(scored.truth)))
         strangers = {name: self._typical.columns[name].gather(order) for name in shuffled}
-        logs = self._predictive(scored.columns | strangers).log_density(scored.truth)
+        frame = pl.DataFrame(scored.columns | strangers)
+        # These rows are not the user's, so any that are unfamiliar go unreported.
+        logs = self.predictor.predictive(frame, tally=Tally()).log_density(scored.truth)
         # A value that the target cannot take is as impossible whatever is shuffled.
         return -float(np.average(np.where(np.isinf(logs), 0, logs), weights=scored.weights))
 
-    def _predictive(self, columns: dict[str, pl.Series]) -> Any:
-        """These rows are not the user's, so any that are unfamiliar go unreported."""
-        return self.predictor.predictive(pl.DataFrame(columns), tally=Tally())
 
-    @cached_property
-    def leading_effects(self) -> dict[str, Effect]:
-        names = [name for name in self.importance if name not in self._free_text]
-        return {name: self.effect(name) for name in names[:_LEADING]}
-
-    @property
-    def _free_text(self) -> list[str]:
-        return [column.name for column in self.predictor.encoding.columns if column.is_free_text]
-
-    def effect(self, name: str) -> Effect:
-        """Partial dependence: every row is given the same value, and the rest are left alone."""
-        columns, _, weights = self._typical
-        if name not in columns:
-            raise ValueError(f"the model has no column {name!r}")
-        if name in self._free_text:
-            raise ValueError(f"column {name!r} holds free text, which has no values to compare")
-        values = _grid(columns[name].drop_nulls())
-        weights = weights[: max(20, len(weights) // 10)]
-        rows = pl.Series(np.tile(np.arange(len(weights)), len(values)))
-        frame = {other: column.gather(rows) for other, column in columns.items()}
-        frame[name] = values.gather(np.repeat(np.arange(len(values)), len(weights)))
-        predictive = self._predictive(frame)
-        output = predictive.mean if self.predictor.classes is None else predictive.probabilities
-        means = np.average(np.reshape(output, (len(values), len(weights), -1)), 1, weights)
-        return Effect(values, means)
-
-
-def _grid(observed: pl.Series) -> pl.Series:
-    if observed.is_empty():
-        return observed.extend_constant(None, 1)
-    if observed.dtype.is_numeric() or observed.dtype.is_temporal():
-        positions = np.round(np.linspace(0.01, 0.99, _POINTS) * (len(observed) - 1)).astype(int)
-        return observed.sort().gather(positions).unique(maintain_order=True)
-    counts = observed.alias("level").value_counts().sort("count", "level", descending=[True, False])
-    commonest = counts["level"].head(_LEVELS)
-    return pl.Series(sorted(commonest, key=natural_order), dtype=observed.dtype)
+def most_rows(predictor: Predictor, wanted: int) -> int:
+    """Fewer than are `wanted` of a wide table."""
+    return max(100, min(wanted, _CELLS // predictor.encoding.width))
 
 
 def take_rows(X: Any, predictor: Predictor, rows: np.ndarray) -> pl.DataFrame:

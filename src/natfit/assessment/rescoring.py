@@ -150,7 +150,7 @@ def _scores(
             for fold in replace(small, cv=[split]).folds(1, rng):
                 own = _scored(dataset, fold, fit, trial)
                 if len(fold.test) >= _FEWEST_TESTED and _is_much_worse(own, ordinary, first):
-                    yield own
+                    yield replace(own, decision=first.decision)
 
 
 def _fitted(splitter: Splitter, settings: Settings, rng: np.random.Generator) -> Predictor:

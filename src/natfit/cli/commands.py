@@ -8,12 +8,15 @@ from typer import Exit, Option, Typer
 from natfit import __version__
 from natfit.cli.failures import reported
 from natfit.cli.options import (
+    Costs,
     Data,
     Device,
     Json,
     Model,
+    Positive,
     Report,
     Scheduler,
+    Threshold,
     column_option,
     takes_hints,
 )
@@ -73,6 +76,9 @@ def fit(
     task: Annotated[
         Literal["classify", "regress"] | None, Option(help="By default, told from the target.")
     ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    costs: Costs = None,
     loss: Annotated[
         str | None,
         Option(
@@ -133,11 +139,13 @@ def fit(
     """
     from natfit.cli import fitting
     from natfit.cli.cluster import open_examples
+    from natfit.cli.deciding import Choice
     from natfit.cli.formulas import right_side, roles_under
     from natfit.cli.settings import likelihood_from, settings_from, task_for
 
     if weight is not None and count is not None:
         raise ValueError("pass --weight or --count, not both")
+    choice = Choice.typed(positive, threshold, costs)
     likelihood = likelihood_from(loss, order, exposure)
     roles = roles_under(
         formula,
@@ -168,7 +176,7 @@ def fit(
         weight_kind=count and "frequency",
     )
     source = open_examples(data, hints, roles, scheduler, memory and memory * 1e9)
-    fitting.fit(data, source, settings, formula, out, report, as_json)
+    fitting.fit(data, source, settings, formula, choice, out, report, as_json)
 
 
 @app.command()
@@ -183,6 +191,9 @@ def predict(
         Option(metavar="FILE", help="A .csv or .parquet file. By default, standard output."),
     ] = None,
     keep: Annotated[list[str] | None, column_option("Copy over. Repeat, or list: a,b.")] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    costs: Costs = None,
     level: Annotated[
         float, Option(metavar="SHARE", help="How sure a regression's interval is.")
     ] = 0.9,
@@ -202,9 +213,11 @@ def predict(
       natfit predict penguins.natfit new_penguins.csv --keep tag --out predictions.csv
     """
     from natfit.cli import predicting
+    from natfit.cli.deciding import Choice
 
+    choice = Choice.typed(positive, threshold, costs)
     request = predicting.Request(
-        keep or [], level, predicting.levels(quantiles), device or "cpu", explain
+        keep or [], level, predicting.levels(quantiles), device or "cpu", choice, explain
     )
     predicting.predict(model, data, hints, out, request, scheduler)
 
@@ -220,6 +233,9 @@ def evaluate(
     target: Annotated[
         str | None, column_option("The true values, if not named as in training.")
     ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    costs: Costs = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on a file that holds the true values.
@@ -229,8 +245,10 @@ def evaluate(
       natfit evaluate penguins.natfit next_season.csv --report next_season.html
     """
     from natfit.cli import evaluating
+    from natfit.cli.deciding import Choice
 
-    evaluating.evaluate(model, data, hints, target, report, as_json)
+    choice = Choice.typed(positive, threshold, costs)
+    evaluating.evaluate(model, data, hints, target, choice, report, as_json)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import polars as pl
 from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
+from natfit.cli.deciding import Choice, decision_facts, decision_lines
 from natfit.cli.failures import name_of, reading
 from natfit.cli.formulas import derived, outcomes
 from natfit.cli.outputs import check_outputs
@@ -21,10 +22,17 @@ from natfit.tables.formula import parse
 
 
 def evaluate(
-    model: Path, data: str, hints: Hints, target: str | None, report: Path | None, as_json: bool
+    model: Path,
+    data: str,
+    hints: Hints,
+    target: str | None,
+    choice: Choice,
+    report: Path | None,
+    as_json: bool,
 ) -> None:
     check_outputs([report], [model, data])
     saved = Saved.load(model)
+    saved = replace(saved, predictor=choice.for_predicting(saved.predictor))
     column = _target_column(saved, target)
     with (
         terminal.progress("Scoring"),
@@ -39,12 +47,15 @@ def evaluate(
     rows = len(assessment.truth)
     if as_json:
         facts = {"task": saved.predictor.task, "target": column.name, "rows": rows}
-        terminal.say_json({**facts, **assessment.scores, "notes": notes})
+        terminal.say_json(
+            {**facts, **assessment.scores, **decision_facts(assessment), "notes": notes}
+        )
         return
     terminal.say(
         f"{model}, scored on {counted(rows, 'row')} of {name_of(data)}:",
         *terminal.score_table(assessment.scores),
         assessment.verdict(),
+        *decision_lines(assessment),
         *([f"Saved the report to {report}"] if report else []),
     )
 

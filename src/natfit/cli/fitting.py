@@ -12,6 +12,7 @@ from natfit.assessment import Assessment, fit_and_assess
 from natfit.assessment.assessment import as_truth
 from natfit.cells.names import counted, quoted
 from natfit.cli import terminal
+from natfit.cli.deciding import Choice, decision_facts, decision_lines
 from natfit.cli.failures import name_of
 from natfit.cli.formulas import derived, with_left_side
 from natfit.cli.outputs import check_outputs, new_model_path
@@ -39,6 +40,7 @@ def fit(
     source: AbstractContextManager[tuple[FileExamples, PartitionedTable | None]],
     settings: Settings,
     formula: str | None,
+    choice: Choice,
     out: Path | None,
     report: Path | None,
     as_json: bool,
@@ -51,9 +53,10 @@ def fit(
             examples = with_left_side(examples, parsed, is_in_memory=spread is None)
             if len(parsed.response) == 2:
                 settings = replace(settings, weight_kind="frequency")
+        choice.check(examples)
         _describe(examples, data, rows, parsed is not None)
         with terminal.progress("Fitting") as progress:
-            assessment = _train(settings, examples, spread, progress)
+            assessment = choice.for_saving(_train(settings, examples, spread, progress))
         if formula is not None:  # The fit had only its right side.
             parameters = assessment.predictor.parameters | {"formula": formula}
             predictor = replace(assessment.predictor, parameters=parameters)
@@ -77,6 +80,7 @@ def fit(
             f"{assessment.predictor.estimator}, scored", assessment.describe()
         ),
         assessment.verdict(),
+        *decision_lines(assessment),
         f"Saved the model to {out}" + (f" and the report to {report}" if report else ""),
     )
 
@@ -161,6 +165,7 @@ def _result(assessment: Assessment, examples: FileExamples) -> dict[str, Any]:
         "task": examples.task,
         "likelihood": assessment.predictor.describe()["likelihood"],
         **{key: getattr(made, key) for key in ("target", "rows", "held_out", "columns")},
+        **decision_facts(assessment),
         "giveaways": examples.giveaways,
         "notes": examples.notes,
     }

@@ -27,6 +27,16 @@ Device = Annotated[str | None, Option(metavar="NAME", help="cpu or cuda.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
 ]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class of interest. Of two, by default the rarer.")
+]
+Threshold = Annotated[
+    float | None, Option(metavar="P", help="Predict that class from this probability up.")
+]
+Costs = Annotated[
+    str | None,
+    Option(metavar="FALSE_ALARM,MISS", help="Set the threshold by two costs, such as 1,10."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _LAST_ROW = 2**62
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from natfit.cells.names import quoted
 from natfit.cli import terminal
 from natfit.cli.cluster import running
+from natfit.cli.deciding import Choice
 from natfit.cli.failures import reading
 from natfit.cli.outputs import check_outputs
 from natfit.cli.reasons import check_explainable, reasons
@@ -36,6 +37,7 @@ class Request:
     level: float
     quantiles: Sequence[float]
     device: str
+    choice: Choice
     explain: int = 0
 
 
@@ -60,6 +62,7 @@ def predict(
         check_format(out)
     check_outputs([out], [model, data])
     saved = Saved.load(model)
+    saved = replace(saved, predictor=request.choice.for_predicting(saved.predictor))
     if request.quantiles and saved.predictor.classes is not None:
         raise ValueError("--quantiles needs a model of a number, but this one predicts classes")
     check_explainable(saved.predictor, request.explain)
@@ -150,7 +153,7 @@ def _outputs(
         columns = dict(zip(names, map(pl.Series, arrays), strict=True))
         return columns | reasons(predictor, features, request.explain, request.device, None)
     classes, probabilities = predictor.classes.tolist(), predictive.probabilities
-    predicted = probabilities.argmax(axis=1)
+    predicted = predictive.predicted(predictor.decision)
     columns = {"prediction": pl.Series(classes).gather(predicted)}
     for label, values in zip(classes, probabilities.T, strict=True):
         columns[f"p_{label}"] = pl.Series(values)

@@ -8,6 +8,7 @@ from typing import Any
 from natfit.cells.names import counted, listed, quoted
 from natfit.cli import terminal
 from natfit.inference.tables import Summary, summary_of
+from natfit.report.advice import rule_words
 from natfit.report.page import column_records
 from natfit.report.text import figure, likelihood_words, printable
 from natfit.storage import load
@@ -17,14 +18,15 @@ _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")
 
 def show(model: Path, as_json: bool) -> None:
     predictor = load(model)
-    made, table = predictor.provenance, summary_of(predictor)
+    made, table, classes = predictor.provenance, summary_of(predictor), predictor.classes
     facts = {
         "task": predictor.task,
-        "classes": None if predictor.classes is None else predictor.classes.tolist(),
+        "classes": None if classes is None else classes.tolist(),
         "estimator": predictor.estimator,
         "target": made and made.target,
         "rows": made.rows if made else predictor.log.weight,
         "held_out": made and made.held_out,
+        "decision": None if classes is None else predictor.decision.describe(classes),
         "stop": predictor.log.stop,
         "parameters": predictor.parameters,
         "columns": column_records(predictor),
@@ -71,6 +73,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         yield f"It learned from {counted(facts['rows'], 'row')}."
     if not facts["classes"]:
         yield f"Likelihood: {likelihood_words(facts['likelihood'])}."
+    elif facts["decision"]["positive"] is not None:
+        yield rule_words(facts["decision"])
     if facts.get("target_transform"):
         yield "It models the target's logarithm, and predicts in the target's own units."
     if facts["holds_rows"]:

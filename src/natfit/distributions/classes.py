@@ -1,7 +1,4 @@
-"""Probabilities of classes, and their scores.
-
-The scores are not scikit-learn's, which takes longer to import than most fits run.
-"""
+"""Probabilities of classes, the predictions that a decision makes of them, and their scores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +10,8 @@ import numpy as np
 
 from natfit import kernels
 from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
+from natfit.distributions.decision import Decision
+from natfit.distributions.ranking import Catch, Ranking
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,15 @@ class ClassDistribution(Distribution):
             return (self.logits[:, 0] > 0).astype(np.intp)
         return self.logits.argmax(axis=1)
 
+    def predicted(self, decision: Decision) -> np.ndarray:
+        """Each row's class, by its index. Below a threshold, it is the likeliest of the others."""
+        if decision.threshold is None or decision.positive is None:
+            return self.likeliest
+        rivals = self.log_probabilities.copy()
+        rivals[:, decision.positive] = -np.inf
+        is_flagged = self.probabilities[:, decision.positive] >= np.float64(decision.threshold)
+        return np.where(is_flagged, decision.positive, rivals.argmax(axis=1))
+
     def log_density(self, y: Any) -> np.ndarray:
         """`y` holds the index of each row's class, or a row of probabilities for each row."""
         logs = self.log_probabilities.astype(np.float64)
@@ -97,36 +105,31 @@ class ClassDistribution(Distribution):
         logits = np.concatenate([part.logits for part in parts])
         return replace(self, logits=logits, odds=partial(_joined_odds, parts))
 
-    def scores(self, truth: np.ndarray, weights: np.ndarray, baseline: bool = False) -> Scores:
+    def scores(
+        self,
+        truth: np.ndarray,
+        weights: np.ndarray,
+        baseline: bool = False,
+        decision: Decision | None = None,
+    ) -> Scores:
+        """Where there is a class of interest, all but the loss and the accuracy are of it."""
         scores = {"loss": self.loss(truth, weights)}
         if truth.ndim > 1:
             return scores
-        scores["accuracy"] = weighted_mean(self.likeliest == truth, weights)
         chances = np.zeros_like(self.probabilities) if baseline else self.probabilities
         totals = np.bincount(truth, weights, chances.shape[1])
-        if len(totals) > 2:
-            each = (_tallies(chances[:, c], truth == c, weights) for c in np.flatnonzero(totals))
-            return scores | {"auc": float(np.mean([_auc(*tallies) for tallies in each]))}
-        rarer = 0 if totals[0] < totals[1] else 1
-        tallies = _tallies(chances[:, rarer], truth == rarer, weights)
-        return scores | {"auc": _auc(*tallies), "average_precision": _average_precision(*tallies)}
+        decision = (decision or Decision()).or_rarer(totals)
+        predicted, positive = self.predicted(decision), decision.positive
+        scores["accuracy"] = weighted_mean(predicted == truth, weights)
+        if positive is None:
+            each = (Ranking.of(chances[:, c], truth == c, weights) for c in np.flatnonzero(totals))
+            return scores | {"auc": float(np.mean([own.auc for own in each]))}
+        ranking = Ranking.of(chances[:, positive], truth == positive, weights)
+        catch = Catch.of(predicted == positive, truth == positive, weights)
+        scores |= {"auc": ranking.auc, "average_precision": ranking.average_precision}
+        scores |= {"precision": catch.precision, "recall": catch.recall}
+        return scores | ({"cost": catch.cost(*decision.costs)} if decision.costs else {})
 
 
 def _joined_odds(parts: Sequence[ClassDistribution]) -> np.ndarray:
     return np.concatenate([part._odds for part in parts])
-
-
-def _tallies(chances: np.ndarray, is_hit: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """The weight of the hits, and of the other rows, at each distinct chance from the top down."""
-    _, rank = np.unique(-chances, return_inverse=True)
-    return [np.bincount(rank, weights * rows) for rows in (is_hit, ~is_hit)]
-
-
-def _auc(hits: np.ndarray, others: np.ndarray) -> float:
-    return float(others @ (hits.cumsum() - hits / 2) / (hits.sum() * others.sum() or np.nan))
-
-
-def _average_precision(hits: np.ndarray, others: np.ndarray) -> float:
-    found = hits > 0
-    precisions = hits.cumsum()[found] / (hits + others).cumsum()[found]
-    return float(hits[found] @ precisions / (hits.sum() or np.nan))

@@ -61,6 +61,8 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Predict the likeliest class of each row.
 
+        A model that `natfit fit` saved with a threshold or costs follows that rule instead.
+
         Parameters
         ----------
         {shared}
@@ -351,6 +353,8 @@ def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
     classes = predictor.classes
     assert classes is not None
+    if predictor.decision.threshold is not None:
+        return classes.take(predictor.predictive(X, device).predicted(predictor.decision))
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes,
     # unless they are ordered and share one output.
     with watching(predictor.encoding) as watch:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from natfit.distributions import ClassDistribution, Forecast
+from natfit.distributions.decision import Decision
 from natfit.model.likelihoods import Likelihood
 from natfit.model.targets import Classes, Target
 from natfit.predictor.background import Background
@@ -28,7 +29,8 @@ _MANY_ROWS = 200_000
 
 @stored(
     "predictor",
-    "encoding target likelihood members calibrator log estimator parameters provenance background",
+    "encoding target likelihood members calibrator log estimator parameters provenance "
+    "background decision",
 )
 @dataclass(frozen=True)
 class Predictor:
@@ -42,6 +44,7 @@ class Predictor:
     parameters: dict[str, Any] = field(default_factory=dict)  # Those of its own that were set.
     provenance: Provenance | None = None
     background: Background | None = None  # What explanations compare a row with.
+    decision: Decision = field(default_factory=Decision)
 
     @property
     def task(self) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -14,7 +15,9 @@ from natfit.atomic import replacing
 from natfit.inference.tables import summary_of
 from natfit.inference.terms import drawable
 from natfit.predictor import Predictor
-from natfit.report import plots
+from natfit.report import advice, plots
+from natfit.report.effect_plots import leading_columns, plot_effect
+from natfit.report.ranking_plots import plot_gains, plot_precision_recall
 from natfit.report.text import labelled_scores, likelihood_words, printable, score_rows
 
 if TYPE_CHECKING:
@@ -46,7 +49,8 @@ def write_report(
         likelihood=likelihood_words(predictor.describe()["likelihood"]),
         stop=predictor.log.stop,
         scores=[(rows, score_rows(own)) for rows, own in labelled_scores(assessment.describe())],
-        scored=assessment.scores["model"],
+        purpose=advice.purpose(assessment),
+        **_decision(assessment),
         columns=column_records(predictor),
         formula=(formula := predictor.parameters.get("formula")),
         summary=formula and summary_of(predictor),
@@ -69,20 +73,40 @@ def column_records(predictor: Predictor) -> list[dict[str, str]]:
     ]
 
 
+def _decision(assessment: Assessment) -> dict[str, Any]:
+    classes, decision = assessment.predictor.classes, assessment.decision
+    facts: dict[str, Any] = {"rule": "", "thresholds": []}
+    if classes is not None and decision.positive is not None:
+        facts["rule"] = advice.rule_words(decision.describe(classes))
+    if classes is not None and assessment.has_rows_of_interest:
+        records = advice.threshold_records(assessment)
+        in_use = decision.threshold or (0.5 if len(classes) == 2 else math.nan)
+        lines = {own["threshold"]: line for line, own in enumerate(records, 1)}
+        facts |= {"thresholds": advice.threshold_table(records), "chosen": lines.get(in_use)}
+    return facts | {
+        "neglect": advice.neglect_words(assessment),
+        "is_weighted": (assessment.weights != 1).any(),
+    }
+
+
 def _pictures(assessment: Assessment) -> dict[str, Any]:
     import matplotlib.style
 
     errors = plots.plot_residuals if assessment.predictor.classes is None else plots.plot_confusion
-    terms = drawable(assessment.predictor)[:_MOST_TERMS]
-    leading = dict.fromkeys([*terms, *assessment.probe.leading_effects])
+    has_formula = assessment.predictor.parameters.get("formula")
+    terms = drawable(assessment.predictor)[:_MOST_TERMS] if has_formula else []
+    leading = dict.fromkeys([*terms, *leading_columns(assessment)])
+    chosen = {"calibration": plots.plot_calibration, "errors": errors}
+    chosen["importance"] = plots.plot_importance
+    if assessment.has_rows_of_interest:
+        chosen |= {"precision": plot_precision_recall, "gains": plot_gains}
+    if len(assessment.predictor.log.history) > 1:
+        chosen["learning"] = plots.plot_learning_curve
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return {
-            "calibration": _as_address(plots.plot_calibration(assessment)),
-            "errors": _as_address(errors(assessment)),
-            "importance": _as_address(plots.plot_importance(assessment)),
-            "effects": {name: _as_address(plots.plot_effect(assessment, name)) for name in leading},
-            "learning": _as_address(plots.plot_learning_curve(assessment)),
+        effects = {name: _as_address(plot_effect(assessment, name)) for name in leading}
+        return {key: _as_address(plot(assessment)) for key, plot in chosen.items()} | {
+            "effects": effects
         }
 
 

@@ -3,17 +3,29 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
+from rich.cells import cell_len
 
 from natfit.assessment import Assessment
-from natfit.report.drawing import BLUE, COLOURS, GREY, label, legend, name_rows, new_axes, short
-from natfit.report.term_plots import plot_term
-from natfit.report.text import figure
+from natfit.model.likelihoods.parametric import Parametric
+from natfit.report.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    as_percent,
+    label,
+    legend,
+    name_rows,
+    new_axes,
+    short,
+    whole_ticks,
+)
+from natfit.report.text import amount
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CLASSES = 12
+_LETTER = 0.64 / 72  # A digit's width in inches, for each point of its size.
 _MOST_BARS = 15
 _MOST_DOTS = 2000
 _BINS = 12
@@ -32,8 +44,10 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
     else:
         stated, happened, rows = _reliability(assessment)
         classes = assessment.predictor.classes
-        event = short(classes[1]) if len(classes) == 2 else "the likeliest class"
+        positive = assessment.decision.positive
+        event = "the likeliest class" if positive is None else short(classes[positive], 20)
         label(ax, f"Predicted probability of {event}", "Share of rows where it was so")
+    as_percent(ax.xaxis, ax.yaxis)
     # Wilson's interval, which stays wide for a share of none or all.
     slack = 1.645**2 / rows
     centre = (happened + slack / 2) / (1 + slack)
@@ -60,8 +74,8 @@ def _pits(assessment: Assessment) -> np.ndarray:
 
 def _reliability(assessment: Assessment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     probabilities, weights = assessment.predictive.probabilities, assessment.weights
-    if probabilities.shape[1] == 2:
-        stated, happened = probabilities[:, 1], assessment.truth == 1
+    if (positive := assessment.decision.positive) is not None:
+        stated, happened = probabilities[:, positive], assessment.truth == positive
     else:
         stated, happened = probabilities.max(axis=1), probabilities.argmax(1) == assessment.truth
     # Bins that are even in this angle narrow towards 0 and 1, where rare events crowd.
@@ -88,31 +102,39 @@ def _pooled(bins: np.ndarray) -> np.ndarray:
 
 
 def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """Rows by true and predicted class. Beyond a dozen classes, the rarest are pooled."""
+    """Rows by true and predicted class, with any class of interest first.
+
+    Beyond a dozen classes, the rarest are pooled.
+    """
     classes = assessment.predictor.classes
     if classes is None:
         raise ValueError("a regression has no confusion matrix; use plot_residuals")
     sizes = np.bincount(assessment.truth, assessment.weights, len(classes))
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-    names = [short(own) for own in classes[shown]]
+    is_other = np.arange(len(classes)) != assessment.decision.positive
+    shown = np.sort(np.lexsort((-sizes, is_other))[:_MOST_CLASSES])
+    shown = shown[np.argsort(is_other[shown], kind="stable")]
+    names = [short(own, 16) for own in classes[shown]]
     names += ["(the rest)"] * (len(classes) > len(shown))
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
     counts = np.zeros((len(names), len(names)))
-    cells = place[assessment.truth], place[assessment.predictive.likeliest]
+    cells = place[assessment.truth], place[assessment.predicted]
     np.add.at(counts, cells, assessment.weights)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
-    ax = new_axes(ax)
+    texts = {at: amount(own) for at, own in np.ndenumerate(counts) if own or len(names) == 2}
+    # The figure grows until each cell holds its count, and its name if that can stay level.
+    widest, longest = max(map(len, texts.values())), max(map(cell_len, names))
+    size = 10 if len(names) < 7 else 7.5
+    side = max(len(names) * (widest + 1) * size * _LETTER, 2.9)
+    is_crowded = len(names) * (longest + 1) * 10 * _LETTER > side
+    margin = longest * 10 * _LETTER + 0.5
+    ax = new_axes(ax, (max(side + margin, 4.4), 2.8 + (margin if is_crowded else 0.6)))
     ax.pcolormesh(*[np.arange(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
-    size = 10 if len(names) < 7 else 6.5
-    for true, predicted in zip(*counts.nonzero(), strict=True):
+    for (true, predicted), text in texts.items():
         colour = "white" if shares[true, predicted] > 0.55 else "black"
-        text = figure(counts[true, predicted])
         ax.text(predicted, true, text, ha="center", va="center", color=colour, size=size)
-    is_crowded = len(names) * max(map(len, names)) > 45
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if is_crowded else {}
-    ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
+    ax.set_xticks(range(len(names)), names, parse_math=False, rotation=90 * is_crowded)
     name_rows(ax, names)
     label(ax, "Predicted", "True")
     return ax
@@ -137,6 +159,7 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     ax.plot(predicted, residuals, ".", color=BLUE, alpha=0.4, mew=0)
     if predicted.min() > 0 and predicted.max() > _CROWDED * np.median(predicted):
         ax.set_xscale("log")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     label(ax, f"Predicted {short(assessment.target)}", "Residual, in standard deviations")
     return ax
 
@@ -144,93 +167,36 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """How much the log loss rises when each column is shuffled."""
     top = list(assessment.probe.importance.items())[:_MOST_BARS]
-    ax = new_axes(ax, (8.0, 0.8 + 0.26 * len(top)))
+    ax = new_axes(ax, (4.4, 0.8 + 0.22 * len(top)))
     ax.barh(range(len(top)), [rise for _, rise in top], color=BLUE, height=0.65)
     ax.set_xlim(right=max(ax.get_xlim()[1], _SLIGHT_RISE))
-    name_rows(ax, [short(name, 36) for name, _ in top])
-    label(ax, "Rise in log loss when the column is shuffled", "")
+    label(ax, "Rise in log loss when shuffled", "")
+    name_rows(ax, [short(name) for name, _ in top])
     return ax
-
-
-def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -> "Axes":
-    """The mean prediction as one column varies.
-
-    Every column is drawn to the scale of the leading ones, so that a small effect looks small. A
-    smooth is drawn by itself with its 95% band, and a group as each level's effect. For those two,
-    the fitted estimator may stand in for `assessment`.
-    """
-    predictor = getattr(assessment, "predictor_", None) or assessment.predictor
-    if own := plot_term(predictor, column, ax):
-        return own
-    if not isinstance(assessment, Assessment):
-        raise ValueError(f"{column!r} has no smooth or random effect, so pass an assessment")
-    leading = assessment.probe.leading_effects
-    effect = leading.get(column) or assessment.probe.effect(column)
-    all_means = np.vstack([each.means for each in (effect, *leading.values())])
-    lines, outcome = _outcomes(assessment, all_means)
-    ordered = effect.values.dtype.is_numeric() or effect.values.dtype.is_temporal()
-    style = "o" if effect.values.dtype.is_temporal() else ".-"  # Weeks go by between two dates.
-    ax, drawn = new_axes(ax, (4.4, 2.9)), []
-    for means, colour in zip(effect.means[:, lines].T, COLOURS, strict=False):
-        if ordered:
-            drawn += ax.plot(effect.values.to_numpy(), means, style, color=colour, markersize=4)
-        else:
-            drawn += ax.plot(means, range(len(means)), "o", color=colour)
-    limits = _outcome_limits(assessment, all_means[:, lines])
-    if ordered:
-        ax.set_ylim(limits)
-        label(ax, short(column, 40), outcome)
-        _mark_values(ax, effect.values)
-    else:
-        ax.set_xlim(limits)
-        name_rows(ax, [short(level, 28) for level in effect.values])
-        ax.grid(axis="y", alpha=0.3)
-        label(ax, outcome, short(column, 30))
-    if (classes := assessment.predictor.classes) is not None and len(lines) > 1:
-        legend(ax, drawn, [short(classes[line], 20) for line in lines])
-    return ax
-
-
-def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str]:
-    """Which outputs to draw, and what to call them. Of many classes, those that move the most."""
-    classes = assessment.predictor.classes
-    if classes is None:
-        return [0], f"Mean predicted {short(assessment.target, 20)}"
-    if len(classes) == 2:
-        return [1], f"Mean probability of {short(classes[1], 16)}"
-    return sorted(np.argsort(-np.ptp(means, axis=0))[: len(COLOURS)]), "Mean probability"
-
-
-def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, float]:
-    """Never so close that the noise of a model with no skill fills the picture."""
-    classify = assessment.predictor.classes is not None
-    least = 0.2 * means.mean() if classify else 0.5 * assessment.truth.std()
-    centre, reach = (means.min() + means.max()) / 2, 0.55 * max(np.ptp(means), least) or 1
-    return centre - reach, centre + reach
 
 
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """The training objective, a sum over rows, and on its own scale any validation loss."""
-    history: list[Any] = assessment.predictor.log.history
-    ax = new_axes(ax, (8.0, 2.8))
-    ax.locator_params(axis="x", integer=True)
-    ax.set_xlabel("Step")
-    curves = {"objective": "Training objective", "validation": "Validation loss per row"}
-    for (key, name), colour in zip(curves.items(), COLOURS, strict=False):
-        points = [(entry["step"], entry[key]) for entry in history if entry.get(key) is not None]
-        if points:
-            own: Any = ax if key == "objective" else ax.twinx()
-            own.plot(*zip(*points, strict=True), ".-", color=colour, markersize=4)
-            own.set_ylabel(name, color=colour)
-            own.spines["top"].set_visible(False)
+    """The loss at each step of training: on the training rows, on rows set aside, or both.
+
+    Both are drawn where both are known per row, so that they share a scale.
+    """
+    log, likelihood = assessment.predictor.log, assessment.predictor.likelihood
+    history: list[Any] = log.history
+    curves = {
+        "Rows set aside": [(r["step"], r["validation"]) for r in history if "validation" in r]
+    }
+    curves = {name: points for name, points in curves.items() if points}
+    # Such a likelihood's objective leaves out a term that its held-out loss has.
+    is_comparable = log.weight and not (isinstance(likelihood, Parametric) and likelihood.reweights)
+    quantity = "Loss per row" if curves or log.weight else "Loss over all the rows"
+    if is_comparable or not curves:
+        points = [(r["step"], r["objective"] / r.get("rows", log.weight or 1)) for r in history]
+        curves = {"Training, with the prior": points} | curves
+    ax, drawn = new_axes(ax, (4.4, 2.9)), []
+    for points, colour in zip(curves.values(), COLOURS, strict=False):
+        drawn += ax.plot(*np.reshape(points, (-1, 2)).T, ".-", color=colour, markersize=4)
+    whole_ticks(ax)
+    ax.ticklabel_format(axis="y", style="plain", useOffset=False)
+    label(ax, "Step", quantity)
+    legend(ax, drawn, list(curves))
     return ax
-
-
-def _mark_values(ax: "Axes", values: pl.Series) -> None:
-    if values.dtype in (pl.Date, pl.Datetime):
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    elif values.dtype.is_numeric():
-        ax.locator_params(axis="x", nbins=6, integer=len(values) < 6)

@@ -1,5 +1,6 @@
 """Users' text and the models' figures, as a terminal, a plot or a page may show them."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,11 +17,15 @@ _TITLES = {
     "accuracy": "Accuracy",
     "auc": "AUC",
     "average_precision": "Average precision",
+    "precision": "Precision",
+    "recall": "Recall",
+    "cost": "Cost per row",
     "crps": "CRPS",
     "rmse": "RMSE",
     "r2": "R²",
     "coverage": "In 90% interval",
 }
+_SHARES = ("accuracy", "precision", "recall", "coverage")
 
 
 def printable(text: object, width: int | None = None) -> str:
@@ -33,6 +38,21 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def amount(value: float) -> str:
+    """A count of rows, which weights can make fractional."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """Two significant digits, or more where those would round up to the whole."""
+    if math.isnan(share):
+        return "-"
+    digits = 2
+    while share < 1 and float(f"{share:.{digits}g}") == 1:
+        digits += 1
+    return f"{float(f'{100 * share:.{digits}g}'):.10g}%"
 
 
 def labelled_scores(held_out: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
@@ -67,9 +87,9 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str, str]]:
 
 
 def _score(name: str, value: float | None) -> str:
-    if value is None or name in ("loss", "crps", "rmse"):
+    if value is None or name in ("loss", "cost", "crps", "rmse"):
         return figure(value)
     digits = 3
     while 0 < 1 - value < 3 * 10**-digits and digits < 6:  # Nearly perfect is not perfect.
         digits += 1
-    return f"{value:.{digits - 2}%}" if name in ("accuracy", "coverage") else f"{value:z.{digits}f}"
+    return f"{value:.{digits - 2}%}" if name in _SHARES else f"{value:z.{digits}f}"
