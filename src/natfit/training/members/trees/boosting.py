@@ -14,12 +14,12 @@ TREES_PER_ROUND = 5  # They share one call of the likelihood, and follow its qua
 _LONGEST_STEP = 3.0  # In the outputs' units, before the rate. The quadratic model fails beyond it.
 
 # These trade time for loss, and were chosen on the quality benchmark's tables. Near these values
-# the loss is flat: halving or doubling a share or the penalty moved it by under 1%.
+# the loss is flat: halving or doubling a share or the penalty moved its mean by under 1%.
 _PENALTY_ROWS = 6  # A node is drawn toward its parent, as if by so many more rows.
 _ROW_SHARE, _MOST_ROWS = 0.5, 50_000  # To choose a tree's splits on. Its leaves use every row.
 _FEATURE_SHARE, _FEWEST_FEATURES, _MOST_FEATURES = 0.4, 3, 24  # To try for each split.
 _CELL_BITS = 5  # A histogram has 32 cells, at a random offset, so every edge gets its turn.
-_SHALLOWEST, _DEEPEST, _ROWS_PER_LEAF = 6, 8, 250
+_SHALLOWEST, _DEEPEST, _ROWS_PER_LEAF = 6, 8, 500
 
 
 def depth_for(rows: int) -> int:

@@ -27,8 +27,8 @@ from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 
 # The rate climbs, so that a noisy table stops while the steps are fine, and a clean one gets far.
-# More rows bear longer steps. These were chosen on the quality benchmark's tables.
-_FIRST_RATE, _TOP_RATE, _DOUBLING_ROUNDS, _RATE_ROWS = 0.05, 0.2, 40, 10_000
+# More rows bear longer steps. These were checked on the quality benchmark's tables.
+_FIRST_RATE, _TOP_RATE, _DOUBLING_ROUNDS, _RATE_ROWS = 0.05, 0.2, 40, 50_000
 _MOST_ROUNDS, _PATIENCE = 160, 10
 _TRIAL_ROUNDS = (16, 32, 64, 128)  # After which the trees must show that they add to the blend.
 _MOST_LEAF_VALUES = 1 << 22  # Over all the folds: 16 MB of a model file.

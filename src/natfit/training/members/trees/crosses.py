@@ -24,10 +24,10 @@ from natfit.training.splitting.folds import Fold
 _FEWEST_ROWS = 2000  # With fewer, a cross's cells are too empty to repay the search.
 _PILOT_ROUNDS, _PILOT_RATE = 8, 0.25  # Enough for the effects that trees find unaided.
 _MOST_CROSSES = 12  # Each takes a turn among the candidates for a split, and a table in the file.
-_MOST_WORK = 3e7  # Rows read in each stage of the search, which is about 0.3 s.
+_MOST_WORK = 3e7  # Rows read in each stage of the search, to bound its time.
 _EXTENDED = 4  # The best pairs, which are each tried with a third variable.
 # In standard errors. The search sees all the rows, so chance alone must hardly ever pass.
-_LEAST_EVIDENCE = 4.5
+_LEAST_EVIDENCE = 3.5
 
 
 def cross_features(

@@ -18,7 +18,9 @@ from natfit.training.members.trees.sample import Sample
 FEWEST_ROWS = 5  # Behind any figure that a model keeps, so that it gives no row's target away.
 MOST_CROSSED = 3
 _PRIOR_ROWS = 10  # A level's mean is drawn toward the overall one, as if by so many more rows.
-_MEAN_BINS = 63
+# Finer bins let the trees tell which block a mean leaves out, and so what its rows' targets were.
+# On the benchmarks' tables 15 did better than 63 or 7, and even spacing better than quantiles.
+_MEAN_BINS, _WILD = 15, 0.005
 _NAMED_LEVELS = 31  # The commonest of a column, which a split can single out.
 _FEW_LEVELS = 4  # Splits that single levels out can reach any grouping of so few.
 _MANY_LEVELS = 32  # From here on, how common a level is may say something of it.
@@ -131,11 +133,10 @@ class Mean:
 
     @classmethod
     def of(cls, sample: Sample, levels: Levels, terms: np.ndarray) -> "Mean":
-        """The edges lie between the effects of the levels, and so hardly depend on any one row."""
+        """The edges are evenly spaced, over all but the wildest of the levels' effects."""
         each = effects(levels.sums(sample, terms)[1], sample.information)
-        some = np.sort(each[levels.of_rows[:: len(sample) // 4096 + 1]])
-        distinct = np.unique(some[np.linspace(0, len(some) - 1, _MEAN_BINS).astype(int)])
-        return cls(levels, terms, (distinct[1:] + distinct[:-1]) / 2)
+        low, high = np.quantile(each[levels.of_rows], [_WILD, 1 - _WILD])
+        return cls(levels, terms, np.linspace(low, high, _MEAN_BINS + 1)[1:-1])
 
     @property
     def size(self) -> int:
