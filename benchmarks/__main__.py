@@ -17,6 +17,7 @@ SUITES = (
     "scaling",
     "evidence",
     "quality",
+    "records",
     "quantiles",
     "text",
     "uci",

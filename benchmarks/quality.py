@@ -73,31 +73,42 @@ def main(argv: list[str]) -> None:
     names = options.only or list(EXTRA_TABLES if options.extra else TABLES)
     parameters = {"store_rows": True} if options.store_rows else {}
     model_for = partial(natfit_model, options.model, **parameters)
-    print_first_call(partial(Run.of, model_for, table_splits("penguins")[:1]))
-    print_header(
-        *("Table", options.model, "CatBoost", "÷ CatBoost", "RealMLP", "÷ RealMLP"),
-        *("natfit's time (CPU)", "CatBoost's time (CPU)"),
-    )
-    _print_summary([_compare(name, model_for, not options.no_peer) for name in names])
+    print_comparison(names, options.model, model_for, PEERS, not options.no_peer)
     if "letter" in names and options.model == "Auto" and not options.store_rows:
         run = Run.of(partial(natfit_model, "Net"), table_splits("letter"))
         print(f"\nNetClassifier() on letter: test log loss {run.loss:.4f}, in {_times(run)}.")
 
 
+def print_comparison(
+    names: list[str],
+    label: str,
+    model_for: Callable[[Split], Any],
+    peers: tuple[str, ...],
+    times_catboost: bool,
+) -> None:
+    print_first_call(partial(Run.of, model_for, table_splits("penguins")[:1]))
+    losses = (title for peer in peers for title in (peer, f"÷ {peer}"))
+    print_header("Table", label, *losses, "natfit's time (CPU)", "CatBoost's time (CPU)")
+    _print_summary([_compare(name, model_for, peers, times_catboost) for name in names], peers)
+
+
 def peer_losses(name: str) -> dict[str, float]:
-    if name in TABLES:
-        return pd.read_csv(RECORDED, index_col="table").loc[name].to_dict()
+    recorded = pd.read_csv(RECORDED, index_col="table")
+    if name in recorded.index:
+        return recorded.loc[name].dropna().to_dict()
     measure = partial(Run.of, catboost, table_splits(name))
     return cached_json(f"quality/{name}", lambda: {"CatBoost": measure().loss})
 
 
-def _compare(name: str, model_for: Callable[[Split], Any], times_catboost: bool) -> Outcome:
-    splits, peers = table_splits(name), peer_losses(name)
+def _compare(
+    name: str, model_for: Callable[[Split], Any], peers: tuple[str, ...], times_catboost: bool
+) -> Outcome:
+    splits, losses = table_splits(name), peer_losses(name)
     own, peer_run = Run.of(model_for, splits), Run.of(catboost, splits) if times_catboost else None
-    shares = {peer: ratio(own.loss, peers.get(peer)) for peer in PEERS}
+    shares = {peer: ratio(own.loss, losses.get(peer)) for peer in peers}
     cells = [name, cell(own.loss, LOSS)]
-    for peer in PEERS:
-        cells += [cell(peers.get(peer), LOSS), cell(shares[peer], SHARE)]
+    for peer in peers:
+        cells += [cell(losses.get(peer), LOSS), cell(shares[peer], SHARE)]
     print_row((*cells, _times(own), _times(peer_run)))
     return Outcome(shares, own, peer_run)
 
@@ -106,8 +117,8 @@ def _times(run: Run | None) -> str:
     return NOT_MEASURED if run is None else f"{duration(run.seconds)} ({duration(run.cpu_seconds)})"
 
 
-def _print_summary(outcomes: list[Outcome]) -> None:
-    for peer in PEERS:
+def _print_summary(outcomes: list[Outcome], peers: tuple[str, ...]) -> None:
+    for peer in peers:
         shares = [outcome.loss_shares[peer] for outcome in outcomes]
         print_geometric_mean(f"Loss as a share of {peer}'s", shares)
         if known := [share for share in shares if share is not None]:

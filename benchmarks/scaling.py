@@ -94,11 +94,12 @@ def _print_growth(cases: list[str], rows: int) -> None:
 def _print_auto(cases: list[str], rows: int) -> None:
     """The default model, whose plan of training follows the number of rows."""
     counts = (rows // 100, rows // 10, rows)
-    print_header("20 columns", *(f"{count:,} rows" for count in counts))
+    print_header("20 columns", *(f"{count:,} rows" for count in counts), "Peak memory")
     X, y = correlated_classes(rows, 20)
     natfit.AutoClassifier().fit(X[:200], y[:200])
     fits = (partial(natfit.AutoClassifier().fit, X[:count], y[:count]) for count in counts)
-    print_row(("AutoClassifier", *(duration(timed(fit)[1]) for fit in fits)))
+    times = [duration(timed(fit)[1]) for fit in fits]
+    print_row(("AutoClassifier", *times, f"{process_bytes('VmHWM') / MEGABYTE:,.0f} MB"))
 
 
 MEASURES = {"memory": _print_memory, "time": _print_growth, "auto": _print_auto}
