@@ -20,11 +20,28 @@ from natfit.tables.offsets import offsets_in
 
 @dataclass(frozen=True, repr=False)
 class Assessment(Scored):
-    """`predictive` and `baseline` are distributions for X's `rows`, whose targets are `truth`.
+    """A model's predictions for rows that it did not train on, with their scores.
 
-    The baseline knows nothing of X. For classes, `truth` holds their indices. `second_scores` are
-    for new levels of a column, or for later dates, where those score much worse. Effects are
-    averaged over the `population`, or with none over the scored rows.
+    It comes from `assess`, or from an estimator's `fit_and_assess`.
+
+    Attributes
+    ----------
+    scores : dict
+        The scores of the "model", and of a "baseline" that knows nothing of X.
+    predictive, baseline : distribution
+        What each of those predicts for the scored rows.
+    rows, truth, weights : array
+        Those rows' positions in X, their targets and their weights. A class is given by its index.
+    second_scores : tuple
+        Scores for new levels of a column, or for later dates, where those are much worse.
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> assessment.verdict()
+    'The model clearly beats the baseline.'
     """
 
     predictor: Predictor
@@ -36,7 +53,7 @@ class Assessment(Scored):
     probe: Probe
     target: str = "target"
     second_scores: tuple[SecondScore, ...] = ()
-    population: Population | None = None
+    population: Population | None = None  # For effects. With none, the scored rows serve.
 
     def __repr__(self) -> str:
         return f"Assessment(loss={self.loss!r}, baseline_loss={self.baseline_loss!r})"
@@ -137,8 +154,29 @@ def assess(
 ) -> Assessment:
     """Score a fitted estimator on rows that it did not train on, for the plots and the report.
 
-    >>> assessment = assess(model, X_test, y_test)  # doctest: +SKIP
-    >>> plot_calibration(assessment).figure.savefig("calibration.png")  # doctest: +SKIP
+    Parameters
+    ----------
+    model : estimator
+        A fitted natfit model of one target.
+    X : array, sparse matrix or frame
+        The rows to score.
+    y : array of shape (rows,)
+        Their true classes or values.
+    sample_weight : array of shape (rows,), optional
+        How much each row counts.
+    target : str, optional
+        What the plots call the target. The default is the name of `y`.
+
+    Returns
+    -------
+    Assessment
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> model = LinearClassifier().fit([[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10)
+    >>> assess(model, [[2.5], [8.5], [27.5]], ["ok", "ok", "bad"]).scores["model"]["recall"]
+    1.0
     """
     predictor = model if isinstance(model, Predictor) else model.predictor_
     if np.ndim(y) != 1:

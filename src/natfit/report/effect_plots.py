@@ -30,11 +30,32 @@ def leading_columns(assessment: Assessment) -> list[str]:
 
 
 def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -> "Axes":
-    """The mean prediction as one column varies, with a dashed line at the mean over all rows.
+    """Draw the mean prediction as one column varies, and a dashed line at the mean over all rows.
 
     Every column is drawn to the scale of the leading ones, so that a small effect looks small. A
     smooth is drawn by itself with its 95% band, and a group as each level's effect. For those two,
     the fitted estimator may stand in for `assessment`.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        From `assess`, or from an estimator's `fit_and_assess`.
+    column : str
+        The column's name. Those of an array are "x0", "x1" and so on.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> plot_effect(assessment, "x0").get_ylabel().split()
+    ['Mean', 'probability', 'of', 'bad']
     """
     predictor = getattr(assessment, "predictor_", None) or assessment.predictor
     positive = getattr(assessment, "decision", predictor.decision).positive

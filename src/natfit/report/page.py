@@ -34,7 +34,30 @@ def write_report(
     source: str = "",
     notes: Sequence[str] = (),
 ) -> None:
-    """Write the page, whole or not at all. `source` names the data that was scored."""
+    """Write the HTML report. If that fails, a file that was there stays whole.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        From `assess`, or from an estimator's `fit_and_assess`.
+    path : str or path
+        The file to write.
+    source : str, optional
+        Words for the data, to follow "scored on 100 rows", such as "of May's sales".
+    notes : list of str, optional
+        Sentences to show below the scores.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(assessment, path := pathlib.Path(folder, "report.html"))
+    ...     "Choosing a threshold" in path.read_text("utf-8")
+    True
+    """
     import jinja2
 
     environment = jinja2.Environment(

@@ -36,7 +36,27 @@ _SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
 
 
 def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """Stated probabilities against how often they came true, with 90% ranges."""
+    """Draw stated probabilities against how often they came true, with 90% ranges.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        From `assess`, or from an estimator's `fit_and_assess`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> plot_calibration(assessment).get_xlabel()
+    'Predicted probability of bad'
+    """
     ax = new_axes(ax)
     if assessment.predictor.classes is None:
         stated, happened, rows = _quantile_shares(assessment)
@@ -102,9 +122,28 @@ def _pooled(bins: np.ndarray) -> np.ndarray:
 
 
 def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """Rows by true and predicted class, with any class of interest first.
+    """Draw the rows by true and predicted class, with any class of interest first.
 
     Beyond a dozen classes, the rarest are pooled.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        Of a classifier.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> [name.get_text() for name in plot_confusion(assessment).get_yticklabels()]
+    ['bad', 'ok']
     """
     classes = assessment.predictor.classes
     if classes is None:
@@ -141,10 +180,29 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """Each row's quantile residual against its prediction, for an even sample of a large table.
+    """Draw each row's quantile residual against its prediction, for up to 2,000 rows.
 
     That is its error as a Gaussian with the same tail probability would have it, so a true model
     gives an even band, even for a skewed or a discrete target.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        Of a regressor.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearRegressor
+    >>> X, y = [[x] for x in range(30)], [2 * x + x % 3 for x in range(30)]
+    >>> assessment = LinearRegressor().fit_and_assess(X, y)
+    >>> plot_residuals(assessment).get_ylabel()
+    'Residual, in standard deviations'
     """
     from scipy.special import ndtri
 
@@ -165,7 +223,27 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """How much the log loss rises when each column is shuffled."""
+    """Draw how much the log loss rises when each column is shuffled.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        From `assess`, or from an estimator's `fit_and_assess`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearRegressor
+    >>> X, y = [[x] for x in range(30)], [2 * x + x % 3 for x in range(30)]
+    >>> assessment = LinearRegressor().fit_and_assess(X, y)
+    >>> [name.get_text() for name in plot_importance(assessment).get_yticklabels()]
+    ['x0']
+    """
     top = list(assessment.probe.importance.items())[:_MOST_BARS]
     ax = new_axes(ax, (4.4, 0.8 + 0.22 * len(top)))
     ax.barh(range(len(top)), [rise for _, rise in top], color=BLUE, height=0.65)
@@ -176,9 +254,28 @@ def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
-    """The loss at each step of training: on the training rows, on rows set aside, or both.
+    """Draw the loss at each step of training: on the training rows, on rows set aside, or both.
 
     Both are drawn where both are known per row, so that they share a scale.
+
+    Parameters
+    ----------
+    assessment : Assessment
+        From `assess`, or from an estimator's `fit_and_assess`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from natfit import LinearClassifier
+    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
+    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    >>> plot_learning_curve(assessment).get_xlabel()
+    'Step'
     """
     log, likelihood = assessment.predictor.log, assessment.predictor.likelihood
     history: list[Any] = log.history
