@@ -10,11 +10,11 @@ import polars as pl
 
 from natfit.files import FileExamples, Roles
 from natfit.tables.expressions import spelled
-from natfit.tables.formula import Formula, parse
+from natfit.tables.formula import ModelFormula, parse
 from natfit.tables.formula.response import response_values
 
 
-class Outcomes(NamedTuple):
+class TargetRows(NamedTuple):
     """Successes and failures become a row each. `rows` says which row each came from."""
 
     rows: np.ndarray
@@ -33,7 +33,7 @@ def roles_under(text: str | None, target: str | None, /, **roles: Any) -> Roles:
     return Roles(target or names[0], formula=formula, **roles)
 
 
-def derived(text: str | None) -> Formula | None:
+def derived(text: str | None) -> ModelFormula | None:
     """The formula, if its left side is more than a column's name."""
     kinds = [own[0] for own in parse(text).response] if text else []
     return parse(text) if text and kinds not in ([], ["column"]) else None
@@ -43,18 +43,20 @@ def right_side(text: str) -> str:
     return re.sub(r"^(?:`[^`]*`|[^`~])*~", "", text)
 
 
-def outcomes(formula: Formula, columns: Mapping[str, pl.Series]) -> Outcomes:
+def outcomes(formula: ModelFormula, columns: Mapping[str, pl.Series]) -> TargetRows:
     """Rows with a gap in any of the left side's columns are left out."""
     numbers = {name: columns[name].cast(pl.Float64).to_numpy() for name in formula.response_names}
     values = response_values(formula, numbers)
     known = ~np.isnan(values).any(axis=1)
     if values.shape[1] == 1:
-        return Outcomes(np.flatnonzero(known), pl.Series(values[known, 0]), None)
+        return TargetRows(np.flatnonzero(known), pl.Series(values[known, 0]), None)
     rows, failed = np.nonzero((values > 0) & known[:, None])
-    return Outcomes(rows, pl.Series(1 - failed), values[rows, failed])
+    return TargetRows(rows, pl.Series(1 - failed), values[rows, failed])
 
 
-def with_left_side(examples: FileExamples, formula: Formula, is_in_memory: bool) -> FileExamples:
+def with_left_side(
+    examples: FileExamples, formula: ModelFormula, is_in_memory: bool
+) -> FileExamples:
     first, *others = formula.response_names
     if others and not is_in_memory:
         raise ValueError("a left side of several columns needs a table that fits in memory")

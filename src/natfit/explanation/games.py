@@ -7,7 +7,7 @@ import numpy as np
 
 from natfit.data.blas import serial_blas
 from natfit.explanation.coalitions import Coalitions
-from natfit.explanation.mixtures import Mixer
+from natfit.explanation.mixtures import RowMixer
 from natfit.kernels.threads import map_threads
 from natfit.tables.table import Table
 
@@ -20,7 +20,7 @@ class Game:
     """`value` gives a row of outputs for each row of a table."""
 
     value: Callable[[Table], np.ndarray]
-    mixer: Mixer
+    mixer: RowMixer
     coalitions: Coalitions
 
     def shapley(self, rows: np.ndarray, own: np.ndarray, empty: np.ndarray) -> np.ndarray:

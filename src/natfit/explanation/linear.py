@@ -14,7 +14,7 @@ import numpy as np
 
 from natfit.explanation.coalitions import AllCoalitions
 from natfit.explanation.games import Game
-from natfit.explanation.mixtures import EncodedRows, Mixer, columns_of, features_of, joint_terms
+from natfit.explanation.mixtures import EncodedRows, RowMixer, columns_of, features_of, joint_terms
 from natfit.model.operators import Dense
 from natfit.predictor import Chunk, Predictor
 from natfit.predictor.tally import Watch
@@ -59,7 +59,7 @@ def linear_shapley(
     base = intercept + (1 - predictor.calibrator.shares[0]) * target.base + means.sum(axis=0)
     for columns, terms in _joint_groups(predictor).items():
         assert background is not None
-        mixer = Mixer(encoding, rows, background, np.array(columns), terms)
+        mixer = RowMixer(encoding, rows, background, np.array(columns), terms)
         game = Game(
             _value_of(predictor, terms), mixer, AllCoalitions(len(columns), len(background))
         )

@@ -64,7 +64,7 @@ def plain_cells(column: Column, vector: inputs.Vector) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Mixer:
+class RowMixer:
     """Only the columns at `players` come from `rows`, and only the `joint` terms are mixed."""
 
     encoding: Encoding

@@ -7,7 +7,7 @@ import numpy as np
 
 from natfit.explanation.coalitions import PairedOrders, coalitions_for
 from natfit.explanation.games import Game
-from natfit.explanation.mixtures import EncodedRows, Mixer, columns_of, joint_terms
+from natfit.explanation.mixtures import EncodedRows, RowMixer, columns_of, joint_terms
 from natfit.kernels.threads import map_threads
 from natfit.predictor import Chunk, Predictor
 from natfit.predictor.tally import Watch
@@ -30,7 +30,7 @@ def nonlinear_shapley(
         # Beside the error of sampling, that of single precision is nothing.
         dtype = np.float32 if isinstance(coalitions, PairedOrders) else np.float64
         value = partial(_on_link_scale, predictor, device, dtype)
-        game = Game(value, Mixer(encoding, rows, background, players, joint), coalitions)
+        game = Game(value, RowMixer(encoding, rows, background, players, joint), coalitions)
         contributions[np.ix_(chosen, players)] = game.shapley(chosen, own[chosen], empty)
 
     map_threads(play, _teams(predictor, rows.table, background.table))

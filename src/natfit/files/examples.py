@@ -18,7 +18,7 @@ from natfit.files.recipe import FileRecipe
 from natfit.files.table import TableFile
 from natfit.kernels.threads import map_threads
 from natfit.tables import survey
-from natfit.tables.formula import Formula
+from natfit.tables.formula import ModelFormula
 
 _FEW_ROWS = 20_000  # Below this the work is mostly Python's, which threads do not speed up.
 
@@ -38,7 +38,7 @@ class Roles:
     time: str | None = None
     exposure: str | None = None
     offset: str | None = None
-    formula: Formula | None = None
+    formula: ModelFormula | None = None
 
 
 @dataclass(frozen=True)

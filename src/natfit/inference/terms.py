@@ -112,9 +112,8 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
             rows *= feature_scales(features)
             estimate = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[0]
             rows[:, -1] += features.constant and (term.by is None or isinstance(term.by, LevelPart))
-            reach = (
-                ndtri(tails(level)[1]) * _estimates(predictor, Sparse.from_csr(csr_array(rows)))[1]
-            )
+            errors = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[1]
+            reach = ndtri(tails(level)[1]) * errors * fit.overdispersion**0.5
             names = spelled(margin.expression), _output_names(predictor)
             found[term.label] = Curve(*names, values, estimate, estimate - reach, estimate + reach)
     return found

@@ -116,20 +116,6 @@ class ExactCovariance:
         parts = enumerate(basis.reshape(self.outputs - 1, inputs.shape[1], -1))
         return squared_lengths(sum(inputs.product(part) * reduced[:, [i]] for i, part in parts))
 
-    def matrix(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The covariance of (`inputs` W `outputs`ᵀ)ᵀ, flattened, for the layer's matrix W."""
-        mixing = outputs if self.contrasts is None else outputs @ self.contrasts
-        mapped = inputs @ self.root.reshape(-1, inputs.shape[1], self.root.shape[1])
-        if self.contrasts is None:
-            result = np.kron(mixing @ mixing.T, mapped[0] @ mapped[0].T)
-        else:
-            mapped = np.tensordot(mixing, mapped, 1).reshape(-1, self.root.shape[1])
-            result = mapped @ mapped.T
-        if self.prior_variances is None:
-            return result
-        prior = (inputs * self.prior_variances[: inputs.shape[1]]) @ inputs.T
-        return np.kron(mixing @ mixing.T, prior) - result
-
 
 @stored("layer_covariance", "variances input_basis output_basis")
 @dataclass(frozen=True)
@@ -187,15 +173,6 @@ class FactoredCovariance:
     def entries_per_row(self, dense: bool) -> int:
         spread = (layer for layer in self.layers if dense or layer.input_basis is not None)
         return sum(len(layer.variances) for layer in spread)
-
-    def matrix(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        (layer,) = self.layers
-        left = inputs if layer.input_basis is None else inputs @ layer.input_basis
-        right = outputs if layer.output_basis is None else outputs @ layer.output_basis
-        full = np.einsum(
-            "ac,bc,ij,kj,jc->aibk", right, right, left, left, layer.variances, optimize="optimal"
-        )
-        return full.reshape(len(left) * len(right), -1)
 
 
 Covariance: TypeAlias = ExactCovariance | FactoredCovariance | LevelCovariance

@@ -10,7 +10,7 @@ from natfit.optimize.driver import HistoryRecord
 from natfit.schema import stored
 
 
-@stored("term_fit", "term covariance freedom p_value")
+@stored("term_fit", "term covariance freedom p_value overdispersion")
 @dataclass(frozen=True)
 class TermFit:
     """What the evidence found for a term with a prior of its own: `term` is its place."""
@@ -19,6 +19,7 @@ class TermFit:
     covariance: np.ndarray | None = None  # Of one level's random effects, in units of the noise.
     freedom: float | None = None  # A smooth's effective degrees of freedom.
     p_value: float | None = None
+    overdispersion: float = 1.0  # A factor on a smooth's variances, in its band and its test.
 
 
 @stored(

@@ -11,7 +11,7 @@ import numpy as np
 from natfit.model.activations import ACTIVATIONS
 from natfit.model.likelihoods import LOSSES, Gaussian, Likelihood, Parametric
 from natfit.optimize.optimizer import OPTIMIZERS, Optimizer, choose
-from natfit.tables.formula import Formula, parse
+from natfit.tables.formula import ModelFormula, parse
 
 _OF_THE_RUN = ("device", "n_jobs", "verbose")  # They have no bearing on the model.
 
@@ -80,7 +80,7 @@ class Settings:
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():
             raise ValueError(f"hidden must be layer sizes, such as (64, 64), not {self.hidden!r}")
 
-    def _follow_formula(self, formula: Formula) -> None:
+    def _follow_formula(self, formula: ModelFormula) -> None:
         if not formula.intercept:
             object.__setattr__(self, "fit_intercept", False)
         if self.has_trials:
@@ -89,7 +89,7 @@ class Settings:
             object.__setattr__(self, "weight_kind", "frequency")
 
     @property
-    def parsed_formula(self) -> Formula | None:
+    def parsed_formula(self) -> ModelFormula | None:
         if self.formula is None:
             return None
         if not isinstance(self.formula, str):

@@ -131,15 +131,6 @@ class Parametric(Likelihood):
         noise = self.noise_variance
         return Forecast(outcomes.outputs, noise * outcomes.variances, noise * outcomes.factors)
 
-    def shared_information(
-        self, outputs: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """The Fisher information between each row's output and the free parameters, and theirs.
-
-        None says that the first is zero, so that not knowing them costs the weights nothing.
-        """
-        return None
-
     # Fitting the free parameters.
 
     @property

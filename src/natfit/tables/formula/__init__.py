@@ -1,5 +1,5 @@
 """Model formulas in the style of R, lme4 and mgcv. A formula is parsed, and never evaluated."""
 
-from natfit.tables.formula.parsing import Formula, parse
+from natfit.tables.formula.parsing import ModelFormula, parse
 
-__all__ = ["Formula", "parse"]
+__all__ = ["ModelFormula", "parse"]

@@ -12,11 +12,11 @@ from natfit.tables.encoding import (
     learn_columns,
 )
 from natfit.tables.formula.building import TermBuilder
-from natfit.tables.formula.parsing import Formula
+from natfit.tables.formula.parsing import ModelFormula
 
 
 def formula_encoding(
-    formula: Formula, parts: Shards[Weighted], categorical: Any, text: Any
+    formula: ModelFormula, parts: Shards[Weighted], categorical: Any, text: Any
 ) -> FrameEncoding:
     """`parts` hold only the columns that the formula's right side uses."""
     names = parts.first(lambda part: part[0].names)

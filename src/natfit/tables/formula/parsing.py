@@ -66,7 +66,7 @@ Effect: TypeAlias = Interaction | SmoothEffect | RandomEffect | OffsetEffect
 
 
 @dataclass(frozen=True)
-class Formula:
+class ModelFormula:
     """`response` has no expression, one, or the successes and the failures."""
 
     response: tuple[Expression, ...]
@@ -94,7 +94,7 @@ class Formula:
 
 
 @lru_cache(64)
-def parse(text: str) -> Formula:
+def parse(text: str) -> ModelFormula:
     from lark.exceptions import UnexpectedInput
 
     if len(text) > _LONGEST:
@@ -103,7 +103,7 @@ def parse(text: str) -> Formula:
         )
     try:
         *left, right = map(_plain, _parser().parse(text).children)
-        formula = Formula(_response(left[0]) if left and left[0] else (), right)
+        formula = ModelFormula(_response(left[0]) if left and left[0] else (), right)
         formula.effects([])  # Any fault in it should show before the data are read.
     except UnexpectedInput as error:
         raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from natfit.tables import inputs, labels
 from natfit.tables.expressions import finite_values
-from natfit.tables.formula.parsing import Formula
+from natfit.tables.formula.parsing import ModelFormula
 from natfit.tables.inputs import Frame
 
 
@@ -29,7 +29,7 @@ def selected(frame: Frame, names: list[str]) -> Frame:
     return replace(frame, labels=[found[name] for name in names])
 
 
-def response_values(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+def response_values(formula: ModelFormula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
     """A column for the left side, or two for successes and failures."""
     values = np.column_stack([finite_values(own, numbers.__getitem__) for own in formula.response])
     if values.shape[1] == 2 and (negative := (values < 0).any(axis=1)).any():
@@ -37,7 +37,7 @@ def response_values(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.n
     return values
 
 
-def with_response(formula: Formula, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+def with_response(formula: ModelFormula, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
     """y and the weights. A left side decides y, unless y is given and X lacks its columns.
 
     Successes and failures become probabilities of 0 and 1, weighted by the trials.

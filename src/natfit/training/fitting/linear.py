@@ -258,12 +258,15 @@ class LinearFit:
         self, statistics: FitStatistics, decay: TermDecay, laplace: Laplace, weights: Array
     ) -> FitStatistics:
         objective, encoding = self.solver.objective, self.splitter.dataset.encoding
-        terms = tuple(term_fits(encoding, self.features, decay, objective, weights, laplace))
+        is_robust = self.settings.covariance != "model" and getattr(
+            objective.model.likelihood, "robust_variance", False
+        )
+        fits = term_fits(encoding, self.features, decay, objective, weights, laplace, is_robust)
         # A flat prior has density 1 in the columns' own units, which makes the evidence REML's.
         scales = feature_scales(self.features)[to_numpy(objective.prior.precisions[0]) == 0]
         jacobian = objective.model.free_outputs * float(np.log(scales).sum())
         log_evidence = statistics.log_evidence and statistics.log_evidence + jacobian
-        return replace(statistics, terms=terms, log_evidence=log_evidence)
+        return replace(statistics, terms=tuple(fits), log_evidence=log_evidence)
 
 
 def _features(dataset: Dataset, intercept: bool) -> FeatureMap:

@@ -59,9 +59,8 @@ def without_rows(
     if covariance is None:
         return member
     if isinstance(covariance, LevelCovariance):
-        return replace(
-            member, covariance=covariance.apart(_revealing(member, covariance, splitter))
-        )
+        kept = covariance.apart(_revealing(member, covariance, splitter))
+        return replace(member, covariance=kept)
     wide = is_wide(splitter, features)
     if isinstance(covariance, FactoredCovariance):
         first, *later = without_few_rows(covariance, len(dataset.used), first_too=False).layers

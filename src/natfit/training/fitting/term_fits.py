@@ -1,10 +1,14 @@
 """What the evidence found for each term that has a prior of its own."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from natfit.arrays import Array, to_numpy
+from natfit.arrays import Array, double, to_numpy
+from natfit.data.rows import Batch
+from natfit.objective.floors import TINY_DOUBLE
+from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.posterior.laplace import Laplace
 from natfit.posterior.term_priors import TermDecay, TermPrior, of_eigenvalues
@@ -24,16 +28,35 @@ def term_fits(
     objective: Objective,
     weights: Array,
     laplace: Laplace,
+    is_robust: bool,
 ) -> Iterator[TermFit]:
+    """`is_robust` says not to trust the likelihood for the variance of the target."""
     places = term_features(encoding, features)
     priors = {own.term: own for own in decay.terms if own.term is not None}
+    is_quasi = is_robust and not all(own.by_level for own in priors.values())
+    overdispersion = _overdispersion(objective, weights, laplace) if is_quasi else 1.0
     for index, prior in priors.items():
         if prior.by_level:
             yield _random(index, prior)
         elif isinstance(term := encoding.terms[index], Smooth):
-            yield _smooth(index, places[index][: term.size], objective, weights, laplace)
+            own = places[index][: term.size]
+            yield _smooth(index, own, objective, weights, laplace, overdispersion)
         else:
             yield TermFit(index)
+
+
+def _overdispersion(objective: Objective, weights: Array, laplace: Laplace) -> float:
+    """Pearson's estimate of how much more the rows vary than the fit assumed, if they do."""
+    total = float(objective.sum(partial(_pearson_squares, objective.model, weights)))
+    freedom = max(objective.rows.weight - laplace.determined - 1, 1)
+    return max(total / freedom / float(laplace.noise[0]), 1.0)
+
+
+def _pearson_squares(model: Model, weights: Array, batch: Batch) -> Array:
+    outputs = model.outputs(weights, batch)
+    errors = model.likelihood.loss(outputs, batch.targets, batch.weights)[1]
+    information = model.likelihood.fisher(outputs, batch.weights).diagonal
+    return (double(errors) ** 2 / (double(information) + TINY_DOUBLE)).sum()
 
 
 def _random(index: int, prior: TermPrior) -> TermFit:
@@ -44,7 +67,12 @@ def _random(index: int, prior: TermPrior) -> TermFit:
 
 
 def _smooth(
-    index: int, places: np.ndarray, objective: Objective, fitted: Array, laplace: Laplace
+    index: int,
+    places: np.ndarray,
+    objective: Objective,
+    fitted: Array,
+    laplace: Laplace,
+    overdispersion: float,
 ) -> TermFit:
     """Wood's test, with a whole number as its rank: the weights' best-determined directions."""
     from scipy.special import chdtrc, fdtrc
@@ -57,8 +85,11 @@ def _smooth(
     rank = int(np.clip(np.ceil(rank - _ROUNDED_UP), 1, len(own)))
     values, vectors = np.linalg.eigh(covariance)
     weights = to_numpy(fitted).reshape(objective.model.network.shapes[0])[own] / laplace.noise**0.5
-    statistic = np.sum((vectors[:, -rank:].T @ weights) ** 2 / values[-rank:, None])
+    statistic = (
+        np.sum((vectors[:, -rank:].T @ weights) ** 2 / values[-rank:, None]) / overdispersion
+    )
     rank, left = rank * outputs, max(objective.rows.weight - laplace.determined / outputs - 1, 1)
     with_noise = objective.model.likelihood.has_noise
     p_value = fdtrc(rank, left, statistic / rank) if with_noise else chdtrc(rank, statistic)
-    return TermFit(index, freedom=float(np.trace(smoother)) * outputs, p_value=float(p_value))
+    freedom = float(np.trace(smoother)) * outputs
+    return TermFit(index, None, freedom, float(p_value), overdispersion)

@@ -24,7 +24,7 @@ from natfit.predictor.unshrunk import (
 )
 from natfit.training.fitting import privacy
 from natfit.training.fitting.linear import LinearFit
-from natfit.training.inferring.derivatives import Point, Quadratic
+from natfit.training.inferring.derivatives import ModelAt, Quadratic
 from natfit.training.inferring.mixed import mixed_inference
 from natfit.training.inferring.newton import Newton, NoOptimum, Optimum
 from natfit.training.inferring.sandwich import FEWEST_CLUSTERS, Sandwiches
@@ -40,7 +40,7 @@ def inference_for(fit: LinearFit, member: NetworkMember) -> Inference | None:
         return mixed_inference(fit, _is_robust(fit))
     assert fit.result is not None and fit.laplace is not None
     objective, dataset, settings = fit.solver.objective, fit.splitter.dataset, fit.settings
-    start, private = Point(objective.model, fit.result.x), not settings.store_rows
+    start, private = ModelAt(objective.model, fit.result.x), not settings.store_rows
     undone = to_numpy(objective.prior.precisions[0])
     lone, pools = _lone(fit) if private and undone.any() else (None, None)
     allowed = pooling(pools, start.blocks, start.shared)
@@ -161,7 +161,7 @@ def _robust(
     fit: LinearFit, newton: Newton, optimum: Optimum, plain: Unshrunk, hidden: int
 ) -> Unshrunk:
     objective, dataset, inverse = newton.objective, fit.splitter.dataset, optimum.inverse
-    point = Point.at(optimum.parameters, objective.model, objective.rows.template)
+    point = ModelAt.at(optimum.parameters, objective.model, objective.rows.template)
     sandwiches = Sandwiches(objective.rows, point, optimum.near.information, inverse)
     count, inflation = None, plain.inflation
     if fit.splitter.groups is None:
@@ -200,7 +200,7 @@ def _counts(frequencies: bool, target: Target, by_class: Any, batch: Batch) -> A
 
 
 def _without(
-    fit: Unshrunk, by_reason: dict[str, np.ndarray | None], start: Point, optimum: Optimum
+    fit: Unshrunk, by_reason: dict[str, np.ndarray | None], start: ModelAt, optimum: Optimum
 ) -> Unshrunk:
     """With no trace of those directions in its covariance, where they would reveal their rows."""
     spots = [

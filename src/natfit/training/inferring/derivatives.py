@@ -30,14 +30,14 @@ class Quadratic(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Point:
+class ModelAt:
     """The model at some values of its parameters."""
 
     model: Model
     weights: Array
 
     @classmethod
-    def at(cls, parameters: np.ndarray, model: Model, template: Array) -> "Point":
+    def at(cls, parameters: np.ndarray, model: Model, template: Array) -> "ModelAt":
         likelihood, count = model.likelihood, len(parameters)
         count -= len(shared_parameters(likelihood))
         weights = as_weights(parameters[:count], model.network.outputs, likelihood.shift_invariant)

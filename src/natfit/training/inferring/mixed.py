@@ -19,7 +19,7 @@ from natfit.posterior.term_priors import TermDecay
 from natfit.predictor.unshrunk import BlindSpot, Inverse, Unshrunk, VarianceErrors, for_each_block
 from natfit.training.fitting import privacy
 from natfit.training.fitting.linear import LinearFit
-from natfit.training.inferring.derivatives import Point
+from natfit.training.inferring.derivatives import ModelAt
 from natfit.training.inferring.sandwich import FEWEST_CLUSTERS
 
 # The first cut point says what the intercept does. This factor on its information holds it still.
@@ -62,7 +62,7 @@ class _Profile:
 
     fit: LinearFit
     decay: TermDecay
-    point: Point
+    point: ModelAt
     features: np.ndarray
     kept: Prior  # The smooths' and the levels' part of the prior.
     influence: np.ndarray
@@ -73,7 +73,7 @@ class _Profile:
     def of(cls, fit: LinearFit) -> "_Profile":
         objective, decay, laplace = fit.solver.objective, fit.decay, fit.laplace
         assert isinstance(decay, TermDecay) and laplace is not None and fit.result is not None
-        point, features = Point(objective.model, fit.result.x), ~decay.by_level
+        point, features = ModelAt(objective.model, fit.result.x), ~decay.by_level
         own = tuple(prior for prior in decay.terms if prior.term is not None)
         kept = replace(decay, units=0 * decay.units, pins=0.0, terms=own)
         kept_prior = kept.prior(objective.model, np.empty(0))
@@ -197,7 +197,7 @@ def _times(fit: LinearFit, columns: np.ndarray) -> np.ndarray:
     return covariance.solve(columns) if columns.size else columns
 
 
-def _covariance_columns(fit: LinearFit, point: Point, chosen: np.ndarray) -> np.ndarray:
+def _covariance_columns(fit: LinearFit, point: ModelAt, chosen: np.ndarray) -> np.ndarray:
     """Those columns of the posterior covariance, over the weights and the likelihood's own."""
     size = fit.features.width * point.blocks
     units = (np.arange(size + point.shared)[:, None] == chosen).astype(np.float64)
@@ -212,28 +212,28 @@ def _covariance_columns(fit: LinearFit, point: Point, chosen: np.ndarray) -> np.
     return np.vstack([columns - gains @ shared, shared])
 
 
-def _shared_information(point: Point, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _shared_information(point: ModelAt, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     outputs = point.model.outputs(point.weights, batch)
     information = point.joint(outputs, batch)[1]
     cross = batch.inputs.transposed_product(like(information[:, 0, 1:], outputs))
     return to_numpy(cross), information[:, 1:, 1:].sum(axis=0)
 
 
-def _scores(point: Point, influence: np.ndarray, batch: Batch) -> np.ndarray:
+def _scores(point: ModelAt, influence: np.ndarray, batch: Batch) -> np.ndarray:
     """Each row's gradient along the influence, as (columns of parameters, rows, parameters)."""
     errors = point.errors(batch)[0]
     along = like(influence, errors)
     return np.array([to_numpy(own.product(along)) for own in point.gradients(batch, errors)], float)
 
 
-def _row_products(point: Point, influence: np.ndarray, frequencies: bool, batch: Batch) -> Any:
+def _row_products(point: ModelAt, influence: np.ndarray, frequencies: bool, batch: Batch) -> Any:
     scores = _scores(point, influence, batch)
     counted = frequencies and batch.weights is not None
     return scores.mT @ (scores / to_numpy(batch.weights)[:, None] if counted else scores)
 
 
 def _cluster_sums(
-    point: Point, influence: np.ndarray, count: int, block: Block, clusters: np.ndarray
+    point: ModelAt, influence: np.ndarray, count: int, block: Block, clusters: np.ndarray
 ) -> np.ndarray | None:
     def scores(batch: Batch) -> Stacked:
         return Stacked([_scores(point, influence, batch).swapaxes(0, 1)])

@@ -8,7 +8,7 @@ import numpy as np
 from natfit.objective.linalg import inverse_root, plus_diagonal
 from natfit.objective.objective import Objective
 from natfit.predictor.unshrunk import MOST_INFLATION, Inverse, inflation_of, rank_tol
-from natfit.training.inferring.derivatives import Point, Quadratic
+from natfit.training.inferring.derivatives import ModelAt, Quadratic
 
 # A step that is below both of these needs no further pass: it is taken on trust, and leaves an
 # error of a hundredth of a standard error or so. The first is its squared length in standard
@@ -40,7 +40,7 @@ class Newton:
     """`allowed` holds the directions that a step may take, as in `pooling`."""
 
     objective: Objective
-    start: Point
+    start: ModelAt
     allowed: Any
     dispersion: float
     reach: np.ndarray  # About the largest value of each feature.
@@ -52,7 +52,7 @@ class Newton:
 
     def measure(self, parameters: np.ndarray) -> Quadratic:
         objective, rows = self.objective, self.objective.rows
-        point = Point.at(parameters, objective.model, rows.template)
+        point = ModelAt.at(parameters, objective.model, rows.template)
         sums = objective.sum(point.sums, point.batch_rows(rows))
         return point.quadratic(sums)
 

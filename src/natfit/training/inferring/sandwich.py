@@ -16,7 +16,7 @@ from natfit.data.shards import Stacked, add
 from natfit.model.operators import Dense, Operator, Sparse
 from natfit.objective.floors import TINY_DOUBLE
 from natfit.predictor.unshrunk import BlindSpot, Inverse, Satterthwaite
-from natfit.training.inferring.derivatives import Point
+from natfit.training.inferring.derivatives import ModelAt
 
 # CR2 takes an eigendecomposition for each cluster. With more clusters than this its correction is
 # slight, and with more entries in their matrices it would take over a few seconds.
@@ -38,7 +38,7 @@ class Sandwiches:
     """At the `point` where the gradients sum to zero, whose `information` has that `inverse`."""
 
     rows: Rows
-    point: Point
+    point: ModelAt
     information: np.ndarray
     inverse: Inverse
 
@@ -133,7 +133,7 @@ def _bell_mccaffrey(
 
 
 def _row_sums(
-    point: Point, counts: Callable[[Batch], Array | None], batch: Batch
+    point: ModelAt, counts: Callable[[Batch], Array | None], batch: Batch
 ) -> tuple[Any, ...]:
     errors, information = point.errors(batch)
     sizes, squares = _sizes(batch, information), batch.inputs.squared()
@@ -151,7 +151,7 @@ def _sizes(batch: Batch, information: Array) -> Array:
 
 
 def _cluster_derivatives(
-    point: Point, count: int, most: int, block: Block, clusters: np.ndarray
+    point: ModelAt, count: int, most: int, block: Block, clusters: np.ndarray
 ) -> list[Any]:
     def sums(batch: Batch) -> tuple[Any, ...]:
         weights = np.ones(len(batch)) if batch.weights is None else to_numpy(batch.weights)
@@ -162,7 +162,7 @@ def _cluster_derivatives(
     return [block.subset(rows).sum(sums, most) for rows in members]
 
 
-def _cluster_sums(point: Point, most: int, block: Block, clusters: np.ndarray) -> Stacked | None:
+def _cluster_sums(point: ModelAt, most: int, block: Block, clusters: np.ndarray) -> Stacked | None:
     """Pieces of: some clusters, their features' sizes and information, and their gradients."""
     from scipy.sparse import csr_array
 

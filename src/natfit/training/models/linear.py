@@ -8,6 +8,7 @@ from natfit.arrays import to_numpy
 from natfit.data.blas import serial_blas
 from natfit.objective.covariance import ExactCovariance
 from natfit.objective.level_covariance import LevelCovariance
+from natfit.posterior.term_priors import TermDecay
 from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
 from natfit.training.calibrating.few_rows import with_held_out_doubt, with_linear_doubt
@@ -16,7 +17,7 @@ from natfit.training.calibrating.novelty import with_novelty
 from natfit.training.calibrating.odds import with_least_odds
 from natfit.training.calibrating.single import TwinOutputs, calibrated_by
 from natfit.training.fitting.linear import LinearFit
-from natfit.training.fitting.privacy import is_wide, without_rows
+from natfit.training.fitting.privacy import is_wide, lone_features, without_rows
 from natfit.training.inferring import inference_for
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
@@ -35,6 +36,11 @@ def linear_model(
     member = without_rows(whole, splitter, source)
     if settings.store_rows:
         member = replace(whole, holds_rows=member.covariance is not whole.covariance)
+    elif settings.is_flat and isinstance(member.covariance, ExactCovariance | LevelCovariance):
+        # Classical standard errors need every term, even one that a single row has.
+        fixed = fit.decay.shared if isinstance(fit.decay, TermDecay) else True
+        lone = lone_features(splitter.dataset, member.features) & fixed
+        member = replace(member, holds_rows=bool(lone.any()))
     member = replace(member, inference=inference_for(fit, member))
     dataset, calibrator = _calibrated(fit, whole, member)
     predictor = replace(dataset.predictor([member], calibrator), log=fit.log)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from natfit.tables import inputs
-from natfit.tables.formula import Formula
+from natfit.tables.formula import ModelFormula
 from natfit.tables.formula.response import frame_for, selected, with_response
 from natfit.tables.labels import Labels, read_target, weights_of
 
@@ -22,7 +22,7 @@ class Examples:
 
     @classmethod
     def of(
-        cls, X: Any, y: Any, weights: Any, numeric: bool, formula: Formula | None = None
+        cls, X: Any, y: Any, weights: Any, numeric: bool, formula: ModelFormula | None = None
     ) -> "Examples":
         """`numeric` says that y holds numbers, even if it is a vector."""
         inputs.check_order(X, y=y, sample_weight=weights)

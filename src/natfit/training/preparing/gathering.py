@@ -4,12 +4,12 @@ from typing import Any
 
 from natfit.data.shards import InMemory, Shards
 from natfit.tables import inputs
-from natfit.tables.formula import Formula
+from natfit.tables.formula import ModelFormula
 from natfit.training.preparing.examples import Examples
 
 
 def gather_examples(
-    X: Any, y: Any, weights: Any, numeric: bool, formula: Formula | None = None
+    X: Any, y: Any, weights: Any, numeric: bool, formula: ModelFormula | None = None
 ) -> Shards[Examples]:
     """X may be examples that are already in parts, with their own y and weights."""
     if isinstance(X, Shards):

@@ -48,7 +48,7 @@ class GaussianProcess(Candidate, name="gaussian_process"):
         deadline = time.perf_counter() + _METRIC_TIME * seconds
         most_rows = int(np.clip(_ROWS_PER_SECOND * seconds, _FEWEST_ROWS, _MOST_ROWS))
         rows = sample(crossfit.dataset.used, most_rows, crossfit.rng)
-        problem = _Sample.of(crossfit.dataset, rows)
+        problem = _FittingRows.of(crossfit.dataset, rows)
         least_noise = _LEAST_NOISE if crossfit.dataset.target.labels is None else _LEAST_CLASS_NOISE
         first = Metric.first(problem.coordinates, problem.working.inputs, least_noise)
         folds = [np.flatnonzero(np.isin(rows, fold.train)) for fold in crossfit.folds]
@@ -77,7 +77,7 @@ class GaussianProcess(Candidate, name="gaussian_process"):
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _FittingRows:
     """The rows to fit to, brought here.
 
     The metric is learnt on `working`: the Gaussian regression that the likelihood is near the base
@@ -92,7 +92,7 @@ class _Sample:
     working: Observations
 
     @classmethod
-    def of(cls, dataset: Dataset, rows: np.ndarray) -> "_Sample":
+    def of(cls, dataset: Dataset, rows: np.ndarray) -> "_FittingRows":
         likelihood, base = dataset.likelihood, dataset.target.base
         targets, weights = dataset.truth(rows)
         targets = targets if targets.ndim == 1 else targets.astype(np.float64)
