@@ -110,7 +110,7 @@ def test_groups_keep_the_score_honest(natfit):
     table = {"patient": patient, "room": [f"r{p}" for p in patient], "x": rng.normal(size=480)}
     pl.DataFrame({**table, "y": rng.integers(0, 2, 60)[patient]}).write_csv("visits.csv")
     fit = ("fit", "visits.csv", "--target", "y", *LINEAR)
-    assert "clearly beats" in natfit(*fit).out
+    assert "For new values of 'room', the model is not clearly better" in natfit(*fit).out
     assert "clearly beats" not in natfit(*fit, "--group", "patient").out
 
 

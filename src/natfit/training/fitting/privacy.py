@@ -27,6 +27,7 @@ from natfit.objective.linalg import squared_lengths
 from natfit.predictor import NetworkMember
 from natfit.tables.features import FeatureMap
 from natfit.tables.placing import term_features
+from natfit.tables.statistics import Moments
 from natfit.tables.table import Table
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.splitting.folds import Splitter
@@ -136,10 +137,10 @@ def lone_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """Which features take their usual value in every row but one."""
     numbers, lone = dataset.statistics.numbers, np.zeros(features.width, bool)
     # One row holds all of a column's variance only if the others are equal.
-    farthest = np.maximum(numbers.high - numbers.mean, numbers.mean - numbers.low)
-    alone = farthest >= 0.999 * numbers.std * np.sqrt(np.maximum(numbers.weight - 1, 0))
+    below, above, weight = _reaches(numbers, features)
+    alone = np.maximum(below, above) >= 0.999 * np.sqrt(np.maximum(weight - 1, 0))
     flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= 1
-    lone[: features.numeric_width] = np.append(alone[features.sources], flagged)
+    lone[: features.numeric_width] = np.append(alone, flagged)
     if len(features.sparse_scales):
         rows = dataset.parts.reduce(_rows_filled, add)
         lone[features.numeric_width :][: len(rows)] = rows == 1
@@ -149,26 +150,35 @@ def lone_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
 def rare_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """Which features take their usual value in all but a few rows."""
     numbers, rare = dataset.statistics.numbers, np.zeros(features.width, bool)
-    below, above = numbers.mean - numbers.low, numbers.high - numbers.mean
+    below, above, weight = _reaches(numbers, features)
     # Only a column of two values has the greatest variance that its mean and its range allow.
-    two_valued = numbers.std >= 0.999 * np.sqrt(np.maximum(below, 0)) * np.sqrt(
-        np.maximum(above, 0)
-    )
-    few = np.minimum(below, above) * numbers.weight < (_FEW_ROWS + 0.5) * (below + above)
+    two_valued = np.sqrt(below * above) <= 1.001
+    few = np.minimum(below, above) * weight < (_FEW_ROWS + 0.5) * (below + above)
     flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= _FEW_ROWS
-    rare[: features.numeric_width] = np.append((two_valued & few)[features.sources], flagged)
+    rare[: features.numeric_width] = np.append(two_valued & few, flagged)
     if len(features.sparse_scales):
         rows = dataset.parts.reduce(_rows_filled, add)
         rare[features.numeric_width :][: len(rows)] = rows <= _FEW_ROWS
     return rare
 
 
+def _reaches(numbers: Moments, features: FeatureMap) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How many deviations each feature's column goes below and above its mean, and its weight."""
+    low, mean, high, std, weight = (
+        own[features.sources]
+        for own in (numbers.low, numbers.mean, numbers.high, numbers.std, numbers.weight)
+    )
+    std = np.where(std > 0, std, np.inf)
+    return np.maximum(mean / std - low / std, 0), np.maximum(high / std - mean / std, 0), weight
+
+
 def own_directions(chosen: np.ndarray, dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """For each chosen feature, the change of weights that moves only the rows that have it."""
     numbers = dataset.statistics.numbers
-    usual = np.where(2 * numbers.mean < numbers.low + numbers.high, numbers.low, numbers.high)
+    below, above, _ = _reaches(numbers, features)
+    usual = np.where(below < above, numbers.low[features.sources], numbers.high[features.sources])
     values = np.zeros(features.width)
-    values[: len(features.sources)] = (usual[features.sources] - features.shifts) * features.scales
+    values[: len(features.sources)] = (usual - features.shifts) * features.scales
     directions = (np.arange(features.width)[:, None] == np.flatnonzero(chosen)).astype(float)
     directions[-1] -= values[chosen] * features.constant
     return directions
