@@ -1,9 +1,16 @@
 """The functions on a device's tensors, fused and not."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
+from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 
 import natfit
 from natfit import kernels
@@ -70,11 +77,81 @@ def test_a_fused_formula_still_names_a_bad_row(place, graphs):
         natfit.entropy(torch.tensor([[0.5, 0.5], [0.5, 0.7]], device=place))
 
 
-def test_without_a_compiler_formulas_run_unfused(arrays, place, graphs, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError("there is no C compiler"),
+        TritonMissing(None),
+        GPUTooOldForTriton(SimpleNamespace(name="an old card", major=6, minor=1), None),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_without_a_compiler_formulas_run_unfused(error, arrays, place, graphs, monkeypatch):
     def broken(graph, examples):
-        raise OSError("there is no C compiler")
+        raise error
 
     monkeypatch.setitem(fusion.COMPILERS, place, broken)
     with pytest.warns(UserWarning, match="kernels run unfused"):
         check("softmax", arrays, place)
     assert place not in fusion.COMPILERS
+
+
+class FusedMultiplyAdd(torch.overrides.TorchFunctionMode):
+    """As in Triton, a float32 product is not rounded on its way into a sum or a difference."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if function.__name__ in ("mul", "add", "sub") and result.dtype == torch.float32:
+            wide = [torch.as_tensor(x).double() for x in args]
+            if function.__name__ == "mul":
+                result.unrounded = function(*wide)
+            elif products := [at for at, x in enumerate(args) if hasattr(x, "unrounded")]:
+                wide[products[0]] = args[products[0]].unrounded
+                return function(*wide).float()
+        return result
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (natfit.kl_divergence, lambda p, q: stats.entropy(p, q, axis=1)),
+        (natfit.js_divergence, lambda p, q: jensenshannon(p, q, axis=1) ** 2),
+    ],
+    ids=["kl", "js"],
+)
+def test_near_equal_rows_keep_their_digits_when_fused(function, reference, normalize, place):
+    rng = np.random.default_rng(0)
+    p = rng.dirichlet(np.ones(20), 50).astype(np.float32)
+    q = (p * (1 + 3e-5 * rng.normal(size=p.shape))).astype(np.float32)
+    with FusedMultiplyAdd():
+        result = function(*(torch.asarray(x, device=place) for x in (p, q)), normalize=normalize)
+    assert_allclose(result.cpu(), reference(p.astype(float), q.astype(float)), rtol=1e-5)
+
+
+def test_a_bad_row_raises_while_another_thread_compiles(place):
+    compiling, done = threading.Event(), threading.Event()
+
+    def slow(graph, examples):
+        compiling.set()
+        done.wait(60)
+        return graph.forward
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(torch.compile(lambda x: x + 1, backend=slow), torch.ones(1))
+        try:
+            assert compiling.wait(60)
+            with pytest.raises(ValueError, match="row 0 of p"):
+                natfit.entropy(torch.tensor([[0.5, 0.7]], device=place))
+        finally:
+            done.set()
+
+
+def test_a_function_can_be_exported(arrays):
+    class Entropy(torch.nn.Module):
+        def forward(self, logits):
+            return natfit.entropy(logits, from_logits=True)
+
+    exported = torch.export.export(Entropy(), (torch.zeros(6, 50),), strict=False).module()
+    expected = CALLS["entropy"](*arrays)
+    assert_allclose(exported(torch.asarray(arrays[0])), expected, rtol=1e-5)

@@ -21,7 +21,7 @@ def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tu
     """As `run_without_waiting`, and fused where that pays."""
     device = operands[0].device.type
     if (
-        torch.compiler.is_compiling()
+        torch.compiler.is_dynamo_compiling()
         or device not in COMPILERS
         or operands[0].numel() < FEWEST_ENTRIES
     ):
@@ -37,8 +37,9 @@ def run(formula: Formula, operands: Operands, axis: int, options: Options) -> tu
         )
     try:
         return _fused[key](formula, operands, axis, options)
-    except torch._dynamo.exc.BackendCompilerFailed as error:
-        # Triton needs a C compiler, which a machine with a GPU may well lack.
+    except torch._dynamo.exc.TorchDynamoException as error:
+        # Triton may be missing, too new for the GPU, or without the C compiler that it needs.
+        # Only the last is a `BackendCompilerFailed`.
         COMPILERS.pop(device, None)
         warnings.warn(f"kernels run unfused, since torch.compile failed: {error}", stacklevel=2)
         return run_without_waiting(formula, operands, axis, options)

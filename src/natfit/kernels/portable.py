@@ -87,7 +87,8 @@ class Portable(Backend):
         return a * b + c
 
     def cross_difference(self, a: Value, b: Value, c: Value, d: Value) -> Value:
-        return a * b - c * d + (self._product_error(a, b) - self._product_error(c, d))
+        (first, first_rest), (second, second_rest) = self._product(a, b), self._product(c, d)
+        return first - second + (first_rest - second_rest)
 
     def exp(self, x: Value) -> Value:
         return self._xp.exp(x)
@@ -143,12 +144,19 @@ class Portable(Backend):
     def epsilon(self, operand: Value) -> float:
         return EPSILONS.get(type_name(self._origin(operand)[1]), 0.0)
 
-    def _product_error(self, a: Value, b: Value) -> Value:
-        """What rounding took from a·b. Dekker's halves of the digits multiply without rounding."""
-        mask = -(1 << (self.precision.digits + 2) // 2)
-        a_high, b_high = (self.from_bits(self.bits(x) & mask) for x in (a, b))
+    def _product(self, a: Value, b: Value) -> tuple[Value, Value]:
+        """a·b, rounded, and what rounding took. Dekker's halves of the digits multiply exactly.
+
+        A GPU's compiler would fuse a bare a·b into each sum that uses it, and so skip the rounding
+        that is being corrected. Clearing the product's last bit keeps it from that.
+        """
+        rounded = self._truncated(a * b, 1)
+        a_high, b_high = (self._truncated(x, (self.precision.digits + 2) // 2) for x in (a, b))
         a_low, b_low = a - a_high, b - b_high
-        return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
+        return rounded, a_high * b_high - rounded + a_high * b_low + a_low * b_high + a_low * b_low
+
+    def _truncated(self, x: Value, bits: int) -> Value:
+        return self.from_bits(self.bits(x) & -(1 << bits))
 
     def _result(self, value: Array) -> Array:
         dtype = getattr(self._xp, self._domain.result, self._real)  # NumPy has no bfloat16.

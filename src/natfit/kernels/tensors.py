@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from natfit.kernels import compiled, fusion, portable
 from natfit.kernels.formula import Formula, Function, Operands, Options
@@ -40,7 +41,8 @@ def _is_autocast(device: str) -> bool:
 
 def _forward(formula: Formula, operands: Operands, axis: int, options: Options) -> Any:
     given = [x for x in operands if x is not None]
-    if torch.compiler.is_compiling() or not all(map(_has_values, given)):
+    # `is_compiling` would not do, since it is also true while another thread compiles.
+    if torch.compiler.is_dynamo_compiling() or not all(map(_has_values, given)):
         return _without_looking(formula, operands, axis, options)
     if any(x.device.type not in COMPILED_DEVICES for x in given):
         results, rejected = fusion.run(formula, operands, axis, options)
@@ -65,7 +67,9 @@ def _without_looking(formula: Formula, operands: Operands, axis: int, options: O
 
 
 def _has_values(tensor: torch.Tensor) -> bool:
-    return not (tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+    if tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return False
+    return type(tensor) is torch.Tensor or not is_fake(tensor)  # `torch.export` traces with fakes.
 
 
 def _to_numpy(tensor: torch.Tensor | None) -> np.ndarray | None:
