@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from natfit.data.blas import serial_blas
 from natfit.data.shards import Shards
 from natfit.tables.encoding import (
     FrameEncoding,
@@ -15,6 +16,7 @@ from natfit.tables.formula.building import TermBuilder
 from natfit.tables.formula.parsing import ModelFormula
 
 
+@serial_blas()
 def formula_encoding(
     formula: ModelFormula, parts: Shards[Weighted], categorical: Any, text: Any
 ) -> FrameEncoding:
