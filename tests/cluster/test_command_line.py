@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from natfit.cli import cluster as placing
 from natfit.cli import main
-from natfit.files import delimited, parts
+from natfit.files import delimited, parquet
 from natfit.files.partitioned_table import PartitionedTable
 
 FIT = ("--target=label", "--drop=amount", "--model=linear", "--weight-decay=1", "--json")
@@ -37,7 +37,7 @@ def predictions(*arguments):
 def files(table, tmp_path, monkeypatch):
     """One table, whole and in parts. A part is empty, and some rows have no label."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(parts, "PART_CELLS", 4000)
+    monkeypatch.setattr(parquet, "PART_CELLS", 4000)
     frame = pl.from_pandas(table.assign(label=table.label.where(table.index % 97 > 0)))
     frame = frame.with_columns(shop=pl.int_range(pl.len()) % 40)
     frame.write_parquet("whole.parquet")

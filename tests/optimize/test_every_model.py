@@ -15,16 +15,30 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+def posterior_errors(exact, X):
+    """Of each class's weights less the first class's, from the Hessian at scikit-learn's fit."""
+    rows, chances = np.c_[np.ones(len(X)), X], exact.predict_proba(X)
+    count, width = chances.shape[1], rows.shape[1]
+    bends = chances[:, :, None] * (np.eye(count) - chances[:, None])
+    hessian = np.einsum("nab,ni,nj->aibj", bends, rows, rows, optimize=True).reshape(
+        count * width, -1
+    )
+    # Two classes have one weight, which is the difference of these two.
+    prior = np.tile(np.arange(width) > 0, count) * (2 if count == 2 else 1) / exact.C
+    contrasts = np.kron(np.eye(count)[1:] - np.eye(count)[0], np.eye(width))
+    return np.sqrt(np.diagonal(contrasts @ np.linalg.pinv(hessian + np.diag(prior)) @ contrasts.T))
+
+
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
 def test_a_linear_model_stops_within_a_hundredth_of_a_standard_error(optimizer, load, device):
     X, y = load(return_X_y=True)
     X, y = X[y < 4][:, X[y < 4].std(axis=0) > 0], y[y < 4]
     exact = LogisticRegression(C=2, solver="newton-cholesky", tol=1e-12).fit(scale(X), y)
     model = LinearClassifier(0.5, optimizer=optimizer, uncertainty=True, device=device)
-    summary = model.fit(scale(X), y).summary()
+    shrunk = model.fit(scale(X), y).summary()["shrunk"]
     wanted = np.c_[exact.intercept_, exact.coef_]
     wanted = wanted if len(wanted) == 1 else wanted[1:] - wanted[0]
-    assert_allclose((summary["estimate"] - wanted.ravel()) / summary["std_error"], 0, atol=0.01)
+    assert_allclose((shrunk - wanted.ravel()) / posterior_errors(exact, scale(X)), 0, atol=0.01)
     values = [record["objective"] for record in model.history_]
     least = log_loss(y, exact.predict_proba(scale(X)), normalize=False) + np.sum(exact.coef_**2) / 4
     assert values[-1] == pytest.approx(least, rel=1e-4)

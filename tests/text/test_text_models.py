@@ -106,7 +106,8 @@ def test_a_blend_is_not_flattered_by_words_that_say_nothing(reviews, times):
 
 def test_a_network_chooses_its_likelihood_and_goes_on(reviews):
     (X, _, logits), (later, _, truth) = reviews(150), reviews(150, seed=1)
-    model = NetRegressor((8,), loss="auto", epochs=20).fit(X, logits, X_val=later, y_val=truth)
+    y = logits + np.random.default_rng(0).normal(0, logits.std() / 3, 150)
+    model = NetRegressor((8,), loss="auto", epochs=20).fit(X, y, X_val=later, y_val=truth)
     assert model.partial_fit(later, truth).score(later, truth) > 0.6  # x alone gives 0.14.
 
 
