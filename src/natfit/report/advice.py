@@ -76,7 +76,7 @@ def _for_one_class(own: Scored, target: str, classes: np.ndarray, positive: int)
         rule = "" if threshold is None else f"at a threshold of {figure(threshold)}, "
         return (
             f"is good for finding {rows}: {rule}it catches {percent(catch.recall)} of them, and "
-            f"is right about {percent(catch.precision)} of the rows that it flags, where chance "
+            f"is right for {percent(catch.precision)} of the rows that it flags, where chance "
             f"would give {percent(chance)}"
         )
     return (
