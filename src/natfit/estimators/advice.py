@@ -6,12 +6,13 @@ _SELF_SET = "Leave it out: the optimiser chooses its own method and steps"
 _BY_EVIDENCE = "Leave it out: by default, the evidence chooses the penalty"
 _PENALTY = "The penalty is weight_decay. Use 0 for none, or 'relevance' to fade useless columns"
 _FIXED = "Leave it out to have the penalty chosen from the data, or fix it with"
+_WEIGHTED = "If rows or classes are weighted, also divide it by the rows' mean weight"
 _STOPPING = "Leave it out: held-out rows choose when to stop. See cv and early_stopping"
 _LAYERS = "The weights are on natfit's own features: see predictor_.members[0]"
 
 _ARGUMENTS = {
-    "C": f"{_FIXED} weight_decay=1/C, standardize=False",
-    "alpha": f"{_FIXED} weight_decay=alpha, standardize=False",
+    "C": f"{_FIXED} weight_decay=1/C, standardize=False. {_WEIGHTED}",
+    "alpha": f"{_FIXED} weight_decay=alpha, standardize=False. {_WEIGHTED}",
     "hidden_layer_sizes": "Use hidden",
     "multi_class": "Leave it out: several classes get a softmax",
     **dict.fromkeys(("Cs", "alphas", "scoring", "alpha_1", "alpha_2"), _BY_EVIDENCE),
