@@ -12,6 +12,7 @@ from natfit.kernels import engine_bins, engine_trees
 from natfit.kernels.threads import at_most
 from natfit.predictor.trees import TreeMember
 from natfit.training import run
+from natfit.training.calibrating.trial import turned_away
 from natfit.training.fitting.crossfit import CANDIDATES, CrossFit
 from natfit.training.members.networks import Networks
 from natfit.training.members.trees.candidate import Trees
@@ -226,3 +227,12 @@ def test_thousands_of_levels_cost_a_table_none_of_its_members():
     assert len(wide.statistics.filled) == 7000
     for kind in (Networks, Trees):
         assert len(kind.proposals(wide)) == len(kind.proposals(narrow)) > 0
+
+
+def test_one_large_fold_turns_away_a_candidate_that_adds_nothing():
+    X, y, _ = records(4500)
+    crossfit, candidates = crossfit_of(X, y), [Trees()]
+    targets = crossfit.truth[0]
+    assert turned_away(candidates, crossfit, 0 * targets) == []
+    nearly_right = targets + np.random.default_rng(0).normal(0, 0.005, targets.shape)
+    assert turned_away(candidates, crossfit, nearly_right) == candidates

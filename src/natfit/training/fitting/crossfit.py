@@ -99,6 +99,7 @@ class Candidate(ABC):  # noqa: B024  Either of two methods may be the one that i
 
     # Its time beside a linear model's, to divide a budget by. The cheapest are fitted first.
     cost: ClassVar[float] = 1.0
+    auditions: ClassVar[bool] = False  # Whether it is so slow that one fold should try it first.
     takes_offsets: ClassVar[bool] = False  # Whether its outputs add the rows' offsets.
 
     def __init_subclass__(cls, name: str | None = None) -> None:

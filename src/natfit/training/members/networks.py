@@ -44,7 +44,7 @@ class Networks(Candidate, name="networks"):
     spec: NetworkSpec
 
     cost = 3.0
-    takes_offsets = True
+    auditions = takes_offsets = True
 
     @classmethod
     def proposals(cls, dataset: Dataset) -> list[Candidate]:

@@ -25,8 +25,8 @@ from natfit.training.calibrating.parameters import pooled_parameters
 from natfit.training.calibrating.shape import Shape
 from natfit.training.calibrating.shares import base_of, blend_shares
 from natfit.training.calibrating.tether import tether_for
-from natfit.training.calibrating.trial import Trial
-from natfit.training.fitting.crossfit import CANDIDATES, CrossFit, CrossFitted
+from natfit.training.calibrating.trial import Trial, turned_away
+from natfit.training.fitting.crossfit import CANDIDATES, Candidate, CrossFit, CrossFitted
 from natfit.training.models.linear import linear_model
 from natfit.training.models.text_scores import with_text_scored
 from natfit.training.models.transform import with_better_transform
@@ -77,8 +77,11 @@ class Blend:
         candidates = [own for own in candidates if own.takes_offsets or not dataset.has_offsets]
         blend, spent = cls(crossfit, []), 0.0
         total = sum(own.cost for own in candidates) + _CALIBRATION_COST
+        waiting, refused = [own for own in candidates if own.auditions], list[Candidate]()
         for own in sorted(candidates, key=lambda own: own.cost):
-            if crossfit.time_left() > 0 or not blend.fitted:
+            if own in waiting and blend.fitted and crossfit.time_left() > 0:
+                waiting, refused = [], turned_away(waiting, crossfit, blend._rivals())
+            if own not in refused and (crossfit.time_left() > 0 or not blend.fitted):
                 seconds = crossfit.time_left() * own.cost / (total - spent)
                 span = progress.part(spent, total, own.cost)
                 blend.fitted.append(own.cross_fit(blend._on_trial(), span, seconds))
@@ -98,8 +101,10 @@ class Blend:
         """The folds, for a candidate that must add to the members so far."""
         if not self.fitted:
             return self.crossfit
-        rivals = Blend(self.crossfit, self.fitted).pooled  # A copy, since shares are cached.
-        return replace(self.crossfit, earns=Trial(self.crossfit, rivals).earns)
+        return replace(self.crossfit, earns=Trial(self.crossfit, self._rivals()).earns)
+
+    def _rivals(self) -> np.ndarray:
+        return Blend(self.crossfit, self.fitted).pooled  # A copy, since shares are cached.
 
     def _shape(self, support: Support) -> Shape | None:
         dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth

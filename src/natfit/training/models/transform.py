@@ -15,6 +15,7 @@ _SCOUT = Networks(NetworkSpec((32, 32), effort=0.4, all_rows=False))  # Quick, a
 _SCOUT_TIME = 0.1  # Its share of what is left of a budget.
 # In nats for each row. A smaller gain does not pay for fitting the mean only indirectly.
 _CLEAR_GAIN = 0.05
+_LARGE_FOLD = 2000  # Held-out rows. Two such folds measure that gain as well as it is needed.
 
 
 def with_better_transform(plain: CrossFit) -> CrossFit:
@@ -23,7 +24,9 @@ def with_better_transform(plain: CrossFit) -> CrossFit:
     if dataset is None or plain.time_left() <= 0:
         return plain
     logged = replace(plain, splitter=replace(plain.splitter, dataset=dataset))
-    gains, weights = _scouted_densities(logged) - _scouted_densities(plain), plain.truth[1]
+    folds = plain.folds[: 2 if len(plain.folds[0].test) >= _LARGE_FOLD else None]
+    scouts = replace(logged, folds=folds), replace(plain, folds=folds)
+    gains, weights = np.subtract(*map(_scouted_densities, scouts)), scouts[1].truth[1]
     gain = np.average(gains, weights=weights)
     std_error = math.sqrt(np.average((gains - gain) ** 2, weights=weights) / len(gains))
     return logged if gain > _CLEAR_GAIN + std_error else plain

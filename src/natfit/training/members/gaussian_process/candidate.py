@@ -37,6 +37,7 @@ class GaussianProcess(Candidate, name="gaussian_process"):
     """Each fold learns its own metric, since one that had seen the test rows would flatter it."""
 
     cost = 2.0
+    auditions = True
 
     @classmethod
     def proposals(cls, dataset: Dataset) -> list[Candidate]:

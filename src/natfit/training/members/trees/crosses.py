@@ -11,8 +11,8 @@ from natfit.kernels.threads import map_threads
 from natfit.training.members.trees.boosting import Booster
 from natfit.training.members.trees.levels import (
     MOST_CROSSED,
+    Grouping,
     LevelFeature,
-    Levels,
     Mean,
     effects,
     leading_outputs,
@@ -65,7 +65,7 @@ def _by_use(sample: Sample, features: Sequence[LevelFeature], uses: np.ndarray) 
 
 @dataclass(frozen=True)
 class _Cross:
-    levels: Levels
+    levels: Grouping
     output: int
     evidence: float
 
@@ -99,7 +99,7 @@ class _Search:
     def _promising(self, variables: tuple[int, ...]) -> list[_Cross]:
         if time.perf_counter() > self.deadline:
             return []
-        levels = Levels.of(self.sample.bins, variables)
+        levels = Grouping.of(self.sample.bins, variables)
         each = (
             _Cross(levels, at, levels.evidence(self.sample, own))
             for at, own in self.residuals.items()

@@ -29,7 +29,7 @@ _MOST_OUTPUTS = 8  # To take means of. With more classes, the commonest have the
 
 
 @dataclass(frozen=True)
-class Levels:
+class Grouping:
     """The combinations of some `variables`' bins that occur, and which of them each row has."""
 
     variables: tuple[int, ...]
@@ -37,7 +37,7 @@ class Levels:
     of_rows: np.ndarray
 
     @classmethod
-    def of(cls, bins: np.ndarray, variables: tuple[int, ...]) -> "Levels":
+    def of(cls, bins: np.ndarray, variables: tuple[int, ...]) -> "Grouping":
         return cls(variables, *engine_bins.numbered(engine_bins.keys_of(bins, np.array(variables))))
 
     def sums(self, sample: Sample, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +89,7 @@ Coded: TypeAlias = tuple[np.ndarray, Codebook]
 class Identity:
     """Tells the commonest levels apart. The others are 0."""
 
-    levels: Levels
+    levels: Grouping
     ordered = False
 
     @property
@@ -108,7 +108,7 @@ class Identity:
 class Count:
     """The share of the rows that have the level, in steps of √2."""
 
-    levels: Levels
+    levels: Grouping
     ordered, size = True, 2 * 20
 
     def coded(self, sample: Sample, seen: np.ndarray) -> Coded:
@@ -126,13 +126,13 @@ class Count:
 class Mean:
     """The level's effect on the output that `terms` are for, cut at `edges`."""
 
-    levels: Levels
+    levels: Grouping
     terms: np.ndarray
     edges: np.ndarray
     ordered = True
 
     @classmethod
-    def of(cls, sample: Sample, levels: Levels, terms: np.ndarray) -> "Mean":
+    def of(cls, sample: Sample, levels: Grouping, terms: np.ndarray) -> "Mean":
         """The edges are evenly spaced, over all but the wildest of the levels' effects."""
         each = effects(levels.sums(sample, terms)[1], sample.information)
         low, high = np.quantile(each[levels.of_rows], [_WILD, 1 - _WILD])
@@ -162,7 +162,7 @@ def column_features(sample: Sample) -> list[LevelFeature]:
     features: list[LevelFeature] = []
     terms = [terms_of(sample.at_base, output) for output in leading_outputs(sample)]
     for variable in sample.roles.factors.tolist():
-        levels = Levels.of(sample.bins, (variable,))
+        levels = Grouping.of(sample.bins, (variable,))
         features.append(Identity(levels))
         if len(levels.keys) > _FEW_LEVELS:
             telling = (own for own in terms if levels.evidence(sample, own) > _LEAST_EVIDENCE)
@@ -172,7 +172,7 @@ def column_features(sample: Sample) -> list[LevelFeature]:
     return features
 
 
-def lookups_of(features: Sequence[tuple[Levels, Codebook]]) -> Lookups:
+def lookups_of(features: Sequence[tuple[Grouping, Codebook]]) -> Lookups:
     """A level is listed only if its code differs from an unknown one's."""
     variables = np.full((len(features), MOST_CROSSED), -1, np.int64)
     keys, values = [np.empty(0, np.int64)], [np.empty(0, np.uint8)]

@@ -23,7 +23,7 @@ _BLOCKS = 8
 
 
 @dataclass(frozen=True)
-class Roles:
+class VariableRoles:
     """Which of the variables the trees split directly, which are text, and which may be crossed."""
 
     direct: np.ndarray
@@ -39,7 +39,7 @@ class Sample:
     """
 
     variables: Variables
-    roles: Roles
+    roles: VariableRoles
     likelihood: Likelihood
     positions: np.ndarray
     bins: np.ndarray
@@ -98,7 +98,7 @@ class Sample:
         return float(self.at_base[1].mean(dtype=float))
 
 
-def variables_of(dataset: Dataset) -> tuple[Variables, Roles]:
+def variables_of(dataset: Dataset) -> tuple[Variables, VariableRoles]:
     """A number with gaps is binned twice, so that a split can send them either way."""
     numbers, cuts = dataset.statistics.numbers, list[tuple[int, np.ndarray, int]]()
     direct, crossable = [], []
@@ -133,7 +133,9 @@ def variables_of(dataset: Dataset) -> tuple[Variables, Roles]:
         factors.append(len(sizes))
         sizes.append(len(levels) + 1)
     sources, gaps = (np.array([cut[part] for cut in cuts], np.int64) for part in (0, 2))
-    roles = Roles(*(np.array(own, np.int64) for own in (direct, factors, crossable + factors)))
+    roles = VariableRoles(
+        *(np.array(own, np.int64) for own in (direct, factors, crossable + factors))
+    )
     return Variables(sources, table, gaps, places, np.array(sizes, np.int64)), roles
 
 
