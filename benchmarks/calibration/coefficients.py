@@ -64,13 +64,17 @@ def _rare_events(rng: Generator) -> np.ndarray:
     return holds(fitted(X, X[:, 0] - 4.5, rng, True).summary(), {"x0": 1, "intercept": -4.5})
 
 
-def _rare_levels(binary: bool, rng: Generator) -> np.ndarray:
-    """Many levels have one row or no event. The dose depends on the level."""
-    site, effects = np.minimum(rng.geometric(0.12, 400), 40), rng.normal(size=41)
+def _rare_levels(binary: bool, levels: int, rng: Generator) -> np.ndarray:
+    """Many levels have one row or no event. The dose depends on the level.
+
+    Over 20 levels are a random effect, and have no rows in the summary.
+    """
+    site, effects = np.minimum(rng.geometric(4.8 / levels, 400), levels), rng.normal(size=41)
     dose = effects[site] / 2 + rng.normal(size=400)
     X = pl.DataFrame({"dose": dose, "site": [f"s{own:02}" for own in site]})
     table = fitted(X, dose / 2 + effects[site], rng, binary).summary()
-    return holds(table, {"dose": 0.5, "site=s02": effects[2] - effects[1]})
+    level = {"site=s02": effects[2] - effects[1]} if "site=s02" in table["name"] else {}
+    return holds(table, {"dose": 0.5, **level})
 
 
 def _class_weights(rng: Generator) -> np.ndarray:
@@ -126,8 +130,10 @@ CLAIMS = [
     interval("Logistic: 500 rows, 40 columns", partial(_one_effect, True, (500, 40), 0.7)),
     interval("Logistic: log odds of 3 for a deviation", partial(_one_effect, True, (400, 8), 3.0)),
     interval("Logistic: 35 events in 2,000 rows", _rare_events),
-    interval("Gaussian: a column with rare levels", partial(_rare_levels, False)),
-    interval("Logistic: a column with rare levels", partial(_rare_levels, True)),
+    interval("Gaussian: a confounder of 20 levels, some rare", partial(_rare_levels, False, 20)),
+    interval("Logistic: a confounder of 20 levels, some rare", partial(_rare_levels, True, 20)),
+    interval("Gaussian: a confounder of 40 levels, some rare", partial(_rare_levels, False, 40)),
+    interval("Logistic: a confounder of 40 levels, some rare", partial(_rare_levels, True, 40)),
     interval("Logistic: balanced class weights", _class_weights),
     interval("Four classes", _four_classes, 500),
     interval("Two targets", _two_targets),

@@ -11,6 +11,7 @@ from sklearn.model_selection import cross_val_score
 
 import natfit
 from natfit import LinearClassifier, LinearRegressor
+from natfit.inference.terms import curves
 
 ROWS = 600
 
@@ -209,3 +210,10 @@ def test_a_level_of_one_row_does_not_give_that_row_away(table, slopes):
     assert not np.allclose(lost, exact[place] @ exact[:2].T, rtol=0.01)
     assert whole.predictor_.only_member.holds_rows
     assert_allclose(safe.predict_interval(frame), whole.predict_interval(frame), atol=0.05)
+
+
+@pytest.mark.parametrize("decay", [0, 0.1])
+def test_a_column_of_levels_with_no_effect_leaves_a_band_as_it_was(table, decay):
+    fits = (LinearRegressor(decay, formula=f"y ~ s(z){more}") for more in ("", " + kind"))
+    alone, beside = (curves(own.fit(table).predictor_, "z")["s(z)"] for own in fits)
+    assert_allclose(beside.upper - beside.lower, alone.upper - alone.lower, rtol=0.02)

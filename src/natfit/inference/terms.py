@@ -15,7 +15,7 @@ from natfit.predictor.records import TermFit
 from natfit.tables.expressions import spelled
 from natfit.tables.placing import feature_scales, term_features
 from natfit.tables.terms import RandomEffects, Smooth, Term
-from natfit.tables.terms.product import LevelPart
+from natfit.tables.terms.product import NumericPart
 
 _POINTS = 100  # Along a curve.
 
@@ -94,8 +94,8 @@ def smooths(predictor: Predictor) -> dict[str, Any]:
 def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, Curve]:
     """Each smooth of that column alone, by its name.
 
-    The band allows for the intercept's error too, without which it would pinch to nothing where a
-    nearly straight curve crosses zero.
+    The band allows for the error of the mean output too, without which it would pinch to nothing
+    where a nearly straight curve crosses zero.
     """
     from scipy.sparse import csr_array
     from scipy.special import ndtri
@@ -111,7 +111,9 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
             rows[:, own[own >= 0]] = term.splines([values])[own >= 0].T
             rows *= feature_scales(features)
             estimate = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[0]
-            rows[:, -1] += features.constant and (term.by is None or isinstance(term.by, LevelPart))
+            if not isinstance(term.by, NumericPart):
+                rows[:, -1] += features.constant
+                rows[:, fit.levels] += fit.shares
             errors = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[1]
             reach = ndtri(tails(level)[1]) * errors * fit.overdispersion**0.5
             names = spelled(margin.expression), _output_names(predictor)

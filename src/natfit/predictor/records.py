@@ -10,7 +10,7 @@ from natfit.optimize.driver import HistoryRecord
 from natfit.schema import stored
 
 
-@stored("term_fit", "term covariance freedom p_value overdispersion")
+@stored("term_fit", "term covariance freedom p_value overdispersion levels shares")
 @dataclass(frozen=True)
 class TermFit:
     """What the evidence found for a term with a prior of its own: `term` is its place."""
@@ -20,6 +20,9 @@ class TermFit:
     freedom: float | None = None  # A smooth's effective degrees of freedom.
     p_value: float | None = None
     overdispersion: float = 1.0  # A factor on a smooth's variances, in its band and its test.
+    # For a smooth's band: the features that are fixed levels, and their means over the rows.
+    levels: np.ndarray | None = None
+    shares: np.ndarray | None = None
 
 
 @stored(

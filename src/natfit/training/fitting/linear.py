@@ -257,11 +257,10 @@ class LinearFit:
     def _with_terms(
         self, statistics: FitStatistics, decay: TermDecay, laplace: Laplace, weights: Array
     ) -> FitStatistics:
-        objective, encoding = self.solver.objective, self.splitter.dataset.encoding
-        is_robust = self.settings.covariance != "model" and getattr(
-            objective.model.likelihood, "robust_variance", False
-        )
-        fits = term_fits(encoding, self.features, decay, objective, weights, laplace, is_robust)
+        objective, dataset = self.solver.objective, self.splitter.dataset
+        is_robust = getattr(objective.model.likelihood, "robust_variance", False)
+        is_robust &= self.settings.covariance != "model"
+        fits = term_fits(dataset, self.features, decay, objective, weights, laplace, is_robust)
         # A flat prior has density 1 in the columns' own units, which makes the evidence REML's.
         scales = feature_scales(self.features)[to_numpy(objective.prior.precisions[0]) == 0]
         jacobian = objective.model.free_outputs * float(np.log(scales).sum())

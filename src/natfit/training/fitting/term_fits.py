@@ -1,6 +1,7 @@
 """What the evidence found for each term that has a prior of its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,16 +14,16 @@ from natfit.objective.objective import Objective
 from natfit.posterior.laplace import Laplace
 from natfit.posterior.term_priors import TermDecay, TermPrior, of_eigenvalues
 from natfit.predictor.records import TermFit
-from natfit.tables.encoding import Encoding
 from natfit.tables.features import FeatureMap
 from natfit.tables.placing import term_features
 from natfit.tables.terms import Smooth
+from natfit.training.preparing.dataset import Dataset
 
 _ROUNDED_UP = 0.05  # Effective degrees of freedom this far past a whole number test one more.
 
 
 def term_fits(
-    encoding: Encoding,
+    dataset: Dataset,
     features: FeatureMap,
     decay: TermDecay,
     objective: Objective,
@@ -31,7 +32,10 @@ def term_fits(
     is_robust: bool,
 ) -> Iterator[TermFit]:
     """`is_robust` says not to trust the likelihood for the variance of the target."""
-    places = term_features(encoding, features)
+    encoding, first = dataset.encoding, features.numeric_width
+    places, sparse = term_features(encoding, features), np.arange(len(features.sparse_scales))
+    fixed = sparse[(encoding.factors() >= 0) & decay.shared[first + sparse]]
+    shares = dataset.statistics.filled[fixed] / dataset.weight * features.sparse_scales[fixed]
     priors = {own.term: own for own in decay.terms if own.term is not None}
     is_quasi = is_robust and not all(own.by_level for own in priors.values())
     overdispersion = _overdispersion(objective, weights, laplace) if is_quasi else 1.0
@@ -40,7 +44,8 @@ def term_fits(
             yield _random(index, prior)
         elif isinstance(term := encoding.terms[index], Smooth):
             own = places[index][: term.size]
-            yield _smooth(index, own, objective, weights, laplace, overdispersion)
+            smooth = _smooth(index, own, objective, weights, laplace, overdispersion)
+            yield replace(smooth, levels=first + fixed, shares=shares)
         else:
             yield TermFit(index)
 
