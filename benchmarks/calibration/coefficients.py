@@ -77,6 +77,14 @@ def _rare_levels(binary: bool, levels: int, rng: Generator) -> np.ndarray:
     return holds(table, {"dose": 0.5, **level})
 
 
+def _panel(binary: bool, rng: Generator) -> np.ndarray:
+    """Each of 100 people has five rows, and their own level goes closely with the column."""
+    person = np.repeat(np.arange(100), 5)
+    level = rng.normal(size=100)[person]
+    X = pl.DataFrame({"x": level + rng.normal(size=500), "person": [f"p{own}" for own in person]})
+    return alarms(fitted(X, level, rng, binary).summary(), "x")
+
+
 def _class_weights(rng: Generator) -> np.ndarray:
     X = rng.normal(size=(800, 6))
     model = fitted(X, X[:, 0] - 2.5, rng, True, class_weight="balanced")
@@ -134,6 +142,8 @@ CLAIMS = [
     interval("Logistic: a confounder of 20 levels, some rare", partial(_rare_levels, True, 20)),
     interval("Gaussian: a confounder of 40 levels, some rare", partial(_rare_levels, False, 40)),
     interval("Logistic: a confounder of 40 levels, some rare", partial(_rare_levels, True, 40)),
+    p_value("Gaussian: a column that goes with 100 people", partial(_panel, False)),
+    p_value("Logistic: a column that goes with 100 people", partial(_panel, True)),
     interval("Logistic: balanced class weights", _class_weights),
     interval("Four classes", _four_classes, 500),
     interval("Two targets", _two_targets),

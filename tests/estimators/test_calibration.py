@@ -12,6 +12,9 @@ CLAIMS = {claim.design: claim for topic in topics().values() for claim in topic.
     [
         ("Logistic: a weak arm, 10 useless columns", 80),
         ("Gaussian: a confounded column", 80),
+        ("Gaussian: a column that goes with 100 people", 20),
+        ("8 groups, with random slopes", 30),
+        ("A wave, overdispersed counts", 15),
         ("10 unequal groups", 80),
         ("Log-normal weights, 500 rows", 60),
         ("LinearRegressor: 8 rows, 2 columns", 80),

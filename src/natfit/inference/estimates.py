@@ -43,6 +43,8 @@ class Estimates:
             variances = variances * local.corrections(squares)
         if fit.variance_errors is not None:
             freedom = fit.variance_errors.freedom(functions)
+        if fit.within is not None:
+            variances = variances + fit.within.squared_biases(functions, column)
         for spot in reversed(fit.blind_spots):
             inside = np.square(functions @ spot.directions).sum(axis=1)
             reasons[inside > _ROUNDING * squares.sum(axis=1)] = spot.reason

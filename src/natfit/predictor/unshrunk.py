@@ -61,10 +61,29 @@ class VarianceErrors:
         return np.maximum(2 * variances**2 / (np.square(errors).sum(axis=0) + TINY_DOUBLE), 1)
 
 
+@stored("within_levels", "changes covariance noise")
+@dataclass(frozen=True)
+class WithinLevels:
+    """How the parameters change, and how far by chance, if random effects are taken as fixed.
+
+    A random effect is assumed to be unrelated to the other columns. Where it is not, the estimates
+    are biased, and those from within the levels are not. This is Hausman's comparison.
+    """
+
+    changes: np.ndarray
+    covariance: np.ndarray
+    noise: np.ndarray  # It scales the covariance, for each column of the changes.
+
+    def squared_biases(self, functions: Any, column: int) -> np.ndarray:
+        by_chance = functions.multiply(functions @ self.covariance).sum(axis=1)
+        squares = (functions @ self.changes[:, column]) ** 2
+        return np.maximum(squares - self.noise[column] * np.maximum(by_chance, 0), 0)
+
+
 @stored(
     "unshrunk",
     "parameters covariance dispersion freedom blind_spots inflation clusters local features "
-    "variance_errors is_sandwich",
+    "variance_errors is_sandwich within",
 )
 @dataclass(frozen=True)
 class Unshrunk:
@@ -86,6 +105,7 @@ class Unshrunk:
     features: np.ndarray | None = None
     variance_errors: VarianceErrors | None = None
     is_sandwich: bool = False  # Whether the covariance is robust, with no `local` corrections.
+    within: WithinLevels | None = None  # Where no formula asked for the random effects.
 
 
 @stored("last_step", "precisions gradient pools lone single_precision")

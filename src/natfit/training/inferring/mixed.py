@@ -16,7 +16,14 @@ from natfit.data.shards import Stacked, add
 from natfit.model.prior import Prior
 from natfit.objective.linalg import inverse
 from natfit.posterior.term_priors import TermDecay
-from natfit.predictor.unshrunk import BlindSpot, Inverse, Unshrunk, VarianceErrors, for_each_block
+from natfit.predictor.unshrunk import (
+    BlindSpot,
+    Inverse,
+    Unshrunk,
+    VarianceErrors,
+    WithinLevels,
+    for_each_block,
+)
 from natfit.training.fitting import privacy
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.inferring.derivatives import ModelAt
@@ -24,6 +31,10 @@ from natfit.training.inferring.sandwich import FEWEST_CLUSTERS
 
 # The first cut point says what the intercept does. This factor on its information holds it still.
 _PIN = 1e6
+# A level's prior is cut to this share of itself, or of one row's information if that is less. With
+# none at all, a column that is constant within the levels would have no estimate.
+_WEAKENED = 0.01
+_RIDGE = 1e-6  # For each row, on the other weights. It only keeps aliased ones finite.
 
 
 def mixed_inference(fit: LinearFit, robust: bool) -> Unshrunk:
@@ -36,6 +47,8 @@ def mixed_inference(fit: LinearFit, robust: bool) -> Unshrunk:
         unshrunk = mixed.robust(unshrunk, clusters)
     if clusters is None and mixed.point.blocks == 1 and not mixed.features.all():
         unshrunk = replace(unshrunk, variance_errors=mixed.variance_errors())
+    if fit.settings.formula is None and not mixed.features.all():
+        unshrunk = replace(unshrunk, within=mixed.within_levels())
     revealing = privacy.rare_features if unshrunk.is_sandwich else privacy.lone_features
     lone = revealing(fit.splitter.dataset, fit.features)[mixed.features]
     is_classical = fit.settings.is_flat and not unshrunk.is_sandwich
@@ -45,6 +58,10 @@ def mixed_inference(fit: LinearFit, robust: bool) -> Unshrunk:
     shown = np.outer(1 - hidden.sum(axis=1), 1 - hidden.sum(axis=1))
     if errors := unshrunk.variance_errors:
         errors = VarianceErrors(errors.covariance * shown, errors.changes * shown)
+    if within := unshrunk.within:
+        changes = within.changes * np.diagonal(shown)[:, None]
+        within = replace(within, changes=changes, covariance=within.covariance * shown)
+        unshrunk = replace(unshrunk, within=within)
     spots = [
         *unshrunk.blind_spots,
         BlindSpot("rows" if unshrunk.is_sandwich else "one_row", hidden),
@@ -114,6 +131,26 @@ class _Profile:
             [BlindSpot("aliased", self.inverse.unidentified)],
             features=np.flatnonzero(self.features),
         )
+
+    def within_levels(self) -> WithinLevels:
+        """One Newton step to the fit in which no weight has much of a prior."""
+        fit, point = self.fit, self.point
+        assert fit.laplace is not None
+        prior, ridge = fit.solver.objective.prior, _RIDGE * fit.splitter.dataset.weight
+        precisions = to_numpy(prior.precisions[0]).astype(np.float64)
+        weak = _WEAKENED * np.minimum(precisions, self.decay.information)
+        weak[self.features] = ridge * self.decay.information
+        weak_prior = replace(prior, precisions=[like(weak, prior.precisions[0])])
+        covariance: Any = fit.laplace.curvature.covariance(weak_prior)
+        free = np.tile(self.features, point.blocks)
+        weights, chosen = point.parameters[: len(free)], np.flatnonzero(free)
+        columns = covariance.solve((np.arange(len(free))[:, None] == chosen).astype(np.float64))
+        step = columns.T @ (np.tile(precisions - weak, point.blocks)[:, None] * weights)
+        root = self.inverse.root[: len(chosen)]
+        changes = weights[chosen] + step - self.parameters[: len(chosen)]
+        shared, noise = (0, point.shared), np.resize(self._noise, changes.shape[1])
+        by_chance = np.pad(columns[chosen] - root @ root.T, shared)
+        return WithinLevels(np.pad(changes, (shared, (0, 0))), by_chance, noise)
 
     def models(self, clusters: np.ndarray) -> bool:
         """Whether the levels of some random effect are those clusters, to judge by their sizes."""
