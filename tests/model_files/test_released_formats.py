@@ -38,6 +38,16 @@ def test_a_released_file_predicts_what_it_did(name):
         assert model.classes_.tolist() == record["classes"]
 
 
+@pytest.mark.parametrize("name", [name for name in RECORDED if "linear" in name])
+def test_a_released_linear_model_predicts_the_same_among_many_rows(name):
+    record, model = RECORDED[name], natfit.load(Path(__file__).parent / f"{name}.natfit")
+    rows = rows_of(record)
+    repeats = np.arange(10_000) % rows.shape[0]
+    for method in set(record) & {"predict_proba", "predict", "predict_interval"}:
+        expected = np.array(record[method])[repeats]
+        np.testing.assert_allclose(getattr(model, method)(rows[repeats]), expected, 1e-6, 1e-9)
+
+
 def test_an_old_regressions_shrinkage_is_undone():
     record = RECORDED[name := "format_1/linear-regressor"]
     table = natfit.load(Path(__file__).parent / f"{name}.natfit").summary()

@@ -1,7 +1,8 @@
 """Predicting a table in pieces that fit in the processor's cache."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,11 +30,12 @@ class Chunk:
     rows: np.ndarray
     template: Array
     dtype: Any
+    span: slice = field(init=False)
     _last: tuple[FeatureMap, Operator] | None = None
 
-    @property
-    def span(self) -> slice:
-        return slice(int(self.rows[0]), int(self.rows[-1]) + 1) if len(self.rows) else slice(0, 0)
+    def __post_init__(self) -> None:
+        first = self.rows.item(0) if len(self.rows) else 0
+        self.span = slice(first, first + len(self.rows))
 
     @property
     def offsets(self) -> np.ndarray | None:
@@ -64,19 +66,22 @@ class Chunks:
     dtype: Any
 
     def each(self, compute: Callable[[Chunk], Result]) -> list[Result]:
-        count, step = len(self.table), self._step
+        count = len(self.table)
+        if self.device == "cpu" and (
+            count == 1 or count * self.entries_per_row**2 <= _SMALL_PRODUCT
+        ):
+            return [compute(self._chunk(0, count))]
+        step = self._step
+        spans = [(start, min(start + step, count)) for start in range(0, count or 1, step)]
         if self.device != "cpu":
             with computing_on(self.device):
-                return [compute(self._chunk(start, step)) for start in range(0, count or 1, step)]
-        if count * self.entries_per_row**2 <= _SMALL_PRODUCT or count == 1:
-            return [compute(self._chunk(0, count))]
+                return [compute(self._chunk(*span)) for span in spans]
         with serial_blas():
-            starts = range(0, count, step)
-            return map_threads(lambda start: compute(self._chunk(start, step)), starts)
+            return map_threads(lambda span: compute(self._chunk(*span)), spans)
 
     def matrix(self, compute: Callable[[Chunk], np.ndarray], dtype: Any) -> np.ndarray:
         """The results end to end, each written to its place while it is still in cache."""
-        if len(self.table) <= self._step:
+        if (count := len(self.table)) <= _FEWEST_ROWS or count <= self._step:
             return self.each(compute)[0]
         (first,) = replace(self, table=self.table.take(slice(0, 1))).each(compute)
         results = np.empty((len(self.table), first.shape[1]), dtype)
@@ -90,8 +95,12 @@ class Chunks:
     @property
     def _step(self) -> int:
         step = _CHUNK_ENTRIES // self.entries_per_row + _FEWEST_ROWS
-        return step if self.device == "cpu" else step * _DEVICE_FACTOR
+        if self.device != "cpu":
+            return step * _DEVICE_FACTOR
+        count = len(self.table)
+        return math.ceil(count / math.ceil(count / step))  # Equal chunks keep the threads level.
 
-    def _chunk(self, start: int, size: int) -> Chunk:
-        rows = np.arange(start, min(start + size, len(self.table)))
-        return Chunk(self.table, rows, empty_on(self.device, self.dtype), self.dtype)
+    def _chunk(self, start: int, stop: int) -> Chunk:
+        return Chunk(
+            self.table, np.arange(start, stop), empty_on(self.device, self.dtype), self.dtype
+        )

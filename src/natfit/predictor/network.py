@@ -12,6 +12,7 @@ from natfit.model.likelihoods.base import Variance
 from natfit.model.network import Network, Trace
 from natfit.objective.covariance import Covariance
 from natfit.predictor.chunks import Chunk
+from natfit.predictor.direct import DirectLinear
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.records import FitStatistics
 from natfit.predictor.unshrunk import Inference
@@ -19,7 +20,6 @@ from natfit.schema import stored
 from natfit.tables.encoding import Encoding
 from natfit.tables.features import FeatureMap
 
-_DIRECT_ROWS = 256  # With fewer, rescaling the weights costs more than scaling the rows would.
 _SPARSE_ENTRIES = 32  # A guess at the non-zero features in a sparse row, to size chunks by.
 
 
@@ -39,12 +39,14 @@ class NetworkMember(Member):
         return bool(self.network.hidden)
 
     def outputs(self, chunk: Chunk) -> np.ndarray:
-        direct = self._direct_outputs(chunk)
+        direct = None if self.network.hidden else self.direct.outputs(chunk)
         return to_numpy(self._forward(chunk).outputs) if direct is None else direct
 
     def posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance]:
         if self.covariance is None:
             raise NoPosterior
+        if not self.network.hidden and (direct := self.direct.posterior(chunk)):
+            return direct
         trace = self._forward(chunk)
         return to_numpy(trace.outputs), partial(self._variance, self.covariance, trace)
 
@@ -56,36 +58,11 @@ class NetworkMember(Member):
         errors = self.network.backward(trace, like(direction, trace.outputs))
         return to_numpy(covariance.variance(trace.inputs, errors))
 
-    def _direct_outputs(self, chunk: Chunk) -> np.ndarray | None:
-        """A linear model's outputs, straight from the user's own numbers.
-
-        None means that they need features after all: for a gap, say, or to keep their digits.
-        """
-        features, table, rows = self.features, chunk.table, chunk.rows
-        numbers = table.numbers
-        plain = features.numeric_width == len(features.sources) == numbers.shape[1]
-        usable = plain and chunk.template.dtype is numbers.dtype and len(rows) >= _DIRECT_ROWS
-        if self.network.hidden or not usable or table.offsets is not None:
-            return None
-        offsets = features.shifts * features.scales
-        # Columns far from zero would cancel, and lose more than an eighth of their digits.
-        if abs(offsets).max(initial=0) > np.finfo(numbers.dtype).eps ** -0.125:
-            return None
-        matrix, span = self.weights.reshape(features.width, -1), slice(rows[0], rows[-1] + 1)
-        slopes = matrix[: len(offsets)]
-        with np.errstate(invalid="ignore", over="ignore"):
-            outputs = numbers[span] @ like(slopes * features.scales[:, None], numbers)
-            outputs += like(matrix[-1] * features.constant - offsets @ slopes, numbers)
-            if table.sparse is not None:
-                outputs += table.sparse.take(span).product(self.sparse_slopes)
-        return outputs if np.isfinite(outputs).all() else None
-
     @cached_property
-    def sparse_slopes(self) -> np.ndarray:
-        """A linear model's weights for the table's sparse columns, as they are before scaling."""
-        features, scales = self.features, self.features.sparse_scales
-        matrix = self.weights.reshape(features.width, -1)
-        return matrix[features.numeric_width :][: len(scales)] * scales[:, None]
+    def direct(self) -> DirectLinear:
+        """A linear model's weights and covariance, for the table's own numbers."""
+        matrix = self.weights.reshape(self.features.width, -1)
+        return DirectLinear(self.features, matrix, self.covariance)
 
     def entries_per_row(self, with_posterior: bool) -> int:
         features, network = self.features, self.network

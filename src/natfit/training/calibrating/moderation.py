@@ -63,7 +63,7 @@ def _left_out(
     if not hard or not len(rows):
         return np.zeros(len(_STRENGTHS) + 2)
     targets = targets if targets.ndim == 1 else targets.astype(np.float64)
-    chunk = Chunk(part.inputs, rows, np.empty(0), np.float64)
+    chunk = Chunk(part.inputs.take(rows), np.arange(len(rows)), np.empty(0), np.float64)
     outputs, variance = whole.posterior(chunk)
     direction = likelihood.odds_direction(outputs, targets)
     errors = -np.expm1(-likelihood.loss(outputs, targets, None)[0]).reshape(-1, 1)

@@ -103,7 +103,7 @@ def _slopes(dataset: Dataset, member: Member, settings: Settings) -> np.ndarray:
         "linear", settings.task, decay, tol=_TOL, uncertainty=False, device=settings.device
     )
     second = LinearFit.of(Splitter(scaled), fixed, Progress()).member()
-    return np.hstack([member.sparse_slopes, second.sparse_slopes * factors[:, None]])
+    return np.hstack([member.direct.sparse_slopes, second.direct.sparse_slopes * factors[:, None]])
 
 
 def _gradients(likelihood: Likelihood, base: np.ndarray, part: Block[Table]) -> np.ndarray:

@@ -1,0 +1,79 @@
+"""On many rows, a linear model takes a quicker route, which must give what few rows do."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import natfit
+from natfit.kernels import engine_direct
+
+ROWS, PIECE = 10_001, 4000
+
+pytestmark = pytest.mark.filterwarnings("ignore::natfit.UnfamiliarRowsWarning")
+
+
+@pytest.fixture
+def kernels_used(monkeypatch):
+    used = set()
+    for name in ("projected_lengths", "add_moments"):
+        own = getattr(engine_direct, name)
+        spy = lambda *arguments, name=name, own=own: (used.add(name), own(*arguments))  # noqa: E731
+        monkeypatch.setattr(engine_direct, name, spy)
+    return used
+
+
+def in_pieces(predict, X):
+    return np.concatenate([predict(X[start : start + PIECE]) for start in range(0, ROWS, PIECE)])
+
+
+def numbers(classes):
+    """Correlated columns in their own units, and labels."""
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(ROWS, 6))
+    scores = factors @ rng.normal(size=(6, classes)) + rng.gumbel(size=(ROWS, classes))
+    return (factors @ rng.normal(size=(6, 6)) + 3) * np.geomspace(0.01, 100, 6), scores.argmax(1)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_dense_probabilities(classes, kernels_used):
+    X, y = numbers(classes)
+    model = natfit.LinearClassifier().fit(X[:300], y[:300])
+    X[5] *= 1e6
+    X[7, 2] = np.nan
+    assert_allclose(model.predict_proba(X), in_pieces(model.predict_proba, X), rtol=0, atol=1e-6)
+    assert kernels_used == {"projected_lengths"}
+
+
+def test_a_regressions_intervals(kernels_used):
+    X, y = numbers(5)
+    model = natfit.LinearRegressor().fit(X[:30], np.c_[y, y % 2][:30])
+    assert_allclose(model.predict_interval(X), in_pieces(model.predict_interval, X), atol=1e-6)
+    assert kernels_used == {"projected_lengths"}
+
+
+def test_columns_that_nearly_repeat_keep_their_digits():
+    X, y = numbers(5)
+    X[:, 1] = X[:, 0] + 1e-7 * np.random.default_rng(1).normal(size=ROWS)
+    model = natfit.LinearRegressor(weight_decay=0).fit(X[:30], y[:30])
+    assert_allclose(model.predict_interval(X), in_pieces(model.predict_interval, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sparse_probabilities(classes, kernels_used):
+    rng, width = np.random.default_rng(0), 20_000
+    words = (width ** rng.random((ROWS, 12))).astype(int).ravel()
+    X = sparse.csr_array((np.ones(len(words)), (np.arange(len(words)) // 12, words)), (ROWS, width))
+    scores = X[:, :20] @ rng.normal(size=(20, classes)) / 4 + rng.gumbel(size=(ROWS, classes))
+    model = natfit.LinearClassifier().fit(X[:2000], scores[:2000].argmax(axis=1))
+    model.predictor_ = model.predictor_.calibrated(moderation=1.0)
+    assert_allclose(model.predict_proba(X), in_pieces(model.predict_proba, X), rtol=0, atol=1e-7)
+    assert "add_moments" in kernels_used
+
+
+def test_an_infinity_is_still_named():
+    X, y = numbers(2)
+    model = natfit.LinearClassifier().fit(X[:300], y[:300])
+    X[9000, 4] = np.inf
+    with pytest.raises(ValueError, match="infinite in column 4, row 9000"):
+        model.predict_proba(X)
