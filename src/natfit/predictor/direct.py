@@ -5,6 +5,7 @@ their covariance, once. Each method answers None where the rows need features af
 say, or to keep their digits.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -35,17 +36,17 @@ class DirectLinear:
     matrix: np.ndarray  # The weights, as (features, outputs).
     covariance: Covariance | None
 
+    @np.errstate(invalid="ignore", over="ignore")
     def outputs(self, chunk: Chunk) -> np.ndarray | None:
         if not self._reads(chunk):
             return None
         numbers, sparse = chunk.table.numbers[chunk.span], chunk.table.sparse
         slopes, intercepts = self._line
-        with np.errstate(invalid="ignore", over="ignore"):
-            outputs = numbers @ slopes.astype(numbers.dtype, copy=False)
-            outputs += intercepts.astype(numbers.dtype, copy=False)
-            if sparse is not None:
-                outputs += sparse.take(chunk.span).product(self.sparse_slopes)
-        return outputs if np.isfinite(outputs).all() else None
+        outputs = numbers @ slopes.astype(numbers.dtype, copy=False)
+        outputs += intercepts.astype(numbers.dtype, copy=False)
+        if sparse is not None:
+            outputs += sparse.take(chunk.span).product(self.sparse_slopes)
+        return outputs if math.isfinite(np.vdot(outputs, outputs)) else None
 
     def posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance] | None:
         if len(chunk.table) < _MANY_ROWS or not (self.features.constant and _is_plain(chunk)):
@@ -80,7 +81,7 @@ class DirectLinear:
     def _line(self) -> tuple[np.ndarray, np.ndarray]:
         features = self.features
         slopes = self.matrix[: len(features.scales)] * features.scales[:, None]
-        return slopes, self.matrix[-1] * features.constant - features.shifts @ slopes
+        return slopes, self.matrix[-1:] * features.constant - features.shifts @ slopes
 
     def _exact_variance(self, numbers: np.ndarray, direction: np.ndarray) -> np.ndarray:
         assert isinstance(self.covariance, ExactCovariance)
