@@ -111,6 +111,8 @@ class TermDecay(Decay):
 
 
 def of_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray) -> np.ndarray:
+    if len(matrix) == 1:  # The usual case, in which the decomposition would be most of the work.
+        return function(matrix[0])[None]
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * function(values)) @ vectors.T
 
