@@ -18,7 +18,7 @@ from natfit import LinearClassifier, LinearRegressor
 from natfit.inference.terms import curves
 
 
-def _fitted(formula: str, table: pl.DataFrame, link: np.ndarray, noise: str, rng: Generator):
+def _fitted(formula: str | None, table: pl.DataFrame, link: np.ndarray, noise: str, rng: Generator):
     if noise == "binary":
         return LinearClassifier(formula=formula).fit(table, rng.random(len(link)) < expit(link))
     if noise == "counts":  # They vary more than Poisson's do.
@@ -42,6 +42,13 @@ def _schools(count: int, noise: str, rng: Generator, slopes: float = 0.0):
 
 def _fixed(count: int, noise: str, rng: Generator, slopes: float = 0.0) -> np.ndarray:
     return holds(_schools(count, noise, rng, slopes)[0].summary(), {"x": 0.5, "policy": 0.3})
+
+
+def _small_groups(formula: str | None, rng: Generator) -> np.ndarray:
+    person, x = rng.integers(200, size=1500), rng.normal(size=1500)
+    table = pl.DataFrame({"x": x, "person": [f"p{own}" for own in person]})
+    model = _fitted(formula, table, x + rng.normal(size=200)[person], "binary", rng)
+    return holds(model.summary(), {"x": 1})
 
 
 def _levels(rng: Generator) -> np.ndarray:
@@ -83,6 +90,8 @@ CLAIMS = [
     interval("8 groups, with random slopes", partial(_fixed, 8, "normal", slopes=0.4), 400),
     interval("30 groups, skewed noise", partial(_fixed, 30, "skewed"), 400),
     interval("30 groups, logistic", partial(_fixed, 30, "binary"), 400),
+    interval("200 small groups, logistic", partial(_small_groups, "x + (1 | person)"), 400),
+    interval("200 small groups, logistic, no formula", partial(_small_groups, None), 400),
     interval("10 groups, overdispersed counts", partial(_fixed, 10, "counts"), 400),
     _across("40 groups' own effects", "95% interval covers", _levels),
     _across("Rows of new groups", "95% prediction interval covers", _new_groups),

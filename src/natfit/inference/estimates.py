@@ -13,6 +13,7 @@ from natfit.predictor.unshrunk import Unshrunk
 _ROUNDING = 1e-6
 # Two rows or groups have one degree of freedom between them. Clearly less means that one decides.
 _LEAST_FREEDOM = 0.75
+_SLIGHT_BIAS = 0.3  # In standard errors. With so much, a 95% interval still covers 94%.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,11 @@ class Estimates:
         for spot in reversed(fit.blind_spots):
             inside = np.square(functions @ spot.directions).sum(axis=1)
             reasons[inside > _ROUNDING * squares.sum(axis=1)] = spot.reason
-        return cls(values, np.maximum(variances, 0), freedom, reasons, np.zeros(len(values)))
+        variances, biases = np.maximum(variances, 0), np.zeros(len(values))
+        if fit.biases is not None:
+            biases, slight = functions @ fit.biases[:, column], _SLIGHT_BIAS * np.sqrt(variances)
+            biases -= np.clip(biases, -slight, slight)
+        return cls(values, variances, freedom, reasons, biases)
 
     @classmethod
     def concatenate(cls, parts: list["Estimates"]) -> "Estimates":

@@ -146,7 +146,10 @@ def _table(
         freedom = " and Satterthwaite's degrees of freedom" * bool(coefficients.fit.variance_errors)
         notes.append(f"{100 * level:g}% intervals, from {_method(coefficients.fit)}{freedom}.")
     if np.any(estimates.biases[estimates.reasons == ""]):
-        notes.append("Events are few, which inflates large estimates. The intervals allow for it.")
+        cause = "Events are few, which inflates large estimates"
+        if getattr(coefficients.fit, "biases", None) is not None:
+            cause = "The groups hold little information each, which biases the estimates"
+        notes.append(f"{cause}. The intervals allow for it.")
     if predictor.parameters.get("class_weight"):
         notes.append("The class weights shift the intercept.")
     if shrunk is not None and np.any(statistics.weight_decay):

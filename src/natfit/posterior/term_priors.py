@@ -161,7 +161,7 @@ class _TermIteration:
         likelihood = model.likelihood
         if likelihood.constant_curvature or likelihood.shift_invariant or not self._is_curved:
             return 0.0
-        slope = self.objective.sum(partial(_log_det_slope, model, weights, covariance))
+        slope = self.objective.sum(partial(log_det_slope, model, weights, covariance))
         self._is_curved = bool(slope.any())
         return to_numpy(covariance.times(slope)).reshape(model.network.shapes[0])
 
@@ -219,7 +219,7 @@ class _Update:
         return replace(own, logs=logs, at_zero=at_zero), float(np.trace(counts))
 
 
-def _log_det_slope(model: Model, weights: Array, covariance: Any, batch: Batch) -> Array:
+def log_det_slope(model: Model, weights: Array, covariance: Any, batch: Batch) -> Array:
     """The gradient of log det(F + Λ) with respect to the weights."""
     trace = model.network.forward(weights, batch.inputs)
     up, down = (

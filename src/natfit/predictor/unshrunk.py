@@ -83,7 +83,7 @@ class WithinLevels:
 @stored(
     "unshrunk",
     "parameters covariance dispersion freedom blind_spots inflation clusters local features "
-    "variance_errors is_sandwich within",
+    "variance_errors is_sandwich within biases",
 )
 @dataclass(frozen=True)
 class Unshrunk:
@@ -105,6 +105,7 @@ class Unshrunk:
     features: np.ndarray | None = None
     variance_errors: VarianceErrors | None = None
     is_sandwich: bool = False  # Whether the covariance is robust, with no `local` corrections.
+    biases: np.ndarray | None = None  # Of the parameters, from taking the levels at their modes.
     within: WithinLevels | None = None  # Where no formula asked for the random effects.
 
 

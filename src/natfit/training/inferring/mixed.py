@@ -15,7 +15,7 @@ from natfit.data.rows import Batch, Block
 from natfit.data.shards import Stacked, add
 from natfit.model.prior import Prior
 from natfit.objective.linalg import inverse
-from natfit.posterior.term_priors import TermDecay
+from natfit.posterior.term_priors import TermDecay, log_det_slope
 from natfit.predictor.unshrunk import (
     BlindSpot,
     Inverse,
@@ -47,6 +47,8 @@ def mixed_inference(fit: LinearFit, robust: bool) -> Unshrunk:
         unshrunk = mixed.robust(unshrunk, clusters)
     if clusters is None and mixed.point.blocks == 1 and not mixed.features.all():
         unshrunk = replace(unshrunk, variance_errors=mixed.variance_errors())
+    if not mixed.features.all():
+        unshrunk = replace(unshrunk, biases=mixed.biases())
     if fit.settings.formula is None and not mixed.features.all():
         unshrunk = replace(unshrunk, within=mixed.within_levels())
     revealing = privacy.rare_features if unshrunk.is_sandwich else privacy.lone_features
@@ -132,6 +134,24 @@ class _Profile:
             features=np.flatnonzero(self.features),
         )
 
+    def _half_slope(self, covariance: Any) -> Any:
+        """The gradient of ½ log det(F + Λ), in the loss's units. Softmax's is not computed."""
+        point, likelihood = self.point, self.point.model.likelihood
+        if likelihood.constant_curvature or likelihood.shift_invariant:
+            return 0.0
+        slope = partial(log_det_slope, point.model, point.weights, covariance)
+        return point.arranged(self.fit.solver.objective.sum(slope)) * self._noise / 2
+
+    def biases(self) -> np.ndarray | None:
+        """How far the estimates lie from those of Laplace's approximation to the integral.
+
+        They are fitted with each level at its mode, which for small levels draws them toward zero.
+        """
+        assert self.fit.laplace is not None
+        if not np.any(slope := self._half_slope(self.fit.laplace.covariance)):
+            return None
+        return self.inverse.times(self.influence[: len(slope)].T @ slope)
+
     def within_levels(self) -> WithinLevels:
         """One Newton step to the fit in which no weight has much of a prior."""
         fit, point = self.fit, self.point
@@ -145,7 +165,10 @@ class _Profile:
         free = np.tile(self.features, point.blocks)
         weights, chosen = point.parameters[: len(free)], np.flatnonzero(free)
         columns = covariance.solve((np.arange(len(free))[:, None] == chosen).astype(np.float64))
-        step = columns.T @ (np.tile(precisions - weak, point.blocks)[:, None] * weights)
+        pulls = np.tile(precisions - weak, point.blocks)[:, None] * weights
+        # Firth's correction. Without it, a free effect for each small level inflates the rest.
+        pulls += self._half_slope(covariance)
+        step = columns.T @ pulls
         root = self.inverse.root[: len(chosen)]
         changes = weights[chosen] + step - self.parameters[: len(chosen)]
         shared, noise = (0, point.shared), np.resize(self._noise, changes.shape[1])
