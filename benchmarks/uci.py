@@ -7,7 +7,7 @@ layer of 50 units. The two targets are this project's goals, not results to quot
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,33 +22,26 @@ LEVEL = 0.9
 COVERAGE = "{:.1%}"
 
 
-class Goals(NamedTuple):
-    """Mean test negative log-likelihoods per row, in the target's own units."""
-
-    mc_dropout: float
-    target: float
-    stretch_target: float
-
-
-GOALS = {
-    "concrete": Goals(2.93, 2.93, 2.83),
-    "energy": Goals(1.21, 1.21, 0.53),
-    "kin8nm": Goals(-1.14, -1.20, -1.24),
-    "power": Goals(2.80, 2.79, 2.60),
-    "wine": Goals(0.93, 0.93, 0.89),
-    "yacht": Goals(1.25, 1.18, 0.16),
+# Mean test negative log-likelihoods per row, in the target's own units.
+MC_DROPOUT = {
+    "concrete": 2.93,
+    "energy": 1.21,
+    "kin8nm": -1.14,
+    "power": 2.80,
+    "wine": 0.93,
+    "yacht": 1.25,
 }
 
 
 def main(argv: list[str]) -> None:
-    parser = suite_parser(__doc__, GOALS, has_peer=False)
+    parser = suite_parser(__doc__, MC_DROPOUT, has_peer=False)
     parser.add_argument("folder", type=Path, help="has NAME.csv: a header, and the target last")
     parser.add_argument("--splits", type=int, default=STANDARD_SPLITS, metavar="N")
     parser.add_argument("--no-net", action="store_true", help="leave NetRegressor out")
     options = parser.parse_args(argv)
     print(f"Means over {options.splits} of the {STANDARD_SPLITS} splits.", end="\n\n")
     print_header(
-        *("Table", "Auto's NLL", "MC dropout", "Target", "Stretch target", "RMSE", "Least std"),
+        *("Table", "Auto's NLL", "MC dropout", "RMSE", "Least std"),
         *("90% coverage", "NetRegressor's coverage", "Auto's time per split"),
     )
     for name in options.only:
@@ -77,7 +70,7 @@ def _print_table(name: str, splits: list[Split], with_net: bool) -> None:
     if with_net:
         net_coverage = np.mean([_coverage(s.fit(natfit.NetRegressor()), s) for s in splits])
     error = f" ± {scores.nll.sem():.3f}" if len(splits) > 1 else ""
-    likelihoods = (f"{mean.nll:.3f}{error}", *(f"{goal:.2f}" for goal in GOALS[name]))
+    likelihoods = (f"{mean.nll:.3f}{error}", f"{MC_DROPOUT[name]:.2f}")
     errors = (f"{mean.rmse:.4g}", f"{scores.least_std.min():.3g}")
     coverages = (cell(mean.coverage, COVERAGE), cell(net_coverage, COVERAGE))
     print_row((name, *likelihoods, *errors, *coverages, duration(mean.seconds)))

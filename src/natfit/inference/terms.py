@@ -111,7 +111,7 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
             rows[:, own[own >= 0]] = term.splines([values])[own >= 0].T
             rows *= feature_scales(features)
             estimate = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[0]
-            if not isinstance(term.by, NumericPart):
+            if not isinstance(term.by, NumericPart) and fit.shares is not None:
                 rows[:, -1] += features.constant
                 rows[:, fit.levels] += fit.shares
             errors = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[1]
