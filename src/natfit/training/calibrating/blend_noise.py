@@ -23,6 +23,9 @@ _NETWORK = NetworkSpec((32,), weight_decay=Shrinkage(first=5), clip=2.0, effort=
 _FEWEST_ROWS = 100  # For a network to learn anything of the noise from.
 _WILDEST = 5  # In standard deviations. A wilder residual would decide its whole neighbourhood.
 _MOST_ROWS = 2000  # To compare the errors on seen and unseen rows by.
+# The whole blend is as good as one fold's members would be with this many times the rows. On three
+# tables with little noise, 90% intervals covered 83% to 88% at 2, and 92% to 95% at 1.
+_MORE_ROWS = 2**0.5
 _NARROW_LOG_VARIANCE = 0.2  # Below it, a logged target can bear one wide Gaussian in its mixture.
 
 
@@ -78,7 +81,7 @@ class BlendNoise:
         """Narrowed, because the whole blend errs less than the members that were measured.
 
         They saw four fifths of the rows, and were not averaged, so the blend is as good as they
-        would be with about twice the rows. The error has fallen as a power of the rows, and only
+        would be with somewhat more rows. The error has fallen as a power of the rows, and only
         the part of it that training on a row removes can go on falling.
         """
         dataset, (targets, weights) = crossfit.dataset, crossfit.truth
@@ -96,7 +99,7 @@ class BlendNoise:
         # The deviation, which is 1 for a model of no rows, has fallen to rows ** −exponent.
         fallen = spreads[:, 0] / math.sqrt(dataset.loss_scale)
         exponent = -np.average(np.log(fallen), weights=weights) / math.log(len(dataset.used))
-        deviation_factor = 2 ** -(reducible * np.clip(exponent, 0, 1))
+        deviation_factor = _MORE_ROWS ** -(reducible * np.clip(exponent, 0, 1))
         variance = self.noise.variance * deviation_factor**2
         return replace(self.noise, variance=variance, disagreement=DISAGREEMENT)
 
