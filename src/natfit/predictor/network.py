@@ -38,6 +38,10 @@ class NetworkMember(Member):
     def single_precision(self) -> bool:  # type: ignore[override]
         return bool(self.network.hidden)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached for prediction is quickly made again, and would double the weights."""
+        return {name: value for name, value in vars(self).items() if name != "direct"}
+
     def outputs(self, chunk: Chunk) -> np.ndarray:
         direct = None if self.network.hidden else self.direct.outputs(chunk)
         return to_numpy(self._forward(chunk).outputs) if direct is None else direct
