@@ -61,7 +61,8 @@ def test_rows_are_kept_only_when_asked(tmp_path):
     assert share_revealed(kept, X, tmp_path) > 0.95
     assert kept.predictor_.holds_rows
     assert not default.predictor_.holds_rows
-    assert len(pickle.dumps(default)) < X.nbytes / 3
+    from_half = LinearRegressor().fit(X[::2], y[::2])
+    assert len(pickle.dumps(default)) - len(pickle.dumps(from_half)) < X[0].nbytes
     assert_allclose(default.predict(X), kept.predict(X))
 
 
