@@ -62,6 +62,20 @@ EXTRA_TABLES = {
 
 ALL_TABLES = TABLES | EXTRA_TABLES
 
+# For the speed of fits on everyday tables. Most have two classes and under 20 columns.
+SMALL_TABLES = {
+    "australian": Table("keel"),
+    "banana": Table("keel"),
+    "phoneme": Table("keel"),
+    "titanic": Table("keel"),
+    "contraceptive": Table("keel"),
+    "penbased": Table("keel"),
+    "Default": Table("ISLR", "default"),
+    "HMDA": Table("AER", "deny"),
+    "HealthInsurance": Table("AER", "insurance"),
+    "SmokeBan": Table("AER", "smoker"),
+}
+
 # Tables as a database gives them: many rows, columns of thousands of levels, gaps and skew.
 _FLOWN = ("year", "dep_time", "dep_delay", "arr_time", "air_time", "time_hour")
 _VOTES = tuple(f"r{stars}" for stars in range(1, 11))
@@ -100,7 +114,7 @@ EXTRA_AMOUNTS = {
     "RailTrail": Table("mosaicData", "volume", True),
     "CreditCard": Table("AER", "expenditure", True, ("card", "share")),
 }
-_BY_NAME = ALL_TABLES | RECORDS | AMOUNTS | EXTRA_AMOUNTS
+_BY_NAME = ALL_TABLES | SMALL_TABLES | RECORDS | AMOUNTS | EXTRA_AMOUNTS
 
 
 def load_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
