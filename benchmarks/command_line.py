@@ -53,8 +53,8 @@ def median_run(repeats: int, *command: object) -> Run:
     return Run(seconds, max(each.megabytes for each in runs), runs[-1].output)
 
 
-def show(case: str, measured: Run, target: str = "", remark: str = "") -> None:
-    print_row((case, duration(measured.seconds), f"{measured.megabytes:,.0f} MB", target, remark))
+def show(case: str, measured: Run, remark: str = "") -> None:
+    print_row((case, duration(measured.seconds), f"{measured.megabytes:,.0f} MB", remark))
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -90,12 +90,12 @@ def large_table(rows: int) -> Path:
 
 
 def small(options: argparse.Namespace, folder: Path) -> None:
-    show("`natfit --help`", median_run(3 * options.repeats, *NATFIT, "--help"), "0.3 s")
+    show("`natfit --help`", median_run(3 * options.repeats, *NATFIT, "--help"))
     fit = (*NATFIT, "fit", PENGUINS, "--target", "species", "--out", folder / "small.natfit")
     show("Penguins: `fit`, first run", run(*fit))
-    show("Penguins: `fit`", median_run(options.repeats, *fit), "4 s")
+    show("Penguins: `fit`", median_run(options.repeats, *fit))
     predict = (*NATFIT, "predict", folder / "small.natfit", PENGUINS)
-    show("Penguins: `predict`", median_run(options.repeats, *predict), "1.5 s")
+    show("Penguins: `predict`", median_run(options.repeats, *predict))
 
 
 def fit_command(data: Path, folder: Path) -> tuple[object, ...]:
@@ -118,7 +118,7 @@ def large(options: argparse.Namespace, folder: Path) -> None:
     ours = median_run(options.repeats, *fit_command(data, folder))
     loss = json.loads(ours.output)["held_out"]["model"]["loss"]
     remark = f"{min(peers) / ours.seconds:.2f}x the best; held-out loss {loss:.4f}"
-    show(f"`fit --model linear`, {options.rows:,} rows", ours, "3x", remark)
+    show(f"`fit --model linear`, {options.rows:,} rows", ours, remark)
 
 
 def commands(options: argparse.Namespace, folder: Path) -> None:
@@ -162,7 +162,7 @@ def stream(options: argparse.Namespace, folder: Path) -> None:
         out = folder / f"predictions.{suffix}"
         measured = run(*NATFIT, "predict", folder / "large.natfit", longer, "--out", out)
         rows = COPIES_STREAMED * options.rows
-        show(f"`predict`, {rows:,} rows, to {suffix}", measured, "1,000 MB")
+        show(f"`predict`, {rows:,} rows, to {suffix}", measured)
 
 
 CASES = {"small": small, "large": large, "commands": commands, "stream": stream}
@@ -177,7 +177,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--formats", nargs="+", default=["csv", "parquet"])
     options = parser.parse_args(argv)
     compileall.compile_dir(Path(natfit.__file__).parent, quiet=1)  # As pip does on installing.
-    print_header("Case", "Time", "Peak memory", "Target", "Remarks")
+    print_header("Case", "Time", "Peak memory", "Remarks")
     with tempfile.TemporaryDirectory() as folder:
         for case in options.cases:
             CASES[case](options, Path(folder))

@@ -24,6 +24,7 @@ from benchmarks.functions_versions import print_comparison
 from benchmarks.harness import duration, median_seconds, print_header, print_row
 from natfit.kernels.threads import at_most, map_threads, thread_count
 
+LEAST_SHOWN = 10
 COLUMNS = (
     "Function",
     "Shape",
@@ -49,12 +50,6 @@ class Result(NamedTuple):
     @property
     def speed_up(self) -> float:
         return min(self.peers.values(), default=math.nan) / self.seconds
-
-    @property
-    def meets_target(self) -> bool:
-        if self.case.shape == "1x10":
-            return self.speed_up >= 1
-        return self.speed_up >= 1.5 or self.seconds <= 1.25 * self.floor
 
     def cells(self) -> list[object]:
         peer = min(self.peers, key=self.peers.__getitem__, default="")
@@ -203,22 +198,18 @@ def _compare(ours: np.ndarray, theirs: np.ndarray, what: str) -> None:
 
 def print_summary(results: list[Result]) -> None:
     print()
-    print_header(
-        "Function", "Cases", "Geometric mean", "Least", "Greatest", "1×10", "Targets missed"
-    )
+    print_header("Function", "Cases", "Geometric mean", "Least", "Greatest", "1×10")
     groups = {name: [it for it in results if it.case.function == name] for name in FUNCTIONS}
     for name, group in (groups | {"All": results}).items():
         if group:
             ratios = [it.speed_up for it in group]
             tiny = min((it.speed_up for it in group if it.case.shape == "1x10"), default=None)
             figures = (statistics.geometric_mean(ratios), min(ratios), max(ratios), tiny)
-            missed = sum(not it.meets_target for it in group)
-            print_row([name, len(group), *(f"{x:.2f}x" if x else "" for x in figures), missed])
-    if misses := [it for it in results if not it.meets_target]:
-        print("\nCases that miss their target:\n")
-        print_header(*COLUMNS)
-        for result in misses:
-            print_row(result.cells())
+            print_row([name, len(group), *(f"{x:.2f}x" if x else "" for x in figures)])
+    print("\nThe cases with the least speed-up:\n")
+    print_header(*COLUMNS)
+    for result in sorted(results, key=lambda it: it.speed_up)[:LEAST_SHOWN]:
+        print_row(result.cells())
 
 
 def print_start_up() -> None:

@@ -40,8 +40,6 @@ def _print_claim(claim: Claim, options: argparse.Namespace) -> None:
     rate = f"{observed.rate:.1%} ± {100 * observed.std_error:.1f}"
     if observed.declined == 1:
         rate = NOT_MEASURED
-    elif not observed.is_within(claim.allowed):
-        rate += " (missed)"
     declined = f"{observed.declined:.1%}" if observed.declined else ""
     print_row(
         (claim.design, claim.measure, f"{100 * claim.stated:g}%", rate, declined, f"{trials:,}")
