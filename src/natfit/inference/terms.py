@@ -13,7 +13,7 @@ from natfit.predictor.coefficients import linear_member
 from natfit.predictor.member import NoPosterior
 from natfit.predictor.records import TermFit
 from natfit.tables.expressions import spelled
-from natfit.tables.placing import feature_scales, term_features
+from natfit.tables.placing import term_features
 from natfit.tables.terms import RandomEffects, Smooth, Term
 from natfit.tables.terms.product import NumericPart
 
@@ -65,7 +65,7 @@ def random_effects(predictor: Predictor) -> dict[str, Any]:
     from scipy.sparse import csr_array, eye_array, kron
 
     member, places = linear_member(predictor), _places(predictor)
-    scales, outputs = feature_scales(member.features), _output_names(predictor)
+    scales, outputs = member.features.multipliers, _output_names(predictor)
     table: dict[str, Any] = {key: [] for key in ("group", "level", "term", "estimate", "std_error")}
     for group in _groups(predictor):
         own = places[group.fit.term][: len(group.levels) * len(group.effects)]
@@ -109,7 +109,7 @@ def curves(predictor: Predictor, column: str, level: float = 0.95) -> dict[str, 
             values = np.linspace(margin.knots[0], margin.knots[-1], _POINTS)
             own, rows = places[fit.term][: term.size], np.zeros((_POINTS, features.width))
             rows[:, own[own >= 0]] = term.splines([values])[own >= 0].T
-            rows *= feature_scales(features)
+            rows *= features.multipliers
             estimate = _estimates(predictor, Sparse.from_csr(csr_array(rows)))[0]
             if not isinstance(term.by, NumericPart) and fit.shares is not None:
                 rows[:, -1] += features.constant

@@ -115,14 +115,16 @@ class FeatureMap:
         constant = np.full(int(self.constant), encoding.width)
         return np.concatenate([numbers, encoding.sparse_columns(), constant])
 
+    @property
+    def multipliers(self) -> np.ndarray:
+        """Each feature's factor on the value that its term gave."""
+        ramps, constant = np.ones(len(self.ramp_sources)), np.ones(int(self.constant))
+        return np.concatenate([self.scales, ramps, self.sparse_scales, constant])
+
     def prior_units(self, standardize: bool) -> np.ndarray:
         """Each feature's prior precision at a weight decay of 1. The constant has none."""
-        units = np.ones(self.width)
-        if not standardize:
-            # The features are standardised anyway, for the arithmetic's sake. The prior undoes it.
-            flags = np.ones(len(self.ramp_sources))
-            factors = np.concatenate([self.scales, flags, self.sparse_scales])
-            units[: len(factors)] = np.clip(factors, 1e-15, 1e15) ** 2
+        # The features are standardised anyway, for the arithmetic's sake. The prior may undo it.
+        units = np.ones(self.width) if standardize else np.clip(self.multipliers, 1e-15, 1e15) ** 2
         units[self.width - self.constant :] = 0
         return units
 

@@ -17,9 +17,3 @@ def term_features(encoding: Encoding, features: FeatureMap) -> list[np.ndarray]:
     counts = np.array([(len(own.number_names), own.sparse_count) for own in encoding.terms])
     ends = np.cumsum(counts, axis=0)[:-1]
     return list(map(np.append, np.split(places, ends[:, 0]), np.split(sparse, ends[:, 1])))
-
-
-def feature_scales(features: FeatureMap) -> np.ndarray:
-    """Each feature's factor on the value that its term gave."""
-    flags, constant = np.ones(len(features.ramp_sources)), np.ones(int(features.constant))
-    return np.concatenate([features.scales, flags, features.sparse_scales, constant])

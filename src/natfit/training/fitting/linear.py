@@ -25,7 +25,6 @@ from natfit.posterior.term_priors import TermDecay
 from natfit.predictor import NetworkMember
 from natfit.predictor.records import FitStatistics, TrainingLog
 from natfit.tables.features import FeatureMap
-from natfit.tables.placing import feature_scales
 from natfit.tables.table import Table
 from natfit.training.fitting.held_out_decay import (
     FoldFit,
@@ -262,7 +261,7 @@ class LinearFit:
         is_robust &= self.settings.covariance != "model"
         fits = term_fits(dataset, self.features, decay, objective, weights, laplace, is_robust)
         # A flat prior has density 1 in the columns' own units, which makes the evidence REML's.
-        scales = feature_scales(self.features)[to_numpy(objective.prior.precisions[0]) == 0]
+        scales = self.features.multipliers[to_numpy(objective.prior.precisions[0]) == 0]
         jacobian = objective.model.free_outputs * float(np.log(scales).sum())
         log_evidence = statistics.log_evidence and statistics.log_evidence + jacobian
         return replace(statistics, terms=tuple(fits), log_evidence=log_evidence)

@@ -12,7 +12,7 @@ from natfit.posterior.term_priors import TermDecay, TermPrior
 from natfit.predictor import NetworkMember
 from natfit.tables.encoding import FrameEncoding
 from natfit.tables.features import FeatureMap
-from natfit.tables.placing import feature_scales, term_features
+from natfit.tables.placing import term_features
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.settings import Settings
 
@@ -106,7 +106,7 @@ def _term_priors(
     wanted = [(at, own) for at, term in enumerate(terms) for own in term.own_priors(optional)]
     if not wanted:
         return [], None
-    places, scales = term_features(encoding, features), feature_scales(features)
+    places, scales = term_features(encoding, features), features.multipliers
     priors, groups = [], []
     for index, own in wanted:
         at = places[index][own.features]
