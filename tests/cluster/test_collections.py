@@ -155,6 +155,27 @@ def test_groups_govern_the_held_out_rows(table, unevenly):
     assert_array_equal(np.sort(held_out.rows), table.index)
 
 
+@pytest.mark.parametrize("name", ["groups", "times"])
+def test_groups_and_times_in_another_order_than_x_are_refused(table, name):
+    frame = dd.from_pandas(table, npartitions=3)
+    companion = {name: pd.Series(table.index % 30).sample(frac=1, random_state=0)}
+    with pytest.raises(ValueError, match=f"X and {name} have the same index in different orders"):
+        LinearRegressor().fit_and_assess(frame[COLUMNS], frame.amount, **companion)
+
+
+def test_groups_stay_with_their_rows_through_a_shuffle(table):
+    table = table.assign(group=table.index % 30)
+    frame, model = dd.from_pandas(table, npartitions=12).shuffle("weight"), LinearRegressor(0)
+    expected = model.fit(table[COLUMNS], table.amount, groups=table.group).summary()["std_error"]
+    model.fit(frame[COLUMNS], frame.amount, groups=frame.group)
+    assert_allclose(model.summary()["std_error"], expected, 1e-6)
+
+
+def test_a_formulas_left_side_supplies_the_truth_to_score(table, unevenly):
+    model = LinearRegressor(formula="amount ~ a + colour").fit(table)
+    assert model.score(unevenly(table)) == pytest.approx(model.score(table), 1e-9)
+
+
 @pytest.mark.parametrize(
     ("spoilt", "message"), [(0, "X is infinite in column 0, row 7"), (1, "y is .* in row 7")]
 )

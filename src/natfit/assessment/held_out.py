@@ -14,7 +14,6 @@ from natfit.assessment.rescoring import second_scores
 from natfit.distributions import ClassDistribution, Distribution
 from natfit.model.likelihoods import Likelihood
 from natfit.predictor import Predictor
-from natfit.tables.inputs import check_order
 from natfit.training.models.blend import Blend
 from natfit.training.models.text_scores import as_read_by
 from natfit.training.preparing.dataset import sample
@@ -43,14 +42,14 @@ def fit_and_assess(settings: Settings, arguments: FitArguments) -> Assessment:
     if settings.has_trials:
         raise ValueError("scores need one class for each row, and cbind gives two counts")
     with working(settings) as progress:
-        check_order(arguments.X, times=arguments.times)
+        timed = prepare(settings, arguments)
         # Times change how the model is scored, and nothing of how it is fitted.
-        splitter = whole = prepare(settings, replace(arguments, times=None))
+        splitter = whole = replace(timed, times=None)
         if settings.weight_kind == "frequency":
             splitter = with_counts_shared(whole)
         every = whole if settings.family == "linear" else splitter
         if arguments.times is not None:
-            splitter = whole = replace(whole, times=arguments.times)
+            splitter = whole = timed
         if settings.family == "auto" and arguments.times is None:
             final, outcome = _assessed_blend(splitter, settings, progress)
         else:

@@ -142,7 +142,7 @@ def _stretch(pieces: list[Node], ends: np.ndarray, start: int, stop: int) -> Nod
     first = min(int(np.searchsorted(ends, start, "right")), len(ends) - 1)
     last = max(int(np.searchsorted(ends, stop, "left")), first)
     offset = int(ends[first - 1]) if first else 0
-    whole = Task(None, _concatenate, List(*pieces[first : last + 1]))
+    whole = Task(None, concatenate, List(*pieces[first : last + 1]))
     return Task(None, _slice, whole, start - offset, stop - offset)
 
 
@@ -157,7 +157,7 @@ def _slice(values: Any, start: int, stop: int) -> Any:
     return (values.iloc if isinstance(values, _PANDAS) else values)[start:stop]
 
 
-def _concatenate(pieces: list[Any]) -> Any:
+def concatenate(pieces: list[Any]) -> Any:
     return pd.concat(pieces) if isinstance(pieces[0], _PANDAS) else np.concatenate(pieces)
 
 

@@ -20,7 +20,7 @@ from natfit.optimize.driver import HistoryRecord
 from natfit.predictor import Predictor
 from natfit.predictor.member import NoPosterior
 from natfit.tables import inputs, labels
-from natfit.tables.formula import parse
+from natfit.tables.formula import ModelFormula, parse
 from natfit.training import FitArguments, Settings
 from natfit.training.preparing.examples import Examples
 
@@ -244,10 +244,17 @@ class Estimator(BaseEstimator):
 
     def _truth(self, X: Any, y: Any, weights: Any) -> Examples:
         """The rows to score. A formula's left side may supply y."""
-        numeric, text = self._task == "regress", self._fitted.parameters.get("formula")
-        if (formula := text and parse(text)) and len(formula.response) == 2:
+        numeric = self._task == "regress"
+        y = y if numeric else self._target(y)
+        return Examples.of(X, y, weights, numeric, self._scored_formula)
+
+    @property
+    def _scored_formula(self) -> ModelFormula | None:
+        if not (text := self._fitted.parameters.get("formula")):
+            return None
+        if len((formula := parse(text)).response) == 2:
             raise ValueError("accuracy needs one class for each row, and cbind gives two counts")
-        return Examples.of(X, y if numeric else self._target(y), weights, numeric, formula)
+        return formula
 
     @property
     def _fitted(self) -> Predictor:
@@ -272,7 +279,7 @@ class Estimator(BaseEstimator):
     def _score_lazily(self, predict: Callable[..., Any], X: Any, y: Any, weights: Any) -> float:
         from natfit.estimators.lazy import score
 
-        return score(predict, self._fitted, X, y, weights, self.device)
+        return score(predict, self._fitted, X, y, weights, self._scored_formula, self.device)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,6 +17,7 @@ from natfit.data.shards import add
 from natfit.explanation import Explanation, explain
 from natfit.predictor import Predictor
 from natfit.tables import labels
+from natfit.tables.formula import ModelFormula
 from natfit.tables.statistics import Moments
 from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.partitions import dask_examples
@@ -83,11 +84,17 @@ def _apply(
 
 
 def score(
-    predict: Method, predictor: Predictor, X: Any, y: Any, weights: Any, device: str
+    predict: Method,
+    predictor: Predictor,
+    X: Any,
+    y: Any,
+    weights: Any,
+    formula: ModelFormula | None,
+    device: str,
 ) -> float:
     """Accuracy or R², as scikit-learn defines them, from sums over the partitions."""
     classify = predictor.task == "classify"
-    parts = dask_examples(X, y, weights, numeric=not classify).keep(0)
+    parts = dask_examples(X, y, weights, not classify, formula).keep(0)
     count = partial(_hits, predictor.classes) if classify else _squared_errors
     sums = partial(count, partial(predict, predictor), device)
     if classify:

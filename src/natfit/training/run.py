@@ -13,7 +13,7 @@ from natfit.data.blas import limited
 from natfit.data.shards import Shards
 from natfit.model.likelihoods.choice import named, usual_for
 from natfit.predictor import Predictor
-from natfit.tables.inputs import check_order
+from natfit.tables.inputs import check_order, is_dask
 from natfit.training.models.background import with_background
 from natfit.training.models.blend import Blend
 from natfit.training.models.families import with_best_family
@@ -99,17 +99,26 @@ def working(settings: Settings) -> Iterator[Progress]:
 def prepare(
     settings: Settings, arguments: FitArguments, start: Predictor | None = None
 ) -> Splitter:
-    check_order(arguments.X, groups=arguments.groups, times=arguments.times)
-    examples = _examples(settings, arguments)
+    """Times change how a model is scored, so the likelihood is chosen without them."""
+    given = {"groups": arguments.groups, "times": arguments.times}
+    companions = {name: values for name, values in given.items() if values is not None}
+    check_order(arguments.X, **companions)
+    examples = _examples(settings, arguments, **companions)
+    if is_dask(arguments.X):
+        from natfit.training.preparing.partitions import gather_companion
+
+        given |= {name: gather_companion(examples, name) for name in companions}
     if start is None and settings.chooses_likelihood:
         settings = replace(settings, loss=auto_beside_offsets(settings, examples))
     dataset = _dataset(examples, settings, arguments, start)
-    splitter = Splitter(dataset, settings.cv, arguments.groups, arguments.times)
-    if start is not None or not settings.chooses_likelihood:
-        return splitter
-    if settings.family == "auto":
-        return replace(splitter, dataset=replace(dataset, support=support_of(examples)))
-    return with_best_family(examples, splitter, settings, partial(fit_family, progress=Progress()))
+    splitter = Splitter(dataset, settings.cv, given["groups"])
+    if start is None and settings.chooses_likelihood:
+        if settings.family == "auto":
+            splitter = replace(splitter, dataset=replace(dataset, support=support_of(examples)))
+        else:
+            fit_quietly = partial(fit_family, progress=Progress())
+            splitter = with_best_family(examples, splitter, settings, fit_quietly)
+    return replace(splitter, times=given["times"])
 
 
 def fit_family(
@@ -139,10 +148,10 @@ def explainable(
     return with_background(predictor, dataset, partial(_examples, settings, arguments))
 
 
-def _examples(settings: Settings, arguments: FitArguments) -> Shards[Examples]:
+def _examples(settings: Settings, arguments: FitArguments, **companions: Any) -> Shards[Examples]:
     numeric = settings.task == "regress" or arguments.soft is not None or settings.has_trials
     return gather_examples(
-        arguments.X, arguments.y, arguments.weights, numeric, settings.parsed_formula
+        arguments.X, arguments.y, arguments.weights, numeric, settings.parsed_formula, **companions
     )
 
 

@@ -1,6 +1,6 @@
 """The user's X, y and weights, checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ class Examples:
     y: Labels | np.ndarray
     weights: np.ndarray | None = None
     flat: bool = True  # Whether y came as a vector.
+    # On Dask, the groups and times of these rows, which must travel with them to stay in order.
+    companions: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(

@@ -9,7 +9,12 @@ from natfit.training.preparing.examples import Examples
 
 
 def gather_examples(
-    X: Any, y: Any, weights: Any, numeric: bool, formula: ModelFormula | None = None
+    X: Any,
+    y: Any,
+    weights: Any,
+    numeric: bool,
+    formula: ModelFormula | None = None,
+    **companions: Any,
 ) -> Shards[Examples]:
     """X may be examples that are already in parts, with their own y and weights."""
     if isinstance(X, Shards):
@@ -17,7 +22,7 @@ def gather_examples(
     elif inputs.is_dask(X):
         from natfit.training.preparing.partitions import dask_examples
 
-        parts = dask_examples(X, y, weights, numeric, formula)
+        parts = dask_examples(X, y, weights, numeric, formula, **companions)
     else:
         parts = InMemory([Examples.of(X, y, weights, numeric, formula)])
     shapes = parts.gather(lambda part: part.X.shape)
