@@ -81,8 +81,9 @@ def test_a_forest_adds_up_the_leaves_that_a_plain_walk_reaches():
 @pytest.mark.parametrize("forward", [False, True])
 def test_sums_out_of_block_match_their_definition(forward):
     rng, starts = np.random.default_rng(0), np.array([0, 30, 30, 75, 100])
-    keys, terms = rng.integers(12, size=100) << 40, rng.normal(size=(100, 3)).astype(np.float32)
-    distinct, levels = engine_bins.numbered(keys)
+    bins, terms = rng.integers(4, size=(3, 100), dtype=np.int32), rng.normal(size=(100, 3))
+    keys, terms = bins[2] * 2**engine_bins.KEY_BITS + bins[0], terms.astype(np.float32)
+    distinct, levels = engine_bins.numbered(bins, (2, 0))
     assert (distinct[levels] == keys).all() and len(distinct) == len(set(keys))
     block = np.repeat(np.arange(4), np.diff(starts))
     others = block[:, None] > block if forward else block[:, None] != block

@@ -6,10 +6,10 @@ Each fills `values`, whose extra last column is the next layer's constant input,
 import numpy as np
 
 from natfit.kernels.elementary import exp
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 
-@kernel
+@loop
 def relu(sums: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
     zero, one = sums.dtype.type(0), sums.dtype.type(1)
     for row in range(sums.shape[0]):
@@ -20,7 +20,7 @@ def relu(sums: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
         values[row, sums.shape[1]] = one
 
 
-@kernel
+@loop
 def silu(sums: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
     # The floor keeps subnormal numbers, which are slow on many processors, out of the products.
     one, floor = sums.dtype.type(1), sums.dtype.type(-40)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import inlined, loop
 
 KEY_BITS = 21  # For each of the three variables whose bins make up a key.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for Fibonacci hashing.
 
 
-@kernel
+@inlined
 def _count_below(ordered: np.ndarray, value: float) -> int:
     """A binary search with no branch to mispredict. `ordered` may not be empty."""
     start, size = 0, len(ordered)
@@ -19,7 +19,7 @@ def _count_below(ordered: np.ndarray, value: float) -> int:
     return start + (ordered[np.uintp(start)] < value)
 
 
-@kernel
+@loop
 def bin_numbers(
     numbers: np.ndarray, sources: np.ndarray, edges: np.ndarray, gaps: np.ndarray, bins: np.ndarray
 ) -> bool:
@@ -34,7 +34,7 @@ def bin_numbers(
     return infinite
 
 
-@kernel
+@loop
 def bin_levels(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -50,17 +50,17 @@ def bin_levels(
                 bins[variable, row] = places[columns[at], 1]
 
 
-@kernel
-def keys_of(bins: np.ndarray, variables: np.ndarray) -> np.ndarray:
-    """One number for each row's bins in the `variables`, of which a negative one is none."""
-    keys = np.zeros(bins.shape[1], np.int64)
+@inlined
+def _key(bins: np.ndarray, variables: np.ndarray, row: int) -> int:
+    """One number for a row's bins in the `variables`, of which a negative one is none."""
+    key = 0
     for variable in variables:
-        for row in range(len(keys) if variable >= 0 else 0):
-            keys[row] = (keys[row] << KEY_BITS) + bins[variable, row]
-    return keys
+        if variable >= 0:
+            key = (key << KEY_BITS) + bins[variable, row]
+    return key
 
 
-@kernel
+@loop
 def look_up(
     bins: np.ndarray,
     variables: np.ndarray,
@@ -71,39 +71,45 @@ def look_up(
 ) -> None:
     """Each feature's sorted `keys` begin with −1, whose value serves for all that are missing."""
     for feature in range(len(variables)):
-        own, known = keys_of(bins, variables[feature]), keys[starts[feature] : starts[feature + 1]]
-        for row in range(len(own)):
-            at = min(_count_below(known, own[row]), len(known) - 1)
-            codes[feature, row] = values[starts[feature] + at * (known[at] == own[row])]
+        own, known = variables[feature], keys[starts[feature] : starts[feature + 1]]
+        for row in range(bins.shape[1]):
+            key = _key(bins, own, row)
+            at = min(_count_below(known, key), len(known) - 1)
+            codes[feature, row] = values[starts[feature] + at * (known[at] == key)]
 
 
-@kernel
-def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def numbered(bins: np.ndarray, variables: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in the order of their first rows, and each row's place among them."""
-    bits = 1
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    slots, shift = np.zeros(1 << bits, np.uint32), np.uint64(64 - bits)
-    distinct, places, count = np.empty_like(keys), np.empty(len(keys), np.uint32), 0
-    for row in range(len(keys)):
-        slot = np.int64((np.uint64(keys[row]) * _GOLDEN) >> shift)
-        while slots[slot] and distinct[slots[slot] - 1] != keys[row]:
-            slot = (slot + 1) & (len(slots) - 1)
-        if not slots[slot]:
-            distinct[count] = keys[row]
-            slots[slot] = count = count + 1
-        places[row] = slots[slot] - 1
+    rows = bins.shape[1]
+    bits = max(2 * rows - 1, 1).bit_length()
+    distinct, places = np.empty(rows, np.int64), np.empty(rows, np.uint32)
+    slots = np.zeros(1 << bits, np.uint32)
+    count = _number(bins, np.array(variables), slots, 64 - bits, distinct, places)
     return distinct[:count], places
 
 
-@kernel
-def _tally(levels: np.ndarray, terms: np.ndarray, sign: float, totals: np.ndarray) -> None:
-    for row in range(len(levels)):
-        for part in range(3):
-            totals[levels[row], part] += sign * terms[row, part]
+@loop
+def _number(
+    bins: np.ndarray,
+    variables: np.ndarray,
+    slots: np.ndarray,
+    shift: int,
+    distinct: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    count = 0
+    for row in range(len(places)):
+        key = _key(bins, variables, row)
+        slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(shift))
+        while slots[slot] and distinct[slots[slot] - 1] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        if not slots[slot]:
+            distinct[count] = key
+            slots[slot] = count = count + 1
+        places[row] = slots[slot] - 1
+    return count
 
 
-@kernel
 def out_of_block(
     levels: np.ndarray, count: int, terms: np.ndarray, starts: np.ndarray, forward: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -113,15 +119,35 @@ def out_of_block(
     the `count` levels' sums over all the rows come second.
     """
     totals, sums = np.zeros((count, 3)), np.empty((len(levels), 3), np.float32)
+    _sum_out_of_block(levels, terms, starts, forward, sums, totals)
+    return sums, totals
+
+
+@loop
+def _sum_out_of_block(
+    levels: np.ndarray,
+    terms: np.ndarray,
+    starts: np.ndarray,
+    forward: bool,
+    sums: np.ndarray,
+    totals: np.ndarray,
+) -> None:
     if not forward:
-        _tally(levels, terms, 1.0, totals)
+        _tally(levels, terms, 0, len(levels), 1.0, totals)
     for block in range(len(starts) - 1):
         start, end = starts[block], starts[block + 1]
-        own, out = levels[start:end], sums[start:end]
         if not forward:
-            _tally(own, terms[start:end], -1.0, totals)
-        for row in range(len(own)):
+            _tally(levels, terms, start, end, -1.0, totals)
+        for row in range(np.uintp(start), np.uintp(end)):
             for part in range(3):
-                out[row, part] = totals[own[row], part]
-        _tally(own, terms[start:end], 1.0, totals)
-    return sums, totals
+                sums[row, part] = totals[levels[row], part]
+        _tally(levels, terms, start, end, 1.0, totals)
+
+
+@loop
+def _tally(
+    levels: np.ndarray, terms: np.ndarray, start: int, end: int, sign: float, totals: np.ndarray
+) -> None:
+    for row in range(np.uintp(start), np.uintp(end)):
+        for part in range(3):
+            totals[levels[row], part] += sign * terms[row, part]

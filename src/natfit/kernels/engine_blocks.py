@@ -6,10 +6,10 @@ columns, and with the level's q values for each entry.
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import kernel, loop
 
 
-@kernel
+@loop
 def subtract_products(
     starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:
@@ -22,7 +22,7 @@ def subtract_products(
                     line[np.uintp(columns[second])] -= value * right[second, effect]
 
 
-@kernel
+@loop
 def products_on_pattern(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 
-@kernel
+@loop
 def pair_products(left: np.ndarray, right: np.ndarray, offset: int, out: np.ndarray) -> None:
     """For each row, left[i] · right[j] over j ≥ i + `offset`, in the order of `triu_indices`."""
     width = left.shape[1]
@@ -18,7 +18,7 @@ def pair_products(left: np.ndarray, right: np.ndarray, offset: int, out: np.ndar
             at += width - start
 
 
-@kernel
+@loop
 def draw(importance: np.ndarray, wanted: float, rows: np.ndarray, boosts: np.ndarray) -> int:
     """Fill in a systematic sample in proportion to `importance`, and return its size.
 

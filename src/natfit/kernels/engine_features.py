@@ -7,23 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import inlined, loop
 
 
-@kernel
-def moments(numbers: np.ndarray, weights: np.ndarray | None, out: np.ndarray) -> None:
-    """Fill the rows of `out`: weight, mean, squared deviations, least, most, gaps' weight."""
-    width = numbers.shape[1]
-    origin, missing = np.zeros(width), np.zeros(width)
-    sums, squares = np.zeros(width), np.zeros(width)
-    low, high, total = np.full(width, np.inf), np.full(width, -np.inf), 0.0
+@loop
+def moments(numbers: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Fill the rows of `out`: weight, mean, squared deviations, least, most, gaps' weight.
+
+    If `weights` is empty, each is 1.
+    """
+    width, total = numbers.shape[1], 0.0
+    sums, origin, squares, low, high, missing = out[0], out[1], out[2], out[3], out[4], out[5]
     for column in range(width):
+        sums[column] = origin[column] = squares[column] = missing[column] = 0
+        low[column], high[column] = np.inf, -np.inf
         for row in range(len(numbers)):
-            if np.isfinite(numbers[row, column]) and (weights is None or weights[row] > 0):
+            if abs(numbers[row, column]) < np.inf and (len(weights) == 0 or weights[row] > 0):
                 origin[column] = numbers[row, column]
                 break
     for row in range(len(numbers)):
-        weight = 1.0 if weights is None else weights[row]
+        weight = weights[row] if len(weights) else 1.0
         if weight == 0:
             continue
         total += weight
@@ -41,12 +44,11 @@ def moments(numbers: np.ndarray, weights: np.ndarray | None, out: np.ndarray) ->
     for column in range(width):
         present = total - missing[column] if low[column] <= high[column] else 0.0
         drift = sums[column] / present if present > 0 else 0.0
+        squares[column] -= drift * sums[column]
         out[0, column], out[1, column] = present, origin[column] + drift
-        out[2, column] = squares[column] - drift * sums[column]
-        out[3, column], out[4, column], out[5, column] = low[column], high[column], missing[column]
 
 
-@kernel
+@loop
 def standardise(
     numbers: np.ndarray,
     rows: np.ndarray,
@@ -58,8 +60,8 @@ def standardise(
 ) -> int:
     """Fill the first columns of `out`, softly clipped at ±`clip`. Count the infinities."""
     width, infinities = len(sources), 0
-    values = np.empty(width, numbers.dtype)
-    softness, one = out.dtype.type(1 / clip**2), out.dtype.type(1)
+    softness, one = out.dtype.type(1 / (clip * clip)), out.dtype.type(1)
+    bound = one / (softness * softness * softness * softness)
     for row in range(len(rows)):
         source = np.uintp(rows[row])
         if width == numbers.shape[1]:
@@ -72,19 +74,17 @@ def standardise(
             for column in range(numbers.shape[1]):
                 infinities += abs(numbers[source, column]) == np.inf
             for column in range(width):
-                values[column] = numbers[source, np.uintp(sources[column])]
-            for column in range(width):
-                value = values[column]
+                value = numbers[source, np.uintp(sources[column])]
                 scaled = (value - shifts[column]) * scales[column]
                 out[row, column] = scaled if value == value else 0.0
         if softness > 0:
             for column in range(width):
-                bounded = min(max(out[row, column], -one / softness**4), one / softness**4)
+                bounded = min(max(out[row, column], -bound), bound)
                 out[row, column] = bounded / np.sqrt(one + softness * bounded * bounded)
     return infinities
 
 
-@kernel
+@loop
 def ramps(
     numbers: np.ndarray,
     rows: np.ndarray,
@@ -102,7 +102,7 @@ def ramps(
             out[row, np.uintp(first + ramp)] = feature
 
 
-@kernel
+@loop
 def scatter(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -114,12 +114,13 @@ def scatter(
 ) -> None:
     """Write sparse rows into `out`, from column `first` on."""
     for row in range(len(rows)):
-        out[row, first : first + len(scales)] = 0
+        for column in range(len(scales)):
+            out[row, np.uintp(first + column)] = 0
         for entry in range(starts[rows[row]], starts[rows[row] + 1]):
             out[row, first + columns[entry]] = values[entry] * scales[columns[entry]]
 
 
-@kernel
+@loop
 def part_columns(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -147,7 +148,7 @@ def part_columns(
         out_starts[row + 1] = at
 
 
-@kernel
+@loop
 def interleave(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -175,7 +176,7 @@ def interleave(
             out_columns[at], out_values[at] = first + len(scales), 1
 
 
-@kernel
+@inlined
 def _mixed(state: np.uint64, value: float) -> np.uint64:
     # Every NaN must give the same bits, and so must both zeros.
     bits: Any = np.float64(value).view(np.uint64) if abs(value) > 0 else np.uint64(value == 0)
@@ -184,7 +185,7 @@ def _mixed(state: np.uint64, value: float) -> np.uint64:
     return mixed ^ (mixed >> np.uint64(32))
 
 
-@kernel
+@loop
 def hash_rows(numbers: np.ndarray, out: np.ndarray) -> None:
     """Mix each row into its entry of `out`."""
     for row in range(len(numbers)):
@@ -192,7 +193,7 @@ def hash_rows(numbers: np.ndarray, out: np.ndarray) -> None:
             out[row] = _mixed(out[row], np.float64(numbers[row, column]))
 
 
-@kernel
+@loop
 def hash_sparse_rows(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:

@@ -6,7 +6,7 @@ and the fixed ranges below, and so are the same on every machine.
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import kernel, loop
 
 MOST_PER_CHARACTER = 4  # A token, a pair of tokens, and two runs of characters.
 RUN_BIT = np.uint64(1 << 63)  # Set in the hash of a run of characters, and clear for tokens.
@@ -17,24 +17,24 @@ _OFFSET, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _FIRST_MIX, _SECOND_MIX = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-@kernel
+@loop
 def _extended(state: np.uint64, value: np.uint64) -> np.uint64:
     return (state ^ np.uint64(value)) * _PRIME
 
 
-@kernel
+@loop
 def _mixed(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * _FIRST_MIX
     state = (state ^ (state >> np.uint64(27))) * _SECOND_MIX
     return state ^ (state >> np.uint64(31))
 
 
-@kernel
+@loop
 def _pair(first: np.uint64, second: np.uint64) -> np.uint64:
     return _mixed(_extended(first * _PRIME, second)) & ~RUN_BIT
 
 
-@kernel
+@loop
 def _joins_word(code: int) -> bool:
     """Letters and digits do. A sign, an emoji or an ideograph is a token by itself."""
     if code < 0xC0:
@@ -42,14 +42,14 @@ def _joins_word(code: int) -> bool:
     return code < 0x2000 or 0xA000 <= code < 0xD800
 
 
-@kernel
+@loop
 def _lowered(code: int) -> int:
     """For the plain Latin, Greek and Cyrillic alphabets. Unicode's own tables change."""
     latin = 0x41 <= code <= 0x5A or 0xC0 <= code <= 0xDE
     return code + 0x20 * (latin or 0x391 <= code <= 0x3A9 or 0x410 <= code <= 0x42F)
 
 
-@kernel
+@loop
 def hash_ngrams(codes: np.ndarray, edges: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Text i is `codes[edges[i]:edges[i + 1]]`, with a space at each end and between its words.
 

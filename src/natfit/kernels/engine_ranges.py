@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 
-@kernel
+@loop
 def any_outside(values: np.ndarray, tests: np.ndarray) -> bool:
     """For whole rows end to end. `tests` has rows of lows, of highs, and of stand-ins for gaps.
 
@@ -24,29 +24,24 @@ def any_outside(values: np.ndarray, tests: np.ndarray) -> bool:
     return False
 
 
-@kernel
-def cells_outside(numbers: np.ndarray, edges: np.ndarray, complete: np.ndarray) -> np.ndarray:
-    """The rows, over the columns, of the cells that are not between their column's two `edges`.
+def cells_outside(
+    numbers: np.ndarray, edges: np.ndarray, complete: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the cells that are not between their column's two `edges`.
 
     A gap counts only in a column that is `complete`.
     """
-    count, width = numbers.shape
-    low, high = edges[0], edges[1]
-    # Nearly every row is ordinary. Counting vectorises, so only the others are read cell by cell.
-    counts = np.zeros(count, np.int32)
-    for row in range(count):
-        found = 0
-        for column in range(width):
+    outside = np.empty(numbers.shape, bool)
+    _mark_outside(numbers, edges, complete, outside)
+    return np.divmod(np.flatnonzero(outside), numbers.shape[1])
+
+
+@loop
+def _mark_outside(
+    numbers: np.ndarray, edges: np.ndarray, complete: np.ndarray, outside: np.ndarray
+) -> None:
+    for row in range(len(numbers)):
+        for column in range(numbers.shape[1]):
             value = numbers[row, column]
             gap = (value != value) & complete[column]
-            found += (value < low[column]) | (value > high[column]) | gap
-        counts[row] = found
-    cells, at = np.empty((2, counts.sum()), np.intp), 0
-    for row in range(count):
-        for column in range(width if counts[row] else 0):
-            value = numbers[row, column]
-            gap = (value != value) & complete[column]
-            if (value < low[column]) | (value > high[column]) | gap:
-                cells[0, at], cells[1, at] = row, column
-                at += 1
-    return cells
+            outside[row, column] = (value < edges[0, column]) | (value > edges[1, column]) | gap

@@ -1,15 +1,14 @@
 """Products with a matrix in compressed sparse row form. Each adds into `out`."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 
 # Free to reorder a row's sum, LLVM uses gathers, which were 3x slower on rows of a dozen entries.
-@partial(kernel, exact=True)
+@partial(loop, exact=True)
 def product(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
@@ -26,7 +25,7 @@ def product(
                 out[row, output] += value * matrix[column, output]
 
 
-@kernel
+@loop
 def transposed_product(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
@@ -42,7 +41,7 @@ def transposed_product(
                 out[column, output] += value * matrix[row, output]
 
 
-@kernel
+@loop
 def half_grams(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -67,7 +66,7 @@ def half_grams(
                     out[left, right, gram] += pair * weights[row, gram]
 
 
-@kernel
+@loop
 def forms(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -86,13 +85,20 @@ def forms(
                 out[row, form] += 2 * values[first] * total
 
 
-@kernel
+@loop
 def column_sums(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, weights: Any, out: np.ndarray
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Each column's weight of entries that are not 0, sum of squares, and weight of non-ones."""
+    """Each column's weight of entries that are not 0, sum of squares, and weight of non-ones.
+
+    If `weights` is empty, each is 1.
+    """
     for row in range(len(starts) - 1):
-        weight = 1.0 if weights is None else weights[row]
+        weight = weights[row] if len(weights) else 1.0
         for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
             value, column = np.float64(values[entry]), np.uintp(columns[entry])
             if value != 0:
@@ -104,7 +110,7 @@ def column_sums(
                     out[1, column] += weight
 
 
-@kernel
+@loop
 def from_codes(
     codes: np.ndarray, firsts: np.ndarray, starts: np.ndarray, columns: np.ndarray
 ) -> None:
@@ -118,7 +124,7 @@ def from_codes(
         starts[row + 1] = at
 
 
-@kernel
+@loop
 def append_column(starts: np.ndarray, columns: np.ndarray, last: int, out: np.ndarray) -> None:
     """Each row's columns, and then `last`."""
     for row in range(len(starts) - 1):
@@ -127,7 +133,7 @@ def append_column(starts: np.ndarray, columns: np.ndarray, last: int, out: np.nd
         out[starts[row + 1] + row] = last
 
 
-@kernel
+@loop
 def take(
     starts: np.ndarray,
     columns: np.ndarray,

@@ -7,7 +7,7 @@ of the row's leaf, with the root's as the highest.
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import inlined, loop
 
 # A row's gradient and Fisher information are rounded into the two halves of one integer, so that
 # one addition enters both in a histogram. Neither half's total may overflow.
@@ -15,37 +15,43 @@ _HALF, _MOST_TOTAL = 32, 2.0**30
 _BLOCK = 2048  # Rows that go through the whole forest together, while their codes are in cache.
 
 
-@kernel
+@inlined
 def _descend(codes: np.ndarray, low: int, high: int, leaf: np.ndarray) -> None:
     first, span = np.uint8(low), np.uint8(high - low)
     for row in range(len(leaf)):
         leaf[row] = 2 * leaf[row] + (np.uint8(codes[row] - first) <= span)
 
 
-@kernel
 def forest_outputs(codes: np.ndarray, splits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
     """`splits` is (trees, depth, 3), and `leaves` is (trees, leaves, outputs)."""
-    count, width = codes.shape[1], leaves.shape[2]
-    outputs, spare = np.zeros((count, width)), np.empty(_BLOCK, np.uint8)
-    for start in range(0, count, _BLOCK):
-        end = min(start + _BLOCK, count)
-        leaf, sums = spare[: end - start], outputs[start:end].reshape(-1)
-        for tree in range(len(splits)):
-            leaf[:] = 0
-            for depth in range(splits.shape[1]):
-                column = codes[splits[tree, depth, 0], start:end]
-                _descend(column, splits[tree, depth, 1], splits[tree, depth, 2], leaf)
-            if width == 1:
-                for row in range(len(leaf)):
-                    sums[row] += leaves[tree, leaf[row], 0]
-            else:
-                for row in range(len(leaf)):
-                    for output in range(width):
-                        sums[np.uintp(row * width + output)] += leaves[tree, leaf[row], output]
+    outputs = np.zeros((codes.shape[1], leaves.shape[2]))
+    _add_leaves(codes, splits, leaves, np.empty(_BLOCK, np.uint8), outputs)
     return outputs
 
 
-@kernel
+@loop
+def _add_leaves(
+    codes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, spare: np.ndarray, out: np.ndarray
+) -> None:
+    for start in range(0, len(out), _BLOCK):
+        sums = out[start : start + _BLOCK]
+        leaf = spare[: len(sums)]
+        for tree in range(len(splits)):
+            for row in range(len(leaf)):
+                leaf[row] = 0
+            for depth in range(splits.shape[1]):
+                column = codes[splits[tree, depth, 0], start:]
+                _descend(column, splits[tree, depth, 1], splits[tree, depth, 2], leaf)
+            if out.shape[1] == 1:
+                for row in range(len(leaf)):
+                    sums[row, 0] += leaves[tree, leaf[row], 0]
+            else:
+                for row in range(len(leaf)):
+                    for output in range(out.shape[1]):
+                        sums[row, output] += leaves[tree, leaf[row], output]
+
+
+@inlined
 def _sample(
     gradient: np.ndarray,
     fisher: np.ndarray,
@@ -81,7 +87,7 @@ def _sample(
     return size, pull_unit, information_unit
 
 
-@kernel
+@inlined
 def _best_cut(
     histogram: np.ndarray, nodes: int, ordered: bool, penalty: float
 ) -> tuple[np.floating, int]:
@@ -112,7 +118,7 @@ def _best_cut(
     return best, chosen
 
 
-@kernel
+@inlined
 def _best_split(
     codes: np.ndarray,
     shapes: np.ndarray,
@@ -131,7 +137,8 @@ def _best_split(
         size, shift, ordered = shapes[feature, 0], shapes[feature, 1], shapes[feature, 2] != 0
         offset &= (1 << shift) - 1
         histogram, column = spare[: (((size - 1 + offset) >> shift) + 3) * nodes], codes[feature]
-        histogram[:] = 0
+        for cell in range(len(histogram)):
+            histogram[cell] = 0
         for own in range(len(rows)):
             cell = (column[rows[own]] + offset) >> shift
             histogram[np.uintp((cell << depth) + leaf[own])] += packed[own]
@@ -142,37 +149,50 @@ def _best_split(
     return split
 
 
-@kernel
-def _leaf_values(
+@inlined
+def _count_rows(leaf: np.ndarray, counts: np.ndarray) -> None:
+    """For each node. Node i has the children 2i and 2i + 1."""
+    width = len(counts) // 2
+    for node in range(len(counts)):
+        counts[node] = 0
+    for row in range(len(leaf)):
+        counts[np.uintp(width + leaf[row])] += 1
+    for node in range(width - 1, 0, -1):
+        counts[node] = counts[2 * node] + counts[2 * node + 1]
+
+
+@inlined
+def _fill_nodes(
     leaf: np.ndarray,
     gradient: np.ndarray,
     fisher: np.ndarray,
     counts: np.ndarray,
     penalty: float,
     fewest: int,
-) -> np.ndarray:
+    nodes: np.ndarray,
+) -> None:
     """Each node takes a Newton step from its parent's value, which the `penalty` draws it toward.
 
-    Node i has the children 2i and 2i + 1. If either has under `fewest` rows, neither takes a step.
+    If it or its sibling has under `fewest` rows, neither takes a step. A row of `nodes` has the
+    node's gradient, information and value.
     """
-    width = len(counts) // 2
-    sums, values = np.zeros((2 * width, 2)), np.zeros(2 * width)
-    at_leaves = sums[width:]
+    width = len(nodes) // 2
+    for node in range(len(nodes)):
+        nodes[node, 0] = nodes[node, 1] = nodes[node, 2] = 0
+    at_leaves = nodes[width:]
     for row in range(len(gradient)):
         at_leaves[leaf[row], 0] += gradient[row]
         at_leaves[leaf[row], 1] += fisher[row]
     for node in range(width - 1, 0, -1):
         for part in range(2):
-            sums[node, part] = sums[2 * node, part] + sums[2 * node + 1, part]
-    for node in range(1, 2 * width):
-        values[node] = values[node // 2]
-        if node == 1 or min(counts[node], counts[node ^ 1]) >= fewest:
-            pull = sums[node, 0] + sums[node, 1] * values[node]
-            values[node] -= pull / (sums[node, 1] + penalty)
-    return values[width:]
+            nodes[node, part] = nodes[2 * node, part] + nodes[2 * node + 1, part]
+    for node in range(1, len(nodes)):
+        value = nodes[node // 2, 2]
+        if node == 1 or (counts[node] >= fewest and counts[node ^ 1] >= fewest):
+            value -= (nodes[node, 0] + nodes[node, 1] * value) / (nodes[node, 1] + penalty)
+        nodes[node, 2] = value
 
 
-@kernel
 def grow(
     codes: np.ndarray,
     shapes: np.ndarray,
@@ -191,19 +211,40 @@ def grow(
     The `plan` has each tree's candidates at each depth, the output that its splits serve, and where
     its rows' lots start among the uniform numbers that follow.
     """
-    candidates, served, starts, lots = plan
-    rate, share, penalty, longest, fewest = rules
-    (trees, depths), (width, count) = candidates.shape[:2], gradient.shape
+    (trees, depths), (width, count) = plan[0].shape[:2], gradient.shape
     splits = np.empty((trees, depths, 3), np.int32)
     leaves = np.empty((trees, 1 << depths, width), np.float32)
-    rows, packed = np.empty(count + 1, np.uint32), np.empty(count, np.int64)
-    leaf, sampled_leaf = np.empty(codes.shape[1], np.uint8), np.empty(count, np.uint8)
-    spare, steps = np.empty(258 << (depths - 1), np.int64), np.empty(1 << depths, np.float32)
-    for tree in range(trees):
+    sample = np.empty(count + 1, np.uint32), np.empty(count, np.int64), np.empty(count, np.uint8)
+    by_node = np.empty(2 << depths, np.int64), np.empty((2 << depths, 3))
+    leaf, spare = np.empty(codes.shape[1], np.uint8), np.empty(258 << (depths - 1), np.int64)
+    room = *sample, *by_node, leaf, spare, np.empty(1 << depths, np.float32)
+    _grow(codes, shapes, outputs, gradient, fisher, plan, rules, room, splits, leaves)
+    return splits, leaves
+
+
+@loop
+def _grow(
+    codes: np.ndarray,
+    shapes: np.ndarray,
+    outputs: np.ndarray,
+    gradient: np.ndarray,
+    fisher: np.ndarray,
+    plan: tuple[np.ndarray, ...],
+    rules: tuple[float, float, float, float, int],
+    room: tuple[np.ndarray, ...],
+    splits: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    candidates, served, starts, lots = plan
+    rate, share, penalty, longest, fewest = rules
+    rows, packed, sampled_leaf, counts, nodes, leaf, spare, steps = room
+    count = gradient.shape[1]
+    for tree in range(len(splits)):
         g, h = gradient[served[tree]], fisher[served[tree]]
         size, _, unit = _sample(g, h, share, lots[starts[tree] :], rows, packed)
-        leaf[:] = 0
-        for depth in range(depths):
+        for row in range(len(leaf)):
+            leaf[row] = 0
+        for depth in range(splits.shape[1]):
             for at in range(size):
                 sampled_leaf[at] = leaf[rows[at]]
             feature, low, high = _best_split(
@@ -220,29 +261,16 @@ def grow(
             splits[tree, depth, 0], splits[tree, depth, 1] = feature, low
             splits[tree, depth, 2] = high
             _descend(codes[feature], low, high, leaf)
-        counts = _node_counts(leaf[:count], 1 << depths)
-        for output in range(width):
+        _count_rows(leaf[:count], counts)
+        for output in range(len(gradient)):
             g, h, own = gradient[output], fisher[output], outputs[output]
-            values = _leaf_values(leaf, g, h, counts, penalty, fewest)
+            _fill_nodes(leaf, g, h, counts, penalty, fewest, nodes)
             for at in range(len(steps)):
-                steps[at] = leaves[tree, at, output] = rate * min(
-                    max(values[at], -longest), longest
-                )
+                value = min(max(nodes[len(steps) + at, 2], -longest), longest)
+                steps[at] = leaves[tree, at, output] = rate * value
             for row in range(count):
                 step = steps[leaf[row]]
                 own[row] += step
                 g[row] += h[row] * step
-            for row in range(count, len(own)):
-                own[np.uintp(row)] += steps[leaf[np.uintp(row)]]
-    return splits, leaves
-
-
-@kernel
-def _node_counts(leaf: np.ndarray, width: int) -> np.ndarray:
-    counts = np.zeros(2 * width, np.int64)
-    at_leaves = counts[width:]
-    for row in range(len(leaf)):
-        at_leaves[leaf[row]] += 1
-    for node in range(width - 1, 0, -1):
-        counts[node] = counts[2 * node] + counts[2 * node + 1]
-    return counts
+            for row in range(np.uintp(count), np.uintp(len(own))):
+                own[row] += steps[leaf[row]]

@@ -14,7 +14,7 @@ from natfit.kernels import recycling
 from natfit.kernels.calls import run
 from natfit.kernels.compiler.launch import job_count, ranges
 from natfit.kernels.formulas.softmax import softmax
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import inlined, loop
 from natfit.kernels.threads import map_threads
 
 DOMINANT = 0.75  # At most one entry of a row can be above this.
@@ -60,7 +60,7 @@ def _fill_in_threads(rows: np.ndarray, out: np.ndarray) -> None:
     map_threads(fill, product(ranges(count, jobs), bands))
 
 
-@partial(kernel, exact=True)
+@partial(loop, exact=True)
 def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int, unrolled: tuple[int, ...]) -> None:
     """Lines `top` to `bottom` of each matrix. A tuple's length is known when compiling."""
     length = len(unrolled) or s.shape[1]
@@ -75,7 +75,7 @@ def _fill(s: np.ndarray, out: np.ndarray, top: int, bottom: int, unrolled: tuple
             out[n, i, i] = own * (dominant * others + (1 - dominant) * (1 - own))
 
 
-@kernel
+@inlined
 def _dominance(s: float) -> float:
     """1 or 0. A comparison would become a branch that cannot be predicted."""
     dominance: float = np.floor(s + (1 - DOMINANT))

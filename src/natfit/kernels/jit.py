@@ -1,4 +1,4 @@
-"""The one decorator for compiled kernels, and their cache."""
+"""The decorators for compiled kernels, and their cache."""
 
 import hashlib
 import pickle
@@ -14,22 +14,37 @@ from numba.core import serialize
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
+from natfit.kernels.pipeline import LeanCompiler
+
 # Enough to vectorise a sum. The other flags would assume that NaN and infinity never occur.
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def kernel(function: Callable[..., Any], *, exact: bool = False, allocates: bool = True) -> Any:
+def kernel(function: Callable[..., Any], *, exact: bool = False) -> Any:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
 
-    Its arithmetic may be reordered, unless it is `exact`. Unless it `allocates` arrays, it runs
-    without Numba's memory manager, which makes a call quicker.
+    Its arithmetic may be reordered, unless it is `exact`.
     """
+    return _cached(function, exact)
+
+
+def loop(function: Callable[..., Any], *, exact: bool = False) -> Any:
+    """A `kernel` that makes no arrays. It compiles in half the time, and is quicker to call."""
+    return _cached(function, exact, _nrt=False, no_rewrites=True, pipeline_class=LeanCompiler)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of other kernels. It is compiled only within them, and not first by itself."""
+    return numba.njit(inline="always")(function)
+
+
+def _cached(function: Callable[..., Any], exact: bool, **options: Any) -> Any:
     dispatcher = numba.njit(
         nogil=True,
         fastmath=False if exact else _FAST_MATH,
         error_model="numpy",
         no_cfunc_wrapper=True,
-        _nrt=allocates,
+        **options,
     )(function)
     # With nowhere to write, Numba refuses to make a cache. Each process then compiles afresh.
     with suppress(RuntimeError):

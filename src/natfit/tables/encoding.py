@@ -25,6 +25,8 @@ Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their
 Declarations: TypeAlias = dict[int, Declared]  # By the columns' positions.
 Gaps: TypeAlias = dict[int, np.ndarray]  # Some rows, for each of some columns.
 
+_MOST_COPIED = 1 << 15  # Cells. Copying so few takes some tens of microseconds.
+
 
 @stored("matrix_encoding", "width dense scattered")
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class MatrixEncoding:
             matrix = None if isinstance(X, Frame) else inputs.matrix(X)
             X = self._by_column.table(X).numbers if matrix is None else matrix
         if self.dense is None:
-            return Table(X if isinstance(X, np.ndarray) else X.toarray())
+            return Table(_usual(X if isinstance(X, np.ndarray) else X.toarray()))
         from scipy.sparse import csr_array
 
         return self._parted(X if inputs.is_sparse(X) else csr_array(X))
@@ -219,7 +221,7 @@ class FrameEncoding:
         X = X.toarray() if inputs.is_sparse(X) else X
         positions = self.positions(X)
         if self._is_matrix and (matrix := inputs.matrix(X)) is not None:
-            return Table(matrix if positions == sorted(positions) else matrix[:, positions])
+            return Table(_usual(matrix if positions == sorted(positions) else matrix[:, positions]))
         cells = self.cells(X)
         numbers = np.empty((X.shape[0], self._layout[:, 1].sum()), order="F")
         filled, sparse, offsets = 0, [], None
@@ -238,7 +240,7 @@ class FrameEncoding:
                     gaps[self._places[term.columns[0].name]] = np.flatnonzero(new)
             if (added := term.offsets(*own)) is not None:
                 offsets = add(offsets, added[:, None])
-        return Table(numbers, _side_by_side(sparse) if sparse else None, offsets)
+        return Table(_usual(numbers), _side_by_side(sparse) if sparse else None, offsets)
 
     def cells(self, X: Any) -> dict[str, Vector]:
         """The columns of a normalised X, under the model's names for them."""
@@ -402,6 +404,13 @@ def _fill(part: Weighted) -> tuple[np.ndarray, float]:
     weights = np.ones(X.shape[0]) if weights is None else weights
     entries = np.repeat(weights, np.diff(X.indptr)) * (X.data != 0)
     return np.bincount(X.indices, entries, X.shape[1]), weights.sum()
+
+
+def _usual(numbers: np.ndarray) -> np.ndarray:
+    """A small table row by row, as its folds will be, so that each kernel is compiled once."""
+    flags = numbers.flags
+    is_usual = flags.c_contiguous and flags.writeable
+    return numbers if is_usual or numbers.size > _MOST_COPIED else numbers.copy()
 
 
 def _side_by_side(parts: list[tuple[Sparse | np.ndarray, int]]) -> Sparse:

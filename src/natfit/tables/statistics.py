@@ -31,7 +31,7 @@ class Moments:
     def of(cls, numbers: np.ndarray, weights: np.ndarray | None) -> "Moments":
         def measure(rows: slice) -> Moments:
             out = np.empty((6, numbers.shape[1]))
-            engine_features.moments(numbers[rows], None if weights is None else weights[rows], out)
+            engine_features.moments(numbers[rows], _or_empty(weights)[rows], out)
             return cls(*out)
 
         pieces = thread_count() if numbers.size > _THREADED_CELLS else 1
@@ -82,7 +82,9 @@ class Statistics:
         if sparse is None:
             return cls(moments, *np.zeros((3, 0)))
         sums = np.zeros((3, sparse.width))
-        engine_sparse.column_sums(sparse.starts, sparse.columns, sparse.values, weights, sums)
+        engine_sparse.column_sums(
+            sparse.starts, sparse.columns, sparse.values, _or_empty(weights), sums
+        )
         return cls(moments, *sums)
 
     def __add__(self, other: "Statistics") -> "Statistics":
@@ -98,3 +100,8 @@ class Statistics:
             return np.ones(len(measured))
         shared = np.sqrt(self.filled[measured].sum() / self.squares[measured].sum())
         return np.where(measured, shared, 1)
+
+
+def _or_empty(weights: np.ndarray | None) -> np.ndarray:
+    """With None for an argument, a kernel would be compiled a second time."""
+    return np.empty(0) if weights is None else weights

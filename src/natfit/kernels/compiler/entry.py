@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from natfit.kernels.compiler.job import Arrays, Variant
 from natfit.kernels.compiler.memory import BYTES
 from natfit.kernels.compiler.walks import WALKS
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 # A kernel takes a job, the operands and the outputs. It returns the formula's total, or None if a
 # row was rejected. It checks nothing: the arrays must be laid out as the job says.
@@ -58,7 +58,7 @@ def _dispatcher(variant: Variant) -> Any:
 
     # Numba names a kernel's symbols and its cache files after the function.
     call.__qualname__ = f"{function.__name__}_{label:x}"
-    return kernel(call, exact=True, allocates=False)
+    return loop(call, exact=True)
 
 
 @intrinsic(prefer_literal=True)

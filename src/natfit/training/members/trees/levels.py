@@ -38,7 +38,7 @@ class Grouping:
 
     @classmethod
     def of(cls, bins: np.ndarray, variables: tuple[int, ...]) -> "Grouping":
-        return cls(variables, *engine_bins.numbered(engine_bins.keys_of(bins, np.array(variables))))
+        return cls(variables, *engine_bins.numbered(bins, variables))
 
     def sums(self, sample: Sample, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of `terms`: for each row from the other blocks, and for each level from them all."""
