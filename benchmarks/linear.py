@@ -12,7 +12,7 @@ import natfit
 from benchmarks.datasets.fashion_mnist import fashion_mnist
 from benchmarks.datasets.split import numeric_encoder
 from benchmarks.datasets.synthetic import correlated_classes
-from benchmarks.datasets.tables import load_table
+from benchmarks.datasets.tables import SMALL_TABLES, load_table
 from benchmarks.datasets.wordnet import wordnet_embeddings, wordnet_tfidf
 from benchmarks.harness import duration, print_header, print_row
 from benchmarks.linear_problem import TARGET_GAP, LogisticProblem
@@ -51,14 +51,19 @@ CASES: dict[str, Callable[[], tuple[Any, np.ndarray]]] = {
     "text": wordnet_tfidf,
     "million": partial(correlated_classes, 1_000_000, 20),
 }
+SMALL_CASES = {name: partial(_whole_table, name) for name in SMALL_TABLES}
 
 
 def main(argv: list[str]) -> None:
-    parser = suite_parser(__doc__, CASES)
+    cases = CASES | SMALL_CASES
+    parser = suite_parser(__doc__, cases)
+    parser.set_defaults(only=list(CASES))
+    parser.add_argument("--small", action="store_true", help="ten everyday tables instead")
     parser.add_argument("--optimizers", action="store_true", help="each named optimiser, untuned")
     options = parser.parse_args(argv)
     print_first_call(partial(_fit, LogisticProblem("letter", *CASES["letter"]())))
-    problems = (LogisticProblem(name, *CASES[name]()) for name in options.only)
+    names = SMALL_CASES if options.small else options.only
+    problems = (LogisticProblem(name, *cases[name]()) for name in names)
     if options.optimizers:
         print_header("Case", "Optimiser", "Time", "Gap")
         for problem in problems:
