@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,17 +47,17 @@ def test_the_limit_lasts_from_the_first_worker_in_to_the_last_out():
 def test_a_limit_for_each_thread_reaches_the_pool(monkeypatch):
     limited, barrier = set(), threading.Barrier(2, timeout=20)
 
-    @contextmanager
-    def limit(limits):
-        limited.add(threading.get_ident())
-        yield
-        limited.remove(threading.get_ident())
+    class Library:
+        num_threads = 2
+
+        def set_num_threads(self, count):
+            (limited.add if count == 1 else limited.remove)(threading.get_ident())
 
     def is_limited(_):
         barrier.wait()
         return threading.get_ident() in limited
 
-    like_mkl = SimpleNamespace(limit=limit)
+    like_mkl = SimpleNamespace(lib_controllers=[Library()])
     monkeypatch.setattr(blas, "_libraries", lambda per_thread: like_mkl if per_thread else BLAS)
     monkeypatch.setattr(threads, "allowed_threads", lambda: 2)
     with serial_blas(), serial_blas():

@@ -17,12 +17,25 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 from natfit.kernels.limits import core_count, inherited_limit
 from natfit.kernels.threads import at_most, in_every_thread
 
+_Before = list[tuple[Any, int]]  # Libraries, each with the threads that it had.
+
+
+class _Caller(threading.local):
+    is_serial = False
+
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Run matrix products on the calling thread, because the caller splits the work itself."""
-    with _process_limit.held_at(1), in_every_thread(_thread_limit):
+    if _caller.is_serial:
         yield
+        return
+    with _process_limit.held_at(1), in_every_thread(_thread_limit):
+        try:
+            _caller.is_serial = True
+            yield
+        finally:
+            _caller.is_serial = False
 
 
 def limited(n_jobs: int | None) -> AbstractContextManager[None]:
@@ -39,7 +52,7 @@ def limited(n_jobs: int | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def _capped(threads: int) -> Iterator[None]:
-    with at_most(threads), _process_limit.held_at(threads), _lower(threads, per_thread=True):
+    with at_most(threads), _process_limit.held_at(threads), _thread_limit(threads):
         yield
 
 
@@ -49,7 +62,7 @@ class _ProcessLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self._held: list[int] = []
-        self._limiter: Any = None
+        self._before: _Before = []
 
     @contextmanager
     def held_at(self, threads: int) -> Iterator[None]:
@@ -68,17 +81,23 @@ class _ProcessLimit:
             if before is None:
                 inherited_limit()  # It watches BLAS, and our limit would hide that it was lifted.
             else:
-                _in_control(self._limiter.restore_original_limits)
+                _in_control(lambda: _restore(self._before))
             if after is not None:
-                self._limiter = _in_control(lambda: _lower(after, per_thread=False))
+                self._before = _in_control(lambda: _lower(after, per_thread=False))
 
 
-def _lower(threads: int, *, per_thread: bool) -> Any:
+def _lower(threads: int, *, per_thread: bool) -> _Before:
     """Limit one kind of library. A lower limit that is already there stays."""
-    libraries = _libraries(per_thread=per_thread)
-    if threads > 1:
-        threads = min([threads, *(own.num_threads for own in libraries.lib_controllers)])
-    return libraries.limit(limits=threads)
+    before = [(own, own.num_threads) for own in _libraries(per_thread=per_thread).lib_controllers]
+    least = min([threads, *(count for _, count in before if count)])
+    for library, _ in before:
+        library.set_num_threads(least)
+    return before
+
+
+def _restore(before: _Before) -> None:
+    for library, count in before:
+        library.set_num_threads(count)
 
 
 def _in_control(change: Callable[[], Any]) -> Any:
@@ -90,8 +109,13 @@ def _in_control(change: Callable[[], Any]) -> Any:
         OpenBLASController.clear_controlling_thread()
 
 
-def _thread_limit() -> Any:
-    return _lower(1, per_thread=True)
+@contextmanager
+def _thread_limit(threads: int = 1) -> Iterator[None]:
+    before = _lower(threads, per_thread=True)
+    try:
+        yield
+    finally:
+        _restore(before)
 
 
 @cache
@@ -109,6 +133,6 @@ def _is_local(library: dict[str, Any]) -> bool:
     return name == "mkl" or (name, layer) == ("openblas", "openmp")
 
 
-_process_limit = _ProcessLimit()
+_caller, _process_limit = _Caller(), _ProcessLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: setattr(_process_limit, "lock", threading.Lock()))

@@ -85,8 +85,6 @@ class Block(Generic[Inputs]):
 
     def _spans(self, most: int) -> list[list[slice]]:
         """Runs of at most `most` rows, in one group for each thread."""
-        if len(self) <= most:
-            return [[slice(0, len(self))]]
         threads = thread_count() if isinstance(self.targets, np.ndarray) else 1
         each = math.ceil(len(self) / most / threads)
         step = math.ceil(len(self) / each / threads)
@@ -97,7 +95,9 @@ class Block(Generic[Inputs]):
         def run(spans: list[slice]) -> Any:
             return reduce(add, (function(self.batch(span)) for span in spans))
 
-        return reduce(add, map_threads(run, self._spans(most))) if len(self) else None
+        if (count := len(self)) <= most:
+            return function(self.batch(slice(0, count))) if count else None
+        return reduce(add, map_threads(run, self._spans(most)))
 
 
 class Rows:
@@ -154,6 +154,8 @@ class Rows:
 
 def localise(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     """Sorted indices into all rows, as indices into each of the blocks of `sizes`."""
+    if len(sizes) == 1:
+        return [indices]
     ends = np.cumsum(sizes)
     pieces = np.split(indices, np.searchsorted(indices, ends[:-1]))
     return [piece - start for piece, start in zip(pieces, ends - sizes, strict=True)]

@@ -12,7 +12,7 @@ from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.kernels import engine_curvature, engine_sparse
 
 # Each chooses the faster of two ways to one result, so a rough figure is enough.
-_NARROW = 48  # Below this width, BLAS's symmetric product is slower than its general one.
+_NARROW = 16  # Below this width, BLAS's symmetric product is slower than its general one.
 # Pairs of columns pay for at least so many Gram matrices, of at most so many columns for each.
 _FEWEST_GRAMS_BY_PAIRS, _COLUMNS_PER_GRAM = 6, 6
 _PAIRS_AT_ONCE = 1 << 17  # Products of two columns held at a time, so that they stay in cache.
@@ -65,6 +65,8 @@ class Dense:
         """One Gram matrix for each column of `weights`, stacked along the first axis."""
         xp = namespace(weights)
         (rows, width), count = self.shape, weights.shape[1]
+        if count == 1:
+            return self.gram(weights[:, 0])[None]
         if count < _FEWEST_GRAMS_BY_PAIRS or width > _COLUMNS_PER_GRAM * count:
             return xp.stack([self.gram(weights[:, column]) for column in range(count)])
         # Many small matrices come faster from one large product with the pairs of columns.

@@ -39,7 +39,7 @@ class Prior:
         """Λ: the precision of each weight."""
         xp = namespace(self.precisions[0])
         layers = zip(self.precisions, self.network.shapes, strict=True)
-        return join([xp.broadcast_to(rows[:, None], shape) for rows, shape in layers])
+        return join([own if count == 1 else xp.repeat(own, count) for own, (_, count) in layers])
 
     @cached_property
     def off_diagonal(self) -> Any:
@@ -84,7 +84,5 @@ def contrasts(classes: int) -> np.ndarray:
 
     The prior is the same in any orthonormal basis, and this one omits softmax's redundant shift.
     """
-    steps = np.arange(1, classes)
-    basis = np.triu(np.ones((classes, classes - 1)))
-    basis[steps, steps - 1] = -steps
-    return basis / np.sqrt(steps * (steps + 1))
+    rows, steps = np.arange(classes)[:, None], np.arange(1, classes)
+    return ((rows < steps) - (rows == steps) * steps) / np.sqrt(steps * (steps + 1))

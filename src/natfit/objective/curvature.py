@@ -118,7 +118,8 @@ class GramFisher(Curvature):
         enough = min(_GRAM_BATCH_FACTOR * model.batch_rows(rows), _GRAM_BATCH_ROWS)
         enough = max(enough, _GRAM_ROWS_PER_INPUT * rows.width)
         worth_a_thread = 1 + _LEAST_THREAD_WORK // model.network.size**2
-        per_thread = max(math.ceil(rows.count / thread_count()), worth_a_thread)
+        threads = thread_count() if rows.count > worth_a_thread else 1
+        per_thread = max(math.ceil(rows.count / threads), worth_a_thread)
         per_row = model.entries_per_row(rows) + model.network.outputs**2 * cls.exact
         return min(enough, per_thread, int(_GRAM_ENTRIES / per_row) + FEWEST_BATCH_ROWS)
 
@@ -160,7 +161,7 @@ class FullFisher(GramFisher):
         xp, model = namespace(self.statistic), self.model
         precision, copies = _stacked_precision(model, prior)
         basis = _contrasts(model, self.statistic)
-        if xp.any(precision > 0):
+        if precision.any():
             matrix = plus_diagonal(self.statistic, precision)
             if len(prior.couplings):
                 blocks = np.eye(len(matrix) // model.network.inputs)

@@ -88,5 +88,4 @@ class Model:
 
 
 def total(values: Array) -> Array:
-    xp = namespace(values)
-    return xp.sum(values, dtype=xp.float64)
+    return values.sum(dtype=namespace(values).float64)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from natfit.arrays import Array, namespace
 from natfit.data.rows import Batch, Rows
 from natfit.model.likelihoods import Likelihood
@@ -20,7 +18,7 @@ from natfit.objective.preconditioning import PreconditionerCache
 # L-BFGS converges in fewer passes with more past steps, and reads them all in every step. These
 # round figures keep that reading small beside a pass.
 _COST_PER_REMEMBERED_WEIGHT = 400
-_MEMORY_RANGE = (4, 50)
+_LEAST_MEMORY, _MOST_MEMORY = 4, 50
 
 
 class Objective:
@@ -44,12 +42,14 @@ class Objective:
             quadratic=model.likelihood.constant_curvature,
         )
         self._prefetched: tuple[Array, Curvature] | None = None
+        self._latest: tuple[Array, float, Array] | None = None  # Weights, loss and gradient.
+        self._measured: tuple[Array, Curvature] | None = None  # The latest on all the rows.
 
     @property
     def memory(self) -> int:
         """How many past steps are worth keeping, at the cost of reading them in every step."""
         cost = _COST_PER_REMEMBERED_WEIGHT * self.model.network.size
-        return int(np.clip(self._pass_cost / cost, *_MEMORY_RANGE))
+        return int(min(max(self._pass_cost / cost, _LEAST_MEMORY), _MOST_MEMORY))
 
     def on(self, rows: Rows) -> "Objective":
         """The same model and prior, on other rows."""
@@ -58,18 +58,28 @@ class Objective:
     def use_likelihood(self, likelihood: Likelihood) -> None:
         """Go on with other values of the likelihood's own parameters."""
         self.model = replace(self.model, likelihood=likelihood)
-        self.cache.exact_at = math.nan
+        self.cache.exact_at, self._latest, self._measured = math.nan, None, None
 
     def sum(self, function: Callable[[Batch], Array], batch_rows: int | None = None) -> Array:
         self.passes += 1
         return self.rows.sum(function, batch_rows or self._batch_rows)
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
+        loss, gradient = self.loss_and_gradient(weights, prefetch=self.cache.high_overhead)
+        penalty, total_gradient = self.prior.penalty(weights)
+        total_gradient += gradient
+        value = loss + float(penalty)
+        self.cache.observe(value)
+        return value, total_gradient
+
+    def loss_and_gradient(self, weights: Array, prefetch: bool = False) -> tuple[float, Array]:
+        """Without the prior. Asking again about the latest weights takes no pass."""
+        if self._latest is not None and self._latest[0] is weights:
+            return self._latest[1:]
         of_batch = partial(self.model.loss_and_gradient, weights)
         # Where a pass has a high overhead, the curvature is measured in the gradient's pass. If the
         # last one went unused, a line search is under way, and this one might be wasted too.
-        prefetch = self.cache.high_overhead and self._prefetched is None
-        if prefetch and (choice := self.cache.due(self.passes + 1)):
+        if prefetch and self._prefetched is None and (choice := self.cache.due(self.passes + 1)):
             form, model = choice.form, self.model
             measure = form.of_batch(model, weights, choice.share, self.cache.curvature)
             both = partial(_both, of_batch, measure)
@@ -77,11 +87,11 @@ class Objective:
             self._prefetched = weights, form.from_sum(model, total)
         else:
             loss, gradient = self.sum(of_batch)
-        penalty, total_gradient = self.prior.penalty(weights)
-        total_gradient += gradient
-        value = float(loss) + float(penalty)
-        self.cache.observe(value)
-        return value, total_gradient
+        self._latest = weights, float(loss), gradient
+        return float(loss), gradient
+
+    def known_loss(self, weights: Array) -> float | None:
+        return self._latest[1] if self._latest is not None and self._latest[0] is weights else None
 
     def hessian_product(self, weights: Array, direction: Array) -> Array:
         product = self.sum(partial(_product, Model.hessian_product, self.model, weights, direction))
@@ -93,13 +103,20 @@ class Objective:
 
     def distance(self, value: float, gradient: Array, gap: float) -> float:
         """How many standard errors away the optimum is, if it is lower by `gap`."""
-        freedom = self.rows.weight * self.model.network.outputs
-        noise = float(self.model.likelihood.implied_dispersion(value, freedom)) + self.rounding**2
+        likelihood, freedom = self.model.likelihood, self.rows.weight * self.model.network.outputs
+        noise = float(likelihood.implied_dispersion(value, freedom)) + self.rounding**2
         return (2 * max(gap, 0) / noise) ** 0.5
 
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:
+        """An exact form takes no pass if it is the latest, and the weights cannot have moved it."""
+        at, latest = self._measured or (None, None)
+        if isinstance(latest, form) and (at is weights or self.cache.quadratic):
+            return latest
         self.passes += 1
-        return form.measure(self.model, self.rows, weights, share, self.cache.curvature)
+        curvature = form.measure(self.model, self.rows, weights, share, self.cache.curvature)
+        if form.exact and share == 1:
+            self._measured = weights, curvature
+        return curvature
 
     def curvature_near(self, value: float, tol: float) -> Curvature | None:
         """The cached curvature, if it was measured exactly within `tol` of the point of `value`."""

@@ -74,6 +74,8 @@ def _model_gradient(model: Model, weights: Array, seed: int, batch: Batch) -> Ar
 
 def output_losses(objective: Objective, weights: Array) -> np.ndarray:
     """The summed loss, for each output where the likelihood tells them apart."""
+    if objective.model.network.outputs == 1 and (loss := objective.known_loss(weights)) is not None:
+        return np.array([loss])
     return to_numpy(objective.sum(partial(_output_losses, objective.model, weights)))
 
 

@@ -70,14 +70,25 @@ class Decay:
 
     def iteration(self, objective: Objective) -> Any:
         """What takes it from one round of the search to the next."""
-        return _SecantIteration(objective.rows.weight)
+        return _SecantIteration(objective.rows.weight, *self.log_range(objective.rows.weight))
 
     def equivalent_to(self, rows: float) -> float:
         """The λ that pulls on a typical weight about as hard as so many rows do."""
-        return rows * self.information / float(np.median(self.units[self.units > 0]))
+        return rows * self.information / typical_unit(self.units)
+
+    def log_range(self, rows: float) -> tuple[float, float]:
+        """The least and the most log λ."""
+        least, most = (math.log(self.equivalent_to(rows) * end) for end in _RANGE)
+        return least, most
 
     def totals(self, per_input: np.ndarray) -> np.ndarray:
         return np.bincount(self.groups, per_input, len(self.values))
+
+
+def typical_unit(units: np.ndarray) -> float:
+    """The median of those that are not zero."""
+    ordered = np.sort(units[units > 0])
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def search(
@@ -218,14 +229,16 @@ class _SecantIteration:
     """MacKay's update in log λ. It crawls where the evidence is flat, so secants stretch it."""
 
     rows: float
+    least: float
+    most: float
     _last: tuple[np.ndarray, np.ndarray] | None = None
 
     def step(self, decay: Decay, laplace: Laplace, weights: Array) -> DecayStep:
         logs = np.log(decay.values)
         residuals, counts = _residuals(decay, laplace, to_numpy(weights), self.rows)
-        step = np.clip(self._stretch(logs, residuals) * residuals, -_LONGEST_STEP, _LONGEST_STEP)
-        least, most = (math.log(decay.equivalent_to(self.rows) * end) for end in _RANGE)
-        step = np.clip(logs + step, least, most) - logs
+        step = np.maximum(self._stretch(logs, residuals) * residuals, -_LONGEST_STEP)
+        step = np.minimum(logs + np.minimum(step, _LONGEST_STEP), self.most)
+        step = np.maximum(step, self.least) - logs
         self._last = logs, residuals
         longest, gain = np.abs(step).max(), counts @ np.abs(residuals * step)
         return DecayStep(

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -52,33 +53,49 @@ class Settings:
     verbose: Any = False
 
     def __post_init__(self) -> None:
-        if self.family != "linear" or not _are_precisions(self.weight_decay):
-            self._check("weight_decay", ("auto", "evidence", "relevance"), number=0)
         if formula := self.parsed_formula:
             self._follow_formula(formula)
-        self._check("uncertainty", ("auto", True, False))
-        self._check("covariance", ("auto", "model", "robust", None))
-        self._check("store_rows", (True, False))
-        self._check("standardize", (True, False))
-        self._check("fit_intercept", (True, False))
-        self._check("tol", (None,), number=0)
-        self._check("max_iter", (None,), count=0)
-        self._check("activation", tuple(ACTIVATIONS))
-        if not isinstance(self.loss, Likelihood):
-            self._check("loss", (None, *LOSSES))
-        self._check("epochs", ("auto",), count=1)
-        self._check("batch_size", ("auto",), count=1)
-        self._check("early_stopping", ("auto", True, False))
-        self._check("warm_start", (True, False))
-        self._check("time_budget", (None,), number=0)
-        self._check("target_transform", ("auto", "log", None))
-        self._check("weight_kind", ("relative", "frequency"))
-        if np.isscalar(self.random_state):
-            self._check("random_state", (None,), count=0)
-        choose(self.optimizer)
-        sizes = np.atleast_1d(self.hidden)
-        if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():
-            raise ValueError(f"hidden must be layer sizes, such as (64, 64), not {self.hidden!r}")
+        for name, value in self._given().items():
+            self._check(name, value)
+
+    def _given(self) -> dict[str, Any]:
+        """The settings that are not the very objects of their defaults."""
+        own = vars(self)
+        return {name: own[name] for name, usual in _DEFAULTS.items() if own[name] is not usual}
+
+    def _check(self, name: str, value: Any) -> None:
+        require = partial(_require, name, value)
+        match name:
+            case "weight_decay" if self.family != "linear" or not _are_precisions(value):
+                require(("auto", "evidence", "relevance"), number=0)
+            case "store_rows" | "standardize" | "fit_intercept" | "warm_start":
+                require((True, False))
+            case "uncertainty" | "early_stopping":
+                require(("auto", True, False))
+            case "covariance":
+                require(("auto", "model", "robust", None))
+            case "tol" | "time_budget":
+                require((None,), number=0)
+            case "max_iter":
+                require((None,), count=0)
+            case "activation":
+                require(tuple(ACTIVATIONS))
+            case "loss" if not isinstance(value, Likelihood):
+                require((None, *LOSSES))
+            case "epochs" | "batch_size":
+                require(("auto",), count=1)
+            case "target_transform":
+                require(("auto", "log", None))
+            case "weight_kind":
+                require(("relative", "frequency"))
+            case "random_state" if np.isscalar(value):
+                require((None,), count=0)
+            case "optimizer":
+                choose(value)
+            case "hidden":
+                sizes = np.atleast_1d(value)
+                if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not (sizes > 0).all():
+                    raise ValueError(f"hidden must be layer sizes, such as (64, 64), not {value!r}")
 
     def _follow_formula(self, formula: ModelFormula) -> None:
         if not formula.intercept:
@@ -105,7 +122,11 @@ class Settings:
     @property
     def is_flat(self) -> bool:
         """Whether there is no weight decay."""
-        return not isinstance(self.weight_decay, str) and not np.any(self.weight_decay)
+        return not isinstance(self.weight_decay, str) and not np.count_nonzero(self.weight_decay)
+
+    @property
+    def has_decay_by_column(self) -> bool:
+        return not np.isscalar(self.weight_decay)
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -123,10 +144,9 @@ class Settings:
     def parameters(self) -> dict[str, Any]:
         """What a model file keeps: plain settings that were changed, and bear on the model."""
         changed = {}
-        for field in dataclasses.fields(self)[2:]:
-            value = _plain(getattr(self, field.name))
-            if field.name not in _OF_THE_RUN and value not in (field.default, ...):
-                changed[field.name] = value
+        for name, given in self._given().items():
+            if name not in _OF_THE_RUN and (value := _plain(given)) not in (_DEFAULTS[name], ...):
+                changed[name] = value
         if self.family == "linear" and "weight_decay" not in changed:
             changed["weight_decay"] = "evidence"
         return changed
@@ -135,23 +155,27 @@ class Settings:
         seed = self.random_state
         return np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
 
-    def _check(
-        self,
-        name: str,
-        choices: tuple[Any, ...],
-        number: int | None = None,
-        count: int | None = None,
-    ) -> None:
-        """Require one of `choices`, or a number or a whole number no less than the one given."""
-        value, allowed = getattr(self, name), [repr(choice) for choice in choices]
-        if (value is None or isinstance(value, str | bool | np.bool_)) and value in choices:
-            return
-        for least, kind, word in ((number, Real, "a number"), (count, Integral, "a whole number")):
-            if least is not None:
-                if isinstance(value, kind) and least <= float(value) < math.inf:
-                    return
-                allowed.append(f"{word} from {least} up")
-        raise ValueError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Settings)[2:]}
+
+
+def _require(
+    name: str,
+    value: Any,
+    choices: tuple[Any, ...],
+    number: int | None = None,
+    count: int | None = None,
+) -> None:
+    """Require one of `choices`, or a number or a whole number no less than the one given."""
+    if (value is None or isinstance(value, str | bool | np.bool_)) and value in choices:
+        return
+    ranges = []
+    for least, kind, word in ((number, Real, "a number"), (count, Integral, "a whole number")):
+        if least is not None:
+            if isinstance(value, kind) and least <= float(value) < math.inf:
+                return
+            ranges.append(f"{word} from {least} up")
+    raise ValueError(f"{name} must be {' or '.join([*map(repr, choices), *ranges])}, not {value!r}")
 
 
 def restored_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -172,6 +196,8 @@ def _are_precisions(values: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     """`value` in Python's own types, or an ellipsis for an object such as a splitter."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
     if isinstance(value, Optimizer):
         name = next(name for name, kind in OPTIMIZERS.items() if isinstance(value, kind))
         return {"name": name, **vars(value)}
@@ -185,4 +211,4 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple) or np.ndim(value) == 1:
         items = [_plain(item) if np.isscalar(item) else ... for item in value]
         return ... if ... in items else tuple(items) if isinstance(value, tuple) else items
-    return value if value is None or isinstance(value, bool | int | float | str) else ...
+    return value if isinstance(value, int | float | str) else ...

@@ -89,7 +89,7 @@ def _over_weight_decays(fit: LinearFit) -> tuple[np.ndarray, float]:
     laplace, rows, units = fit.laplace, fit.splitter.dataset.weight, fit.decay.units
     fisher, penalised = to_numpy(laplace.curvature.statistic), units > 0
     weights = to_numpy(fit.result.x).reshape(len(units), -1)
-    gradient = fit.solver.loss_and_gradient(fit.result.x)[1]
+    gradient = fit.solver.objective.loss_and_gradient(fit.result.x)[1]
     # Integrate the intercept out, and move to axes on which the data and the prior are diagonal.
     cross, flat = fisher[np.ix_(penalised, ~penalised)], np.count_nonzero(~penalised)
     free = fisher[np.ix_(penalised, penalised)]

@@ -5,25 +5,25 @@ and hardly at all toward smaller ones. A Gaussian is symmetric, so it doubts too
 predictions, which the posterior gives without refitting, show by how much.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from natfit.data.rows import Block
+from natfit.data.shards import add
 from natfit.model.likelihoods.classes import LogitLikelihood
 from natfit.objective.linalg import squared_lengths
 from natfit.posterior.laplace import Laplace
 from natfit.predictor import Chunk, NetworkMember
 from natfit.tables.table import Table
-from natfit.training.preparing.dataset import Dataset, sample
+from natfit.training.preparing.dataset import Dataset, spread
 
 _STRENGTHS = np.array([1.0, 0.5, 0.25, 0.1, 0.03])  # Factors to try on the variances.
 _LEAST_GAIN = 1.0  # In nats: what the rows must gain for Laplace's own answer to be set aside.
 _ROWS = 1000  # Enough to choose among five factors.
 _ROWS_PER_WEIGHT = 200  # With more, the variances are too small for the factor to matter.
-_LEAST_REMAINDER = (
-    0.05  # Of a row's curvature, once its own is taken out. It bounds one Newton step.
-)
+# Of a row's curvature, once its own is taken out. It bounds one Newton step.
+_LEAST_REMAINDER = 0.05
 
 
 def moderation_for(
@@ -40,10 +40,10 @@ def moderation_for(
         return scale
     if dataset.weight > _ROWS_PER_WEIGHT * laplace.determined:
         return scale
-    rows = sample(dataset.used, _ROWS, np.random.default_rng(0))
-    sums = np.sum(dataset.at(rows, partial(_left_out, likelihood, whole, kept, scale)), axis=0)
-    *losses, left_out_variance, kept_variance = sums
-    strength = float(_STRENGTHS[np.argmin(losses + _LEAST_GAIN * (1 - _STRENGTHS))])
+    rows = spread(dataset.used, _ROWS)
+    sums = reduce(add, dataset.at(rows, partial(_left_out, likelihood, whole, kept, scale)))
+    losses, (left_out_variance, kept_variance) = sums[:-2], sums[-2:]
+    strength = float(_STRENGTHS[(losses + _LEAST_GAIN * (1 - _STRENGTHS)).argmin()])
     if type(kept.covariance) is type(whole.covariance) or not kept_variance:
         return scale * strength
     return strength * float(left_out_variance / kept_variance)
@@ -59,7 +59,7 @@ def _left_out(
 ) -> np.ndarray:
     """The loss at each strength, and then the sums of the two kinds of variance."""
     targets = part.targets[rows]
-    hard = targets.ndim == 1 or (targets.shape[1] == 1 and np.isin(targets, (0, 1)).all())
+    hard = targets.ndim == 1 or (targets.shape[1] == 1 and not (targets * (1 - targets)).any())
     if not hard or not len(rows):
         return np.zeros(len(_STRENGTHS) + 2)
     targets = targets if targets.ndim == 1 else targets.astype(np.float64)
@@ -72,8 +72,10 @@ def _left_out(
     variances /= np.maximum(1 - variances * errors * (1 - errors), _LEAST_REMAINDER)
     logits = outputs - variances * errors * direction / squared_lengths(direction)[:, None]
     weights = np.ones(len(rows)) if part.weights is None else part.weights[rows]
-    trials = (likelihood.moderate(logits, strength * variances) for strength in _STRENGTHS)
-    losses = [likelihood.loss(trial, targets, weights)[0].sum() for trial in trials]
+    trials = likelihood.moderate(logits, _STRENGTHS[:, None, None] * variances)
+    repeated = np.concatenate([targets] * len(_STRENGTHS))
+    losses = likelihood.loss(trials.reshape(len(repeated), -1), repeated, None)[0]
+    losses = losses.reshape(len(_STRENGTHS), -1) @ weights
     diagonal = type(kept.covariance) is not type(whole.covariance)
     own = weights @ kept.posterior(chunk)[1](direction) if diagonal else 0
     return np.array([*losses, weights @ variances[:, 0], own])

@@ -64,6 +64,8 @@ def with_least_odds(predictor: Predictor, dataset: Dataset, determined: float) -
     inputs = predictor.only_member.network.inputs - 1
     missing = max(min(_LEAST_FREEDOM, inputs) * free - determined, 0)
     missing += max(len(predictor.classes) - 1 - free, 0)
+    if not missing:
+        return predictor.calibrated(odds=OddsVariance())
     chances = predictor.distribution(Forecast(dataset.target.base[None])).probabilities
     return predictor.calibrated(odds=OddsVariance(floor=missing / _information(dataset, chances)))
 

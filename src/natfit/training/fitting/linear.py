@@ -221,7 +221,7 @@ class LinearFit:
         values, own = decay.values[decay.groups], getattr(decay, "terms", ())
         for prior in own:
             values[prior.features] = prior.precision[0, 0]
-        several = np.ndim(given) or given == "relevance" or len(decay.values) > 1
+        several = self.settings.has_decay_by_column or given == "relevance" or len(decay.values) > 1
         if several or (own and self.settings.formula is None):
             return per_column(self.splitter.dataset, self.features, values)
         shared = [prior.precision[0, 0] for prior in own if prior.term is None]
@@ -298,7 +298,7 @@ def _extremes(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """The largest square of each standardised column. A constant curvature has no use for them."""
     extremes, numbers = np.zeros(features.width), dataset.statistics.numbers
     if not dataset.likelihood.constant_curvature:
-        ends = np.stack([numbers.low, numbers.high])[:, features.sources]
+        ends = np.array([numbers.low, numbers.high])[:, features.sources]
         extremes[: ends.shape[1]] = (((ends - features.shifts) * features.scales) ** 2).max(axis=0)
     return extremes
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from natfit.objective import costs
 from natfit.objective.model import LevelStructure
-from natfit.posterior.mackay import Decay
+from natfit.posterior.mackay import Decay, typical_unit
 from natfit.posterior.term_priors import TermDecay, TermPrior
 from natfit.predictor import NetworkMember
 from natfit.tables.encoding import FrameEncoding
@@ -79,7 +79,7 @@ def _shared_decay(
     units *= features.prior_units(bool(settings.standardize))
     groups, given = np.zeros(features.width, np.intp), settings.weight_decay
     information = dataset.likelihood.information(dataset.typical_outputs)
-    if np.ndim(given):
+    if settings.has_decay_by_column:
         if len(given) != dataset.encoding.width:
             width = dataset.encoding.width
             raise ValueError(f"weight_decay has {len(given)} values, but X has {width} columns")
@@ -88,7 +88,7 @@ def _shared_decay(
         return Decay(values, features.columns(dataset.encoding), units, information)
     if not isinstance(given, str):
         return Decay(np.array([float(given)]), groups, units, information)
-    value = dataset.loss_scale / np.median(units[units > 0]) if units.any() else 1.0
+    value = dataset.loss_scale / typical_unit(units) if units.any() else 1.0
     if given == "relevance":
         groups = np.unique(features.columns(dataset.encoding), return_inverse=True)[1]
     elif start is not None and start.statistics is not None:
@@ -100,7 +100,7 @@ def _term_priors(
     dataset: Dataset, features: FeatureMap, settings: Settings, shared: Decay
 ) -> tuple[list[TermPrior], LevelStructure | None]:
     encoding, given = dataset.encoding, settings.weight_decay
-    by_column = bool(np.ndim(given))
+    by_column = settings.has_decay_by_column
     optional = by_column or given in ("auto", "evidence")
     terms = encoding.terms if isinstance(encoding, FrameEncoding) else ()
     wanted = [(at, own) for at, term in enumerate(terms) for own in term.own_priors(optional)]

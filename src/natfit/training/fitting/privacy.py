@@ -48,7 +48,8 @@ def is_wide(splitter: Splitter, features: FeatureMap) -> bool:
 
 def free_features(dataset: Dataset, features: FeatureMap) -> int:
     """A text column's indicators add up to the constant, so one of them does not count."""
-    return features.width - int((np.bincount(dataset.encoding.sparse_columns()) > 1).sum())
+    levels = np.bincount(dataset.encoding.sparse_columns())
+    return features.width - int(np.count_nonzero(levels > 1))
 
 
 def without_rows(
@@ -140,7 +141,7 @@ def lone_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     below, above, weight = _reaches(numbers, features)
     alone = np.maximum(below, above) >= 0.999 * np.sqrt(np.maximum(weight - 1, 0))
     flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= 1
-    lone[: features.numeric_width] = np.append(alone, flagged)
+    lone[: features.numeric_width] = np.concatenate([alone, flagged])
     if len(features.sparse_scales):
         rows = dataset.parts.reduce(_rows_filled, add)
         lone[features.numeric_width :][: len(rows)] = rows == 1

@@ -43,12 +43,6 @@ class Solver:
         self.steps += result.nit
         return result
 
-    def loss_and_gradient(self, weights: Array) -> tuple[float, Array]:
-        """Without the prior."""
-        objective = self.objective
-        loss, gradient = objective.sum(partial(objective.model.loss_and_gradient, weights))
-        return float(loss), gradient
-
     def log(self, last: Result) -> TrainingLog:
         return TrainingLog(self.history, last.message, self.steps, self.objective.passes)
 

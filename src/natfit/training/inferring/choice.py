@@ -109,7 +109,7 @@ def _first_quadratic(fit: LinearFit, newton: Newton) -> Quadratic:
     start = newton.start
     if start.shared:
         return newton.measure(start.parameters)
-    loss, gradient = fit.solver.loss_and_gradient(start.weights)
+    loss, gradient = newton.objective.loss_and_gradient(start.weights)
     return Quadratic(loss, start.arranged(gradient), to_numpy(fit.laplace.curvature.statistic))
 
 

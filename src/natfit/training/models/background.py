@@ -31,6 +31,7 @@ _FEWEST_ROWS = 5  # Behind any saved figure, the usual least for published stati
 # An exact explanation's time grows with these, and the background's error falls as their root.
 _MOST_SYNTHETIC_ROWS = 32
 _SAMPLE_ROWS = 2048  # So many that the sample's error is an eighth of the made-up rows' own.
+_BATCH_COLUMNS = 32  # Sliced at a time, so that they stay in cache.
 _MOST_SPARSE_COLUMNS = 256  # The fullest of a sparse matrix. Each costs every explanation time.
 
 
@@ -84,17 +85,30 @@ def _synthetic_rows(
     rng, positions = np.random.default_rng(0), _summarised(encoding, dataset)
     rows = sample(dataset.used, _SAMPLE_ROWS, rng)
     pieces = examples.map(partial(_values, encoding, positions), localise(rows, dataset.sizes))
-    values, weights = np.concatenate(pieces.gather(np.asarray)), dataset.truth(rows)[1]
-    count = np.clip(int(weights.sum() / weights.max() / _FEWEST_ROWS), 1, _MOST_SYNTHETIC_ROWS)
+    columns = np.ascontiguousarray(np.concatenate(pieces.gather(np.asarray)).T)
+    weights = dataset.weights(rows)
+    count = min(max(int(weights.sum() / weights.max() / _FEWEST_ROWS), 1), _MOST_SYNTHETIC_ROWS)
     blends = rng.standard_normal((count, len(rows))) * np.sqrt(weights)
-    made = np.empty((count, len(positions)))
-    for place, own in enumerate(np.ascontiguousarray(values.T)):
-        is_matrix = isinstance(encoding, MatrixEncoding)
-        kind = "number" if is_matrix else encoding.columns[positions[place]].kind
-        made[:, place] = (_levels if kind == "text" else _slice_means)(own, weights, blends)
-        if kind == "date" and not np.nansum(own % 1):
+    kinds = np.full(len(positions), "number")
+    if not isinstance(encoding, MatrixEncoding):
+        kinds = np.array([encoding.columns[at].kind for at in positions], str)
+    made, is_text = np.empty((count, len(positions))), kinds == "text"
+    for places in _with_equal_gaps(columns, ~is_text):
+        made[:, places] = _slice_means(columns[places], weights, blends)
+    for place in np.flatnonzero(is_text):
+        made[:, place] = _levels(columns[place], weights, blends)
+    for place in np.flatnonzero(kinds == "date"):
+        if not np.nansum(columns[place] % 1):
             made[:, place] = np.round(made[:, place])
     return SyntheticRows(positions, made)
+
+
+def _with_equal_gaps(columns: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
+    """The places of the `chosen` columns: those with no gap in batches, and the others alone."""
+    has_gaps = np.isnan(columns).any(axis=1)
+    whole, step = np.flatnonzero(chosen & ~has_gaps), _BATCH_COLUMNS
+    batches = [whole[start : start + step] for start in range(0, len(whole), step)]
+    return [*batches, *np.flatnonzero(chosen & has_gaps)[:, None]]
 
 
 def _summarised(encoding: Encoding, dataset: Dataset) -> np.ndarray:
@@ -127,27 +141,38 @@ def _as_floats(column: Column, cells: inputs.Vector) -> np.ndarray:
     return (values.astype("M8[us]") - EPOCH) / DAY if column.kind == "date" else values
 
 
-def _slice_means(values: np.ndarray, weights: np.ndarray, blends: np.ndarray) -> np.ndarray:
-    """A value for each blend. Gaps get their share of the blends, in whole slices."""
-    known = ~np.isnan(values)
-    made, total = np.full(len(blends), np.nan), weights[known].sum()
+def _slice_means(columns: np.ndarray, weights: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """A row for each blend, from `columns` whose gaps are in the same rows.
+
+    Gaps get their share of the blends, in whole slices.
+    """
+    known, each = ~np.isnan(columns[0]), np.arange(len(columns))[:, None]
+    made, total = np.full((len(blends), len(columns)), np.nan), weights[known].sum()
     if not total:
         return made
     most = max(int(total / weights.max() / _FEWEST_ROWS), known.all())
     count = min(round(len(blends) * total / weights.sum()), most)
-    order = np.argsort(values)[: known.sum()]
-    ordered, ends = values[order], np.cumulative_sum(weights[order], include_initial=True)
-    parts = (ordered - ordered[0]) * (weights[order] / total)
-    sums = np.cumulative_sum(parts, include_initial=True)
-    means = np.diff(np.interp(np.linspace(0, total, count + 1), ends, sums)) * count
-    # Ties share the middle of their ranks.
-    lows, highs = (ends[np.searchsorted(ordered, ordered, side)] for side in ("left", "right"))
-    ranks = np.zeros(len(values))
-    ranks[order] = lows + highs - total
+    order = np.argsort(columns)[:, : known.sum()]
+    ordered, shares = columns[each, order], weights[order] / total
+    least, greatest = ordered[:, :1], ordered[:, -1:]
+    ends, sums = np.cumulative_sum(
+        [shares, (ordered - least) * shares], axis=2, include_initial=True
+    )
+    cuts = np.linspace(0, 1, count + 1)
+    means = np.diff([np.interp(cuts, *own) for own in zip(ends, sums, strict=True)]) * count
+    ranks = np.zeros(columns.shape)
+    ranks[each, order] = _middle_ranks(ordered, ends)
     takers = np.argsort(blends @ (known.mean() - known), kind="stable")[:count]
-    takers = takers[np.argsort(blends[takers] @ ranks, kind="stable")]
-    made[takers] = np.clip(ordered[0] + means, ordered[0], ordered[-1])
+    takers = takers[np.argsort(ranks @ blends[takers].T, kind="stable")]
+    made[takers, each] = np.clip(least + means, least, greatest)
     return made
+
+
+def _middle_ranks(ordered: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """From −1 to 1, for values that span their `ends`. Ties share the middle of their ranks."""
+    lows, highs, tied = ends[:, :-1].copy(), ends[:, 1:].copy(), ordered[:, 1:] == ordered[:, :-1]
+    lows[:, 1:][tied], highs[:, :-1][tied] = 0, np.inf
+    return np.maximum.accumulate(lows, 1) + np.minimum.accumulate(highs[:, ::-1], 1)[:, ::-1] - 1
 
 
 def _levels(codes: np.ndarray, weights: np.ndarray, blends: np.ndarray) -> np.ndarray:

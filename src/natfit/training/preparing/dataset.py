@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,9 @@ from natfit.training.settings import Settings
 # level. A wide table gives fewer, so that sorting them stays quick.
 _SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 20
-_BASE_ROWS = (
-    100_000  # To find the base beside offsets: enough even if one row in 1,000 has an event.
-)
+# To find the base beside offsets: enough even if one row in 1,000 has an event.
+_BASE_ROWS = 100_000
+_GOLDEN = (5**0.5 - 1) / 2  # The fractional parts of its multiples follow no period.
 
 
 @dataclass(frozen=True)
@@ -208,6 +209,8 @@ class Dataset:
         self, rows: np.ndarray, function: Callable[[Block[Table], np.ndarray], Any]
     ) -> list[Any]:
         """`function` of each part and its own share of the sorted `rows`, brought here."""
+        if len(self.parts) == 1:
+            return self.parts.gather(partial(_on, function, rows))
         own = localise(rows, self.sizes)
         wanted = [index for index, piece in enumerate(own) if len(piece)] or [0]
         results = self.parts.select(wanted).map(function, [own[index] for index in wanted])
@@ -217,6 +220,10 @@ class Dataset:
         """The targets and weights of the sorted `rows`."""
         pairs = self.at(rows, _truth)
         return np.concatenate([t for t, _ in pairs]), np.concatenate([w for _, w in pairs])
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the sorted `rows`."""
+        return self.truth(rows)[1] if self._totals.weighted else np.ones(len(rows))
 
     def values(self, targets: np.ndarray) -> np.ndarray:
         """The `targets` as the user gave them."""
@@ -274,7 +281,7 @@ class Dataset:
 
     def _blocks(self, features: FeatureMap, template: Array) -> Shards[Block[Source]]:
         warn_if_left_on_host(features, template)
-        starts = (np.cumsum(self.sizes) - self.sizes).tolist()
+        starts = list(accumulate(self._totals.sizes[:-1], initial=0))
         spare = SPARE_BYTES // len(self.sizes)
         return self.parts.map(partial(_block, self.encoding, features, template, spare), starts)
 
@@ -282,6 +289,19 @@ class Dataset:
 def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most `most` of `rows`, in order."""
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def spread(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of `rows`, in order: one from each of so many runs, by no period."""
+    if len(rows) <= most:
+        return rows
+    edges = np.arange(most + 1) * len(rows) // most
+    offsets = np.arange(most) * _GOLDEN % 1 * (edges[1:] - edges[:-1])
+    return rows[edges[:-1] + offsets.astype(np.intp)]
+
+
+def _on(function: Callable[..., Any], rows: np.ndarray, part: Block[Table]) -> Any:
+    return function(part, rows)
 
 
 def _weighted(factor: float, part: Examples) -> tuple[Any, np.ndarray | None]:

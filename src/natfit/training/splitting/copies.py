@@ -13,6 +13,7 @@ _FEW_PATTERNS = 25  # Distinct rows of X. A table with no more is probably one o
 _DISAGREEING = 0.1  # The share of repeated patterns that may differ in target, and still be copies.
 _DISTINCT = 0.9  # The share of the patterns that a column of measurements tells apart.
 _TIES_MARGIN = 10  # How many times more ties than chance gives it takes to call them copies.
+_SEEDS = np.array([[2], [3]], np.uint64)  # Of the hashes of the inputs and of the target.
 
 
 def originals(dataset: Dataset) -> np.ndarray:
@@ -20,7 +21,8 @@ def originals(dataset: Dataset) -> np.ndarray:
     prints, used = dataset.column(_fingerprints), dataset.used
     inputs, targets = (prints if len(used) == len(prints) else prints[used]).T
     records = inputs + targets
-    if np.diff(np.sort(records)).all():
+    ordered = np.sort(records)
+    if (ordered[1:] != ordered[:-1]).all():
         return np.arange(len(used))
     _, firsts, which, counts = np.unique_all(records)
     return np.arange(len(used)) if _by_chance(dataset, inputs, targets, counts) else firsts[which]
@@ -53,10 +55,11 @@ def _chance_of_a_tie(values: np.ndarray) -> float:
 def _fingerprints(part: Block[Table]) -> np.ndarray:
     """A hash of each row's inputs, beside one of its target."""
     table = part.inputs
-    inputs, targets = (np.full(len(table), seed, np.uint64) for seed in (2, 3))
+    prints = _SEEDS.repeat(len(table), axis=1)
+    inputs, targets = prints
     engine_features.hash_rows(table.numbers, inputs)
     if (sparse := table.sparse) is not None:
         engine_features.hash_sparse_rows(sparse.starts, sparse.columns, sparse.values, inputs)
     columns = part.targets[:, None] if part.targets.ndim == 1 else part.targets
     engine_features.hash_rows(np.ascontiguousarray(columns, np.float64), targets)
-    return np.stack([inputs, targets], axis=1)
+    return prints.T
