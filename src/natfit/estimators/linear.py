@@ -109,9 +109,10 @@ class LinearModel(SingleModel):
         return tables.contrast(self._inference, factors, level)
 
     def marginal_effects(self, X: Any, level: float = 0.95) -> Summary:
-        """How far each term moves the predicted mean or probability, on average over some rows.
+        """How far each column moves the predicted mean or probability, on average over some rows.
 
-        A number's effect is the slope, and a level's is the change from the reference level.
+        A number's effect is the slope, and a level's is the change from the reference level. It
+        takes in every interaction, smooth and random slope that the column is in.
 
         Parameters
         ----------

@@ -1,13 +1,14 @@
 """Average marginal effects: how far the mean prediction moves with each term."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from natfit.distributions import Forecast
+from natfit.inference.changes import Change, changes_of
 from natfit.inference.coefficients import Coefficients
 from natfit.inference.estimates import Estimates, covariance_of
 from natfit.model.likelihoods.shared import (
@@ -20,47 +21,26 @@ from natfit.predictor import Chunk, Predictor
 from natfit.predictor.coefficients import linear_member
 from natfit.predictor.unshrunk import NoInference, Unshrunk, as_parameters, as_weights
 from natfit.tables import inputs
-from natfit.tables.terms import Product, RandomEffects, Smooth
 
-# Steps of central differences, in a feature's standard deviations and in the outputs. One is taken
-# inside the other, and these leave both rounding and truncation near 1e-7.
-_FEATURE_STEP, _OUTPUT_STEP = 1e-3, 1e-4
-
-
-@dataclass(frozen=True)
-class _Change:
-    """A term's two settings: the `cleared` features go to zero, and `low` or `high` is added."""
-
-    cleared: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    span: float  # The distance between the two, in the term's own units.
+_OUTPUT_STEP = 1e-4  # Of a central difference.
 
 
 def marginal_effects(coefficients: Coefficients, X: Any) -> tuple[list[str], Estimates]:
     predictor, fit = coefficients.predictor, coefficients.fit
     if inputs.is_dask(X):
         raise ValueError("marginal_effects needs X in memory: pass a sample of the Dask collection")
-    for term in predictor.encoding.terms:
-        has_slopes = isinstance(term, RandomEffects) and term.slope_names != ("intercept",)
-        if has_slopes or isinstance(term, Product | Smooth):
-            raise ValueError(
-                "marginal_effects takes a formula of plain columns and random intercepts only. "
-                "Compare the mean predictions for two copies of X instead"
-            )
     if not len(table := predictor.encoding.table(X)):
         raise ValueError("X has no rows to average over")
     outcomes = (
         coefficients.output_names if predictor.classes is None else predictor.classes.tolist()
     )
     outcomes = outcomes[1:] if predictor.classes is not None and len(outcomes) == 2 else outcomes
-    rows = _rows(coefficients)
-    names = [coefficients.term_names[row] for row in rows]
+    changes = changes_of(coefficients, X)
+    names = [change.name for change in changes]
     if len(outcomes) > 1:
         names = [f"{outcome}: {name}" for outcome in outcomes for name in names]
-    if isinstance(fit, NoInference) or not rows:
+    if isinstance(fit, NoInference) or not changes:
         return names, Estimates.unknown(len(names), getattr(fit, "reason", ""))
-    changes = [_change(coefficients, row) for row in rows]
     sums = predictor.chunks(table).each(partial(_sums, predictor, fit, changes))
     values, gradients = (np.sum(parts, axis=0) / len(table) for parts in zip(*sums, strict=True))
     # Several targets have a column of parameters each. Classes all share one.
@@ -69,7 +49,7 @@ def marginal_effects(coefficients: Coefficients, X: Any) -> tuple[list[str], Est
         _variances(fit, own[..., column], column)
         for own, column in zip(gradients, columns, strict=True)
     ]
-    freedom, reasons = _support(coefficients, rows, len(outcomes))
+    freedom, reasons = _support(coefficients, changes, len(outcomes))
     arrays = values, np.array(variances), freedom, reasons, np.zeros_like(values)
     return names, Estimates(*(own.ravel() for own in arrays))
 
@@ -80,39 +60,26 @@ def _variances(fit: Unshrunk, gradients: np.ndarray, column: int) -> np.ndarray:
     return variances if fit.local is None else variances * fit.local.corrections(gradients**2)
 
 
-def _rows(coefficients: Coefficients) -> list[int]:
-    """The summary's numbers and levels. The intercept and the flags for gaps cannot be changed."""
-    features = linear_member(coefficients.predictor).features
-    terms = coefficients.terms[:, : features.width]
-    fixed = np.zeros(features.width)
-    fixed[len(features.sources) : features.numeric_width] = 1
-    fixed[features.width - features.constant :] = 1
-    changeable = abs(terms) @ fixed == 0
-    changeable[len(changeable) - len(shared_names(coefficients.predictor.likelihood)) :] = False
-    if not features.constant:
-        # The levels that stand in for a missing intercept have no reference to change from.
-        encoding = coefficients.predictor.encoding
-        is_text = np.array([bool(column.levels) for column in encoding.columns], float)
-        changeable &= terms @ is_text[features.columns(encoding)] == 0
-    return np.flatnonzero(changeable).tolist()
+def _support(coefficients: Coefficients, changes: list[Change], outcomes: int) -> list[np.ndarray]:
+    """The degrees of freedom of each change's effect on the outputs, and any reason that it has.
 
+    They are those that it would have as a row of the summary, before any cut points.
+    """
+    from scipy.sparse import vstack
 
-def _change(coefficients: Coefficients, row: int) -> _Change:
-    predictor = coefficients.predictor
-    columns = linear_member(predictor).features.columns(predictor.encoding)
-    term = coefficients.terms[[row]].toarray()[0, : len(columns)]
-    column = columns[abs(term).argmax()]
-    if (term < 0).any():  # A level, less the reference level.
-        return _Change(columns == column, np.maximum(-term, 0), np.maximum(term, 0), 1.0)
-    span = _FEATURE_STEP / term.max()
-    return _Change(np.zeros(len(term), bool), -term * span / 2, term * span / 2, span)
-
-
-def _support(coefficients: Coefficients, rows: list[int], outcomes: int) -> list[np.ndarray]:
-    """An effect has the degrees of freedom of its coefficients, and any reason that they have."""
-    estimates, shape = coefficients.summary()[0], (len(coefficients.outputs), -1)
+    names, terms = coefficients.term_names, coefficients.terms
+    directions = vstack([change.direction for change in changes], format="csr")
+    directions.resize(len(changes), terms.shape[1])
+    at = len(names) - len(shared_names(coefficients.predictor.likelihood))
+    longer = replace(
+        coefficients,
+        term_names=[*names[:at], *(change.name for change in changes), *names[at:]],
+        terms=vstack([terms[:at], directions, terms[at:]], format="csr"),
+    )
+    estimates, shape = longer.summary()[0], (len(coefficients.outputs), -1)
     freedom, reasons = (
-        own.reshape(shape)[:, rows] for own in (estimates.freedom, estimates.reasons)
+        own.reshape(shape)[:, at : at + len(changes)]
+        for own in (estimates.freedom, estimates.reasons)
     )
     if len(freedom) == outcomes:
         return [freedom, reasons]
@@ -120,7 +87,7 @@ def _support(coefficients: Coefficients, rows: list[int], outcomes: int) -> list
 
 
 def _sums(
-    predictor: Predictor, fit: Unshrunk, changes: list[_Change], chunk: Chunk
+    predictor: Predictor, fit: Unshrunk, changes: list[Change], chunk: Chunk
 ) -> tuple[np.ndarray, np.ndarray]:
     """The effects as (outcomes, changes), and their gradients, with the parameters' two axes."""
     member, likelihood = linear_member(predictor), predictor.likelihood
@@ -141,13 +108,12 @@ def _sums(
     means, values, gradients = partial(_means, predictor), [], []
     for change in changes:
         rest = outputs - features.product(matrix * change.cleared[:, None])
+        own = chunk.rows % len(change.factors)
+        totals = partial(_totals, means, shared, features, change.cleared, change.factors[own])
         high, low = (
-            _totals(means, rest + added @ matrix, shared, features, change.cleared, added)
-            for added in (change.high, change.low)
+            totals(rest + added @ matrix, added) for added in (change.high[own], change.low[own])
         )
-        value, by_weight, by_shared = (
-            (a - b) / change.span for a, b in zip(high, low, strict=True)
-        )
+        value, by_weight, by_shared = (a - b for a, b in zip(high, low, strict=True))
         stacked = np.array([as_parameters(own, *layout)[free] for own in by_weight])
         by_shared = np.broadcast_to(by_shared[..., None], (*by_shared.shape, stacked.shape[2]))
         values.append(value)
@@ -157,25 +123,26 @@ def _sums(
 
 def _totals(
     means: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    outputs: np.ndarray,
     shared: np.ndarray,
     features: Operator,
     cleared: np.ndarray,
-    added: np.ndarray,
+    factors: np.ndarray,
+    outputs: np.ndarray,
+    added: Any,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each outcome's summed mean, and its gradients in the weights and in the `shared` values."""
+    """Each outcome's weighted sum of means, and its gradients in the weights and in `shared`."""
 
     def slope(in_outputs: Any, in_shared: Any) -> np.ndarray:
         ahead = means(outputs + in_outputs, shared + in_shared)
-        return (ahead - means(outputs - in_outputs, shared - in_shared)) / (2 * _OUTPUT_STEP)
+        behind = means(outputs - in_outputs, shared - in_shared)
+        return factors[:, None] * (ahead - behind) / (2 * _OUTPUT_STEP)
 
     slopes = [slope(step, 0) for step in _OUTPUT_STEP * np.eye(outputs.shape[1])]
     by_weight = [
-        features.transposed_product(own) * ~cleared[:, None] + np.outer(added, own.sum(axis=0))
-        for own in slopes
+        features.transposed_product(own) * ~cleared[:, None] + added.T @ own for own in slopes
     ]
     by_shared = [slope(0, step).sum(axis=0) for step in _OUTPUT_STEP * np.eye(len(shared))]
-    total = means(outputs, shared).sum(axis=0)
+    total = factors @ means(outputs, shared)
     return total, np.transpose(by_weight), np.reshape(by_shared, (-1, len(total))).T
 
 
