@@ -82,9 +82,10 @@ def test_later_dates_and_new_levels_go_to_their_own_columns(shops):
 @pytest.mark.parametrize(
     "model", [natfit.LinearClassifier(1.0), natfit.NetClassifier((8,), epochs=5)], ids=repr
 )
-def test_a_classifier_explains_its_log_odds(shops, model, classes):
+@pytest.mark.parametrize("loss", ["cross_entropy", "ordinal"])
+def test_a_classifier_explains_its_log_odds(shops, model, classes, loss):
     X, y = shops
-    model.fit(X, pd.qcut(y, classes, labels=False))
+    model.set_params(loss=loss).fit(X, pd.qcut(y, classes, labels=False))
     check(model, model.decision_function, X[:4], X[10:15])
     assert model.explain(X[:4]).contributions.shape == (4, 4, 3)[:classes]
 

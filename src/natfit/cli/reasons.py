@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from natfit.explanation import Explanation, explain
-from natfit.explanation.explaining import NoBackground, has_background
+from natfit.explanation.explaining import NoBackground, has_background, output_count
 from natfit.predictor import Predictor
 from natfit.predictor.tally import Tally
 
@@ -30,7 +30,7 @@ def reasons(
     """`predicted` is each row's class, by its index, which a classifier's contributions are for."""
     if not count:
         return {}
-    step = _MOST_CONTRIBUTIONS // (max(features.width, 1) * len(predictor.target.base)) + 1
+    step = _MOST_CONTRIBUTIONS // (max(features.width, 1) * output_count(predictor)) + 1
     parts = []
     for start in range(0, features.height or 1, step):
         # The prediction has counted the unfamiliar rows already.
@@ -42,7 +42,7 @@ def reasons(
 
 def _for_prediction(explanation: Explanation, predicted: np.ndarray | None) -> np.ndarray:
     classes = explanation.classes
-    if classes is None or predicted is None or explanation.is_ordinal:
+    if classes is None or predicted is None:
         return explanation.contributions
     contributions = np.empty(explanation.contributions.shape[:2])
     for index in np.unique(predicted):

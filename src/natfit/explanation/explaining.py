@@ -8,6 +8,7 @@ from natfit.explanation.linear import is_linear, linear_shapley
 from natfit.explanation.mixtures import EncodedRows, joint_terms
 from natfit.explanation.nonlinear import nonlinear_shapley
 from natfit.explanation.result import Explanation
+from natfit.inference.terms import is_on_log_scale
 from natfit.kernels.limits import memory_limit
 from natfit.predictor import Predictor
 from natfit.predictor.tally import Tally, watching
@@ -29,7 +30,13 @@ def has_background(predictor: Predictor) -> bool:
     saved = predictor.background
     if saved is None or saved.rows is not None:
         return saved is not None
-    return saved.means is not None and not joint_terms(predictor.encoding)
+    return saved.means is not None and is_linear(predictor) and not joint_terms(predictor.encoding)
+
+
+def output_count(predictor: Predictor) -> int:
+    """How many contributions each cell has."""
+    classes = predictor.classes
+    return len(classes if classes is not None and len(classes) > 2 else predictor.target.base)
 
 
 def explain(
@@ -42,7 +49,7 @@ def explain(
     """Far values and new gaps in X are counted in `tally` or, with none, named in a warning."""
     encoding, X = predictor.encoding, inputs.normalise(X)
     references, means = _references(predictor, background)
-    _check_size(X.shape, len(predictor.target.base))
+    _check_size(X.shape, output_count(predictor))
     with watching(encoding, tally) as watch:
         rows = EncodedRows.of(encoding, X, watch.table(X))
         if is_linear(predictor):
@@ -100,5 +107,4 @@ def _in_order_of(X: Any, encoding: Encoding, contributions: np.ndarray) -> np.nd
 def _scale(predictor: Predictor) -> str:
     if predictor.classes is not None:
         return "log odds"
-    is_logged = predictor.target.log or predictor.likelihood.link(np.ones(1)) == 0
-    return "log" if is_logged else "value"
+    return "log" if is_on_log_scale(predictor) else "value"

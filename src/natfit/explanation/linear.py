@@ -15,6 +15,7 @@ import numpy as np
 from natfit.explanation.coalitions import AllCoalitions
 from natfit.explanation.games import Game
 from natfit.explanation.mixtures import EncodedRows, RowMixer, columns_of, features_of, joint_terms
+from natfit.model.likelihoods import Ordinal
 from natfit.model.operators import Dense
 from natfit.predictor import Chunk, Predictor
 from natfit.predictor.tally import Watch
@@ -23,7 +24,9 @@ from natfit.tables.table import Table
 
 
 def is_linear(predictor: Predictor) -> bool:
-    return predictor.estimator.startswith("Linear")
+    """An ordinal model's one output may be, but the log odds of its classes are not."""
+    is_ordinal = isinstance(predictor.likelihood, Ordinal)
+    return predictor.estimator.startswith("Linear") and not is_ordinal
 
 
 def column_means(predictor: Predictor, feature_means: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""The Shapley values of a network or a blend, which is only ever asked for predictions."""
+"""The Shapley values of a network, a blend or an ordinal model, from its predictions alone."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from natfit.distributions import Forecast
 from natfit.explanation.coalitions import PairedOrders, coalitions_for
 from natfit.explanation.games import Game
 from natfit.explanation.mixtures import EncodedRows, RowMixer, columns_of, joint_terms
@@ -63,7 +64,11 @@ def _on_link_scale(
 
     def compute(chunk: Chunk) -> np.ndarray:
         if predictor.classes is not None:
-            return predictor.chunk_forecast(chunk, watch).outputs
+            if predictor.estimator.startswith("Linear"):  # Which explains its unmoderated output.
+                return predictor.distribution(
+                    Forecast(predictor.chunk_outputs(chunk, watch))
+                ).logits
+            return predictor.distribution(predictor.chunk_forecast(chunk, watch)).logits
         if target.log:
             linked = np.log(predictor.distribution(predictor.chunk_forecast(chunk, watch)).mean)
         else:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.cells.names import counted
 from natfit.inference.tables import Summary
 from natfit.tables import inputs
 
@@ -57,11 +58,6 @@ class Explanation:
         """What the base and the contributions add up to, for each row."""
         return self.base + self.contributions.sum(axis=1)
 
-    @property
-    def is_ordinal(self) -> bool:
-        """Whether several classes share one output."""
-        return self.classes is not None and len(self.classes) > 2 and self.contributions.ndim == 2
-
     def of(self, outcome: Any) -> "Explanation":
         """The explanation of one class, or of the target at one position, with no last axis.
 
@@ -76,8 +72,6 @@ class Explanation:
             mix = (np.arange(len(known)) == place) - self.is_softmax / len(known)
             base, own = float(self.base @ mix), self.contributions @ mix
             return replace(self, base=base, contributions=own, classes=classes)
-        if self.is_ordinal:
-            raise ValueError("ordered classes share one output, the log odds of a higher class")
         if self.classes is None or place == len(known) - 1:
             return self
         classes = self.classes[::-1]
@@ -90,7 +84,7 @@ class Explanation:
             return "the log of the prediction" if self.scale == "log" else "the prediction"
         if self.contributions.ndim == 3:
             return "the log odds of each class"
-        subject = "a higher class" if self.is_ordinal else repr(self.classes.tolist()[-1])
+        subject = repr(self.classes.tolist()[-1])
         return f"the log odds of {subject}{' against the average class' * self.is_softmax}"
 
     def cells(self, row: int, positions: Any) -> list[Any]:
@@ -113,7 +107,7 @@ class Explanation:
             note += f": from a base of {self.base:.4g} to {self.prediction[0]:.4g}."
         else:
             table["mean_size"] = sizes[order]
-            note += f", over {rows:,} row{'s' * (rows > 1)}."
+            note += f", over {counted(rows, 'row')}."
         rest = [f"… and {width - len(order):,} more columns."] * (width > len(order))
         return Summary(table, (*rest, note))
 
