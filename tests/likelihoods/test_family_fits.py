@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -27,6 +28,12 @@ def model_of(kind, loss, **settings):
 
 def stated(model, X):
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict_interval(X)
+
+
+def test_dask_gives_the_same_predictions_even_with_an_empty_chunk(family, simulated):
+    X, y, _ = simulated(family, 100)
+    model, lazy = model_of("Linear", family).fit(X, y), da.from_array(X, ((40, 0, 60), 3))
+    assert_allclose(stated(model, lazy).compute(), stated(model, X), 1e-5)
 
 
 def assert_near_truth(model, family, simulated):

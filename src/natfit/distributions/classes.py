@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from natfit import kernels
+from natfit.arrays import to_numpy
 from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 from natfit.distributions.decision import Decision
 from natfit.distributions.ranking import Catch, Ranking
@@ -93,7 +94,7 @@ class ClassDistribution(Distribution):
 
     def log_density(self, y: Any) -> np.ndarray:
         """`y` holds the index of each row's class, or a row of probabilities for each row."""
-        logs = self.log_probabilities.astype(np.float64)
+        logs, y = self.log_probabilities.astype(np.float64), to_numpy(y)
         if y.ndim == 1:
             return logs[np.arange(len(y)), y]
         if self.multilabel:

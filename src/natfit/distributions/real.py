@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.arrays import to_numpy
 from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 
 # The CRPS is an integral over quantile levels. These crowd toward the ends, where a long tail's
@@ -63,7 +64,7 @@ class RealDistribution(Distribution):
     def quantile(self, levels: Any) -> np.ndarray:
         """The quantiles at `levels`, along a new last axis."""
         levels = np.atleast_1d(np.asarray(levels, np.float64))
-        if levels.ndim != 1 or not ((levels > 0) & (levels < 1)).all():
+        if levels.ndim != 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"levels must be a list of numbers between 0 and 1, not {levels}")
         return self._quantile(levels)
 
@@ -126,7 +127,7 @@ class RealDistribution(Distribution):
 
     def _matched(self, y: Any) -> np.ndarray:
         """`y` in the shape of the means. One number stands for every row."""
-        y, shape = np.asarray(y, np.float64), self.mean.shape
+        y, shape = to_numpy(y).astype(np.float64, copy=False), self.mean.shape
         if y.ndim and y.size != np.prod(shape):
             raise ValueError(f"y has shape {y.shape}, but the predictions {shape}")
         y = y.reshape(shape) if y.ndim else np.full(shape, y)

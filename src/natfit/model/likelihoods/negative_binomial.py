@@ -150,7 +150,7 @@ class Counts(RealDistribution):
         quantiles[small] = _summed(levels, mean[small], theta[small])
         rows, columns = np.nonzero(~small[:, None] | np.isnan(quantiles))
         quantiles[rows, columns] = _searched(levels[columns], mean[rows], theta[rows])
-        return quantiles.reshape(*self.mean.shape, -1)
+        return quantiles.reshape(*self.mean.shape, len(levels))
 
     def _sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         theta, size = self._theta[..., None], (*self.mean.shape, n)
