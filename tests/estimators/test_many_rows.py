@@ -8,7 +8,7 @@ from scipy import sparse
 import natfit
 from natfit.kernels import engine_direct
 
-ROWS, PIECE = 10_001, 4000
+ROWS, PIECE = 10_001, 700
 
 pytestmark = pytest.mark.filterwarnings("ignore::natfit.UnfamiliarRowsWarning")
 
@@ -16,9 +16,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::natfit.UnfamiliarRowsWarning")
 @pytest.fixture
 def kernels_used(monkeypatch):
     used = set()
-    for name in ("projected_lengths", "add_moments"):
+    for name in ("squared_lengths", "contrast_variances", "are_plain", "add_moments"):
         own = getattr(engine_direct, name)
-        spy = lambda *arguments, name=name, own=own: (used.add(name), own(*arguments))  # noqa: E731
+        spy = lambda *arguments, name=name, own=own: used.add(name) or own(*arguments)  # noqa: E731
         monkeypatch.setattr(engine_direct, name, spy)
     return used
 
@@ -36,20 +36,22 @@ def numbers(classes):
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_dense_probabilities(classes, kernels_used):
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_dense_probabilities(classes, has_gaps, kernels_used):
     X, y = numbers(classes)
+    X[::9, 1] = np.nan if has_gaps else X[::9, 1]
     model = natfit.LinearClassifier().fit(X[:300], y[:300])
     X[5] *= 1e6
     X[7, 2] = np.nan
     assert_allclose(model.predict_proba(X), in_pieces(model.predict_proba, X), rtol=0, atol=1e-6)
-    assert kernels_used == {"projected_lengths"}
+    assert kernels_used == {"squared_lengths" if classes == 2 else "contrast_variances"}
 
 
 def test_a_regressions_intervals(kernels_used):
     X, y = numbers(5)
     model = natfit.LinearRegressor().fit(X[:30], np.c_[y, y % 2][:30])
     assert_allclose(model.predict_interval(X), in_pieces(model.predict_interval, X), atol=1e-6)
-    assert kernels_used == {"projected_lengths"}
+    assert kernels_used == {"squared_lengths"}
 
 
 def test_columns_that_nearly_repeat_keep_their_digits():
@@ -59,16 +61,48 @@ def test_columns_that_nearly_repeat_keep_their_digits():
     assert_allclose(model.predict_interval(X), in_pieces(model.predict_interval, X), atol=1e-6)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_sparse_probabilities(classes, kernels_used):
-    rng, width = np.random.default_rng(0), 20_000
+def counts(classes, width):
+    """Words by Zipf's law, of which the first few are in most rows, and labels."""
+    rng = np.random.default_rng(0)
     words = (width ** rng.random((ROWS, 12))).astype(int).ravel()
     X = sparse.csr_array((np.ones(len(words)), (np.arange(len(words)) // 12, words)), (ROWS, width))
     scores = X[:, :20] @ rng.normal(size=(20, classes)) / 4 + rng.gumbel(size=(ROWS, classes))
-    model = natfit.LinearClassifier().fit(X[:2000], scores[:2000].argmax(axis=1))
+    return X, scores.argmax(axis=1)
+
+
+@pytest.mark.parametrize(("classes", "width"), [(2, 20_000), (3, 20_000), (2, 60)])
+def test_sparse_probabilities(classes, width, kernels_used):
+    X, y = counts(classes, width)
+    model = natfit.LinearClassifier().fit(X[:2000], y[:2000])
     model.predictor_ = model.predictor_.calibrated(moderation=1.0)
-    assert_allclose(model.predict_proba(X), in_pieces(model.predict_proba, X), rtol=0, atol=1e-7)
-    assert "add_moments" in kernels_used
+    for given in (X, X.astype(np.int64)):
+        expected = in_pieces(model.predict_proba, given)
+        assert_allclose(model.predict_proba(given), expected, rtol=0, atol=1e-7)
+        assert (model.predict(given) == expected.argmax(axis=1)).all()
+    assert kernels_used == {"are_plain", "add_moments"}
+
+
+def test_odd_sparse_entries_are_still_seen():
+    X, y = counts(2, 60)
+    model = natfit.LinearRegressor().fit(X[:2000], y[:2000])
+    expected, first = model.predict(X, return_std=True), X.indptr[9000]
+
+    def changed(part, value):
+        own = X.copy()
+        getattr(own, part)[first] = value
+        return own
+
+    halves = sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr), X.shape)
+    assert_allclose(model.predict(halves, return_std=True), expected, atol=1e-9)
+    assert X.indices[first] == 1  # A column that is mostly filled.
+    for value, words in ((1e4, "far outside"), (np.nan, "a gap where")):
+        with pytest.warns(natfit.UnfamiliarRowsWarning, match=f"1 row has .*{words}"):
+            assert np.isfinite(model.predict(changed("data", value))).all()
+    with pytest.raises(ValueError, match="infinite in column 1, row 9000"):
+        model.predict(changed("data", np.inf))
+    for column in (-1, 60):
+        with pytest.raises(ValueError, match="indices"):
+            model.predict(changed("indices", column))
 
 
 def test_an_infinity_is_still_named():

@@ -1,18 +1,18 @@
 """The methods of a classifier, and those of a regressor."""
 
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from natfit.arrays import to_numpy
-from natfit.distributions import Forecast
+from natfit.distributions import ClassDistribution
 from natfit.docstrings import documented
 from natfit.estimators.base import Estimator
 from natfit.estimators.parameters import METHODS
 from natfit.predictor import Predictor
-from natfit.predictor.tally import watching
 from natfit.tables import inputs, labels
 from natfit.training import FitArguments
 
@@ -346,44 +346,44 @@ class Regressor(RegressorMixin, Estimator):
 
 
 def _logits(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    logits = predictor.predictive(X, device).logits
+    logits = predictor.answer(X, device, attrgetter("logits"))
     return logits[:, 0] if logits.shape[1] == 1 else logits
 
 
 def _labels(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    classes = predictor.classes
+    classes, decision = predictor.classes, predictor.decision
     assert classes is not None
-    if predictor.decision.threshold is not None:
-        return classes.take(predictor.predictive(X, device).predicted(predictor.decision))
+
+    def labels(predictive: ClassDistribution) -> np.ndarray:
+        predicted = predictive.predicted(decision)
+        return classes.take(predicted) if predictor.target.is_single else predicted
+
     # Moderation, which is most of the work, cannot change a lone model's ranking of the classes,
     # unless they are ordered and share one output.
-    with watching(predictor.encoding) as watch:
-        table = watch.table(X)
-        if predictor.calibrator.shares == (1.0,) and len(predictor.target.base) >= len(classes) - 1:
-            forecast = Forecast(predictor.outputs(table, device, watch))
-        else:
-            forecast = predictor.forecast(table, device, watch)
-    likeliest = predictor.distribution(forecast).likeliest
-    return classes.take(likeliest) if predictor.target.is_single else likeliest
+    ranked = (
+        predictor.calibrator.shares == (1.0,) and len(predictor.target.base) >= len(classes) - 1
+    )
+    return predictor.answer(X, device, labels, rough=ranked and decision.threshold is None)
 
 
 def _log_probabilities(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    predictive = predictor.predictive(X, device)
-    logs = predictive.log_probabilities
-    if logs.dtype != np.float32:
-        return logs
-    # Zero where `predict_proba` rounds to 1, as scikit-learn requires.
-    rounded = np.log(np.maximum(predictive.probabilities, 0.5))
-    return np.where(logs > -100 * np.finfo(logs.dtype).eps, rounded, logs)
+    def logarithms(predictive: ClassDistribution) -> np.ndarray:
+        logs = predictive.log_probabilities
+        if logs.dtype != np.float32:
+            return logs
+        # Zero where `predict_proba` rounds to 1, as scikit-learn requires.
+        rounded = np.log(np.maximum(predictive.probabilities, 0.5))
+        return np.where(logs > -100 * np.finfo(logs.dtype).eps, rounded, logs)
+
+    return predictor.answer(X, device, logarithms)
 
 
 def _mean_and_std(predictor: Predictor, X: Any, device: str) -> np.ndarray:
-    predictive = predictor.predictive(X, device)
-    return np.stack([predictive.mean, predictive.std], axis=-1)
+    return predictor.answer(X, device, lambda own: np.stack([own.mean, own.std], axis=-1))
 
 
 def _interval(predictor: Predictor, X: Any, device: str, level: float) -> np.ndarray:
-    return predictor.predictive(X, device).interval(level)
+    return predictor.answer(X, device, methodcaller("interval", level))
 
 
 def _log_density(predictor: Predictor, X: Any, device: str, y: Any) -> np.ndarray:

@@ -66,7 +66,7 @@ def half_grams(
                     out[left, right, gram] += pair * weights[row, gram]
 
 
-@loop
+@partial(loop, exact=True)
 def forms(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -76,13 +76,16 @@ def forms(
 ) -> None:
     """xᵀ `matrices[:, :, m]` x for each row x. The matrices are symmetric."""
     for row in range(len(starts) - 1):
+        start, end = np.uintp(starts[row]), np.uintp(starts[row + 1])
         for form in range(out.shape[1]):
-            for first in range(starts[row], starts[row + 1]):
-                left = np.uintp(columns[first])
-                total = 0.5 * values[first] * matrices[left, left, form]
-                for second in range(np.uintp(first + 1), np.uintp(starts[row + 1])):
-                    total += values[second] * matrices[left, np.uintp(columns[second]), form]
-                out[row, form] += 2 * values[first] * total
+            half = 0.0
+            for first in range(start, end):
+                line = matrices[np.uintp(columns[first]), :, form]
+                total = 0.5 * values[first] * line[np.uintp(columns[first])]
+                for second in range(first + np.uintp(1), end):
+                    total += values[second] * line[np.uintp(columns[second])]
+                half += values[first] * total
+            out[row, form] += 2 * half
 
 
 @loop

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -79,18 +79,20 @@ class Chunks:
         with serial_blas():
             return map_threads(lambda span: compute(self._chunk(*span)), spans)
 
-    def matrix(self, compute: Callable[[Chunk], np.ndarray], dtype: Any) -> np.ndarray:
+    def joined(self, compute: Callable[[Chunk], np.ndarray]) -> np.ndarray:
         """The results end to end, each written to its place while it is still in cache."""
         if (count := len(self.table)) <= _FEWEST_ROWS or count <= self._step:
             return self.each(compute)[0]
-        (first,) = replace(self, table=self.table.take(slice(0, 1))).each(compute)
-        results = np.empty((len(self.table), first.shape[1]), dtype)
+        results: list[np.ndarray] = []  # The first chunk to finish shows the shape and the type.
 
         def fill(chunk: Chunk) -> None:
-            results[chunk.span] = compute(chunk)
+            own = compute(chunk)
+            if not results:
+                results.append(np.empty((count, *own.shape[1:]), own.dtype))
+            results[0][chunk.span] = own
 
         self.each(fill)
-        return results
+        return results[0]
 
     @property
     def _step(self) -> int:

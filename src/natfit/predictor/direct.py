@@ -8,20 +8,21 @@ say, or to keep their digits.
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations
 
 import numpy as np
 
-from natfit.arrays import double, like, to_numpy
+from natfit.arrays import double, to_numpy
 from natfit.kernels import engine_direct
 from natfit.model.likelihoods.base import Variance
-from natfit.objective.covariance import Covariance, ExactCovariance, FactoredCovariance
+from natfit.objective.covariance import Covariance, ExactCovariance
+from natfit.objective.linalg import squared_lengths
 from natfit.predictor.chunks import Chunk
 from natfit.tables.features import FeatureMap
 
 # From so many rows on, variances are direct too. Below it the time hardly shows, and a row's
 # variance stays the same in any batch.
 _MANY_ROWS = 10_000
-_MOST_WEIGHTS = 256  # In a triangle. A larger one leaves the cache, and is better left to BLAS.
 # Single precision errs in a standard deviation by about 1e-7 of what that would be if nothing
 # cancelled. Up to this, a typical row's is off by 1e-5 at most, and its probability by less.
 _LARGEST_UNCANCELLED = 100.0
@@ -49,13 +50,16 @@ class DirectLinear:
         return outputs if math.isfinite(np.vdot(outputs, outputs)) else None
 
     def posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance] | None:
-        if len(chunk.table) < _MANY_ROWS or not (self.features.constant and _is_plain(chunk)):
+        features, table = self.features, chunk.table
+        is_quick = len(table) >= _MANY_ROWS and features.dense and _is_plain(chunk)
+        if not is_quick or (covariance := self._whitened) is None:
             return None
-        if chunk.table.sparse is not None:
-            return self._independent_posterior(chunk)
-        if self._triangle is None or (outputs := self.outputs(chunk)) is None:
-            return None
-        return outputs, partial(self._exact_variance, chunk.table.numbers[chunk.span])
+        if table.sparse is None and (outputs := self.outputs(chunk)) is not None:
+            numbers = table.numbers[chunk.span]
+            return outputs, partial(covariance.variance, numbers, features.shifts, features.scales)
+        values, zeros = chunk.features(features).values, np.zeros(features.width)
+        outputs = values @ self.matrix.astype(values.dtype, copy=False)
+        return outputs, partial(covariance.variance, values[:, :-1], zeros, zeros + 1)
 
     @cached_property
     def sparse_slopes(self) -> np.ndarray:
@@ -83,57 +87,51 @@ class DirectLinear:
         slopes = self.matrix[: len(features.scales)] * features.scales[:, None]
         return slopes, self.matrix[-1:] * features.constant - features.shifts @ slopes
 
-    def _exact_variance(self, numbers: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        assert isinstance(self.covariance, ExactCovariance)
-        contrasts, out = self.covariance.contrasts, np.empty(len(numbers), numbers.dtype)
-        if contrasts is not None:
-            direction = direction @ to_numpy(contrasts)
-        elif direction.shape[1] > 1:  # The outputs are independent, and alike.
-            direction = np.linalg.norm(direction, axis=1, keepdims=True)
-        shifts, scales = self.features.shifts, self.features.scales
-        engine_direct.projected_lengths(numbers, shifts, scales, direction, self._triangle, out)
-        return out
-
     @cached_property
-    def _triangle(self) -> np.ndarray | None:
-        """U, where UᵀU is an exact covariance. It takes half the products of a square root."""
-        covariance = self.covariance
+    def _whitened(self) -> "_WhitenedCovariance | None":
+        features, covariance = self.features, self.covariance
         if not isinstance(covariance, ExactCovariance) or covariance.prior_variances is not None:
             return None
-        root, size = double(to_numpy(covariance.root)), len(covariance.root)
-        uncancelled = np.linalg.norm(root) * self.features.width**0.5
-        if size > _MOST_WEIGHTS or not uncancelled <= _LARGEST_UNCANCELLED:
+        uncancelled = np.linalg.norm(to_numpy(covariance.root)) * features.width**0.5
+        if not (features.constant and uncancelled <= _LARGEST_UNCANCELLED):
             return None
-        triangle = np.zeros((size + -size % engine_direct.TILE,) * 2, np.float32)
-        upper = np.linalg.qr(root.T, mode="r")
-        triangle[: len(upper), :size] = upper
-        return triangle
+        return _WhitenedCovariance.of(covariance, *self.matrix.shape)
 
-    def _independent_posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance] | None:
-        features, table = self.features, chunk.table
-        if self._variances is None or features.dense or table.sparse is None:
-            return None
-        numbers = np.empty((len(chunk.rows), features.numeric_width), chunk.dtype)
-        features.fill(table, chunk.rows, numbers)
-        (of_numbers, of_sparse, of_constant), rows = self._variances, table.sparse.take(chunk.span)
-        outputs = numbers @ like(self.matrix[: features.numeric_width], numbers)
-        outputs += self.matrix[-1]
-        spreads = numbers**2 @ of_numbers + of_constant
-        parts = (rows.starts, rows.columns, rows.values, self.sparse_slopes, of_sparse)
-        engine_direct.add_moments(*parts, outputs, spreads)
-        return outputs, lambda direction: np.einsum("ij,ij->i", direction**2, spreads)
 
-    @cached_property
-    def _variances(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """If the weights are independent: those for the numbers, sparse columns and constant."""
-        if not isinstance(self.covariance, FactoredCovariance):
-            return None
-        (layer,) = self.covariance.layers
-        if layer.input_basis is not None or layer.output_basis is not None:
-            return None
-        first, scales = self.features.numeric_width, self.features.sparse_scales
-        variances = np.broadcast_to(to_numpy(layer.variances), self.matrix.shape)
-        return variances[:first], variances[first:-1] * scales[:, None] ** 2, variances[-1]
+@dataclass(frozen=True)
+class _WhitenedCovariance:
+    """An exact covariance, for inputs x that a triangle U has whitened.
+
+    An independent output's variance is ‖Ux‖². A softmax's are quadratic `forms` in Ux, whose terms
+    hardly cancel, so single precision serves. Both take half the products of a square root.
+    """
+
+    triangle: np.ndarray
+    forms: np.ndarray | None
+
+    @classmethod
+    def of(cls, covariance: ExactCovariance, width: int, outputs: int) -> "_WhitenedCovariance":
+        root = double(to_numpy(covariance.root))
+        columns = root.reshape(-1, width, root.shape[1]).swapaxes(1, 2)
+        # The zeros keep the triangle square when the root has few columns.
+        basis, upper = np.linalg.qr(np.vstack([*columns, np.zeros((width, width))]))
+        if covariance.contrasts is None:
+            return cls(engine_direct.tiled(upper), None)
+        contrasts = double(to_numpy(covariance.contrasts)).reshape(outputs, -1)
+        roots = np.tensordot(contrasts, basis[:-width].reshape(columns.shape), 1)
+        left, right = np.triu_indices(width)
+        differences = (first - second for first, second in combinations(roots, 2))
+        forms = np.array([(own.T @ own)[left, right] for own in differences]) * (1 + (left < right))
+        return cls(engine_direct.tiled(upper), engine_direct.tiled(forms))
+
+    def variance(
+        self, numbers: np.ndarray, shifts: np.ndarray, scales: np.ndarray, direction: np.ndarray
+    ) -> np.ndarray:
+        inputs = numbers, shifts, scales, self.triangle
+        if self.forms is None:
+            return engine_direct.squared_lengths(*inputs) * squared_lengths(direction)
+        variances = engine_direct.contrast_variances(*inputs, self.forms, direction)
+        return np.maximum(variances, 0, dtype=direction.dtype)
 
 
 def _is_plain(chunk: Chunk) -> bool:

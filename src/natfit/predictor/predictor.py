@@ -1,8 +1,10 @@
 """A fitted model: from rows of X to predictive distributions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,11 @@ from natfit.predictor.calibrator import Calibrator
 from natfit.predictor.chunks import Chunk, Chunks
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.network import NetworkMember
+from natfit.predictor.novelty import Novelty
 from natfit.predictor.records import Provenance, TrainingLog
+from natfit.predictor.sparse_linear import NeedsTable, SparseLinear, unchecked_table
 from natfit.predictor.tally import Tally, Watch, watching
-from natfit.schema import stored
+from natfit.schema import field_names, stored
 from natfit.tables.encoding import Encoding, naming_columns
 from natfit.tables.table import Table
 
@@ -45,6 +49,10 @@ class Predictor:
     provenance: Provenance | None = None
     background: Background | None = None  # What explanations compare a row with.
     decision: Decision = field(default_factory=Decision)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached for prediction is quickly made again, and would double the weights."""
+        return {name: getattr(self, name) for name in field_names(Predictor)}
 
     @property
     def task(self) -> str:
@@ -111,26 +119,31 @@ class Predictor:
             parts = self.chunks(table, device).each(partial(self.chunk_forecast, watch=watch))
         return Forecast.concatenate(parts)
 
-    def outputs(self, table: Table, device: str = "cpu", watch: Watch | None = None) -> np.ndarray:
+    def outputs(self, table: Table, device: str = "cpu") -> np.ndarray:
         """The pooled raw outputs, which need no posterior."""
-        return self._matrix(table, device, partial(self.chunk_outputs, watch=watch))
+        with naming_columns(self.encoding):
+            return self.chunks(table, device).joined(partial(self.chunk_outputs, watch=None))
+
+    def answer(
+        self, X: Any, device: str, question: Callable[[Any], np.ndarray], rough: bool = False
+    ) -> np.ndarray:
+        """`question(predictive(X))`, which is asked of each chunk while that is in cache.
+
+        For a `rough` answer, the distribution knows only the raw outputs, and none of their doubt.
+        """
+        return self._by_row(
+            X, device, rough, lambda forecast: question(self.distribution(forecast))
+        )
 
     def probabilities(self, X: Any, device: str = "cpu") -> np.ndarray:
-        """`predictive(X).probabilities`, finished while each chunk is in cache."""
-
-        def compute(chunk: Chunk) -> np.ndarray:
-            return self.distribution(self.chunk_forecast(chunk, watch)).probabilities
-
-        with watching(self.encoding) as watch:
-            return self._matrix(watch.table(X), device, compute)
+        return self.answer(X, device, attrgetter("probabilities"))
 
     def mean(self, X: Any, device: str = "cpu") -> np.ndarray:
-        """`predictive(X).mean`. Only the mean of a logged target needs the noise."""
+        """Only the mean of a logged target needs the noise."""
         if self.target.log:
-            return self.predictive(X, device).mean
-        with watching(self.encoding) as watch:
-            outputs = self.outputs(watch.table(X), device, watch)
-        return self.likelihood.mean(self.target, outputs)
+            return self.answer(X, device, attrgetter("mean"))
+        mean = partial(self.likelihood.mean, self.target)
+        return self._by_row(X, device, True, lambda forecast: mean(forecast.outputs))
 
     def chunks(self, table: Table, device: str = "cpu", dtype: Any = None) -> Chunks:
         if dtype is None:
@@ -141,7 +154,8 @@ class Predictor:
     def chunk_outputs(self, chunk: Chunk, watch: Watch | None) -> np.ndarray:
         rows = self.calibrator.novelty.screen(chunk, watch)
         each = [own.outputs(rows.chunk) for own in self.members]
-        return rows.shifted(self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base)))
+        pooled = self.calibrator.pool(each, rows.chunk.plus_offsets(self.target.base))
+        return rows.shifted(pooled).astype(self._precision(chunk.table), copy=False)
 
     def chunk_forecast(self, chunk: Chunk, watch: Watch | None) -> Forecast:
         rows = self.calibrator.novelty.screen(chunk, watch)
@@ -166,8 +180,26 @@ class Predictor:
             np.float32 if table.numbers.dtype == np.float32 and self.classes is not None else float
         )
 
-    def _matrix(
-        self, table: Table, device: str, compute: Callable[[Chunk], np.ndarray]
+    def _by_row(
+        self, X: Any, device: str, rough: bool, finish: Callable[[Forecast], np.ndarray]
     ) -> np.ndarray:
-        with naming_columns(self.encoding):
-            return self.chunks(table, device).matrix(compute, self._precision(table))
+        def results(model: Predictor, table: Table, watch: Watch | None) -> np.ndarray:
+            def compute(chunk: Chunk) -> np.ndarray:
+                if rough:
+                    return finish(Forecast(model.chunk_outputs(chunk, watch)))
+                return finish(model.chunk_forecast(chunk, watch))
+
+            return model.chunks(table, device).joined(compute)
+
+        if device == "cpu" and (table := unchecked_table(X, self.encoding)) and self._unchecked:
+            with suppress(NeedsTable):
+                return results(self._unchecked, table, None)
+        with watching(self.encoding) as watch, naming_columns(self.encoding):
+            return results(self, watch.table(X), watch)
+
+    @cached_property
+    def _unchecked(self) -> "Predictor | None":
+        """A linear model of a sparse matrix, made over to read the user's own entries."""
+        if member := SparseLinear.of(self.encoding, self.members, self.calibrator):
+            return replace(self.calibrated(novelty=Novelty()), members=[member])
+        return None

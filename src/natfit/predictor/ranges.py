@@ -54,9 +54,7 @@ class Ranges:
     holds: np.ndarray | None = None
 
     def odd_cells(self, numbers: np.ndarray, first_row: int) -> OddCells | None:
-        if not numbers.size:
-            return None
-        if numbers.flags.c_contiguous and not any_outside(numbers.reshape(-1), self._tests):
+        if not numbers.size or self._surely_inside(numbers):
             return None
         rows, columns = cells_outside(numbers, self.edges, self.complete)
         if not len(rows):
@@ -78,6 +76,12 @@ class Ranges:
             excess = (np.minimum(beyond * scales, self.reach[columns]) / _DOUBLING_DISTANCE) ** 2
         far = (given < self.far[0, columns]) | (given > self.far[1, columns])
         return OddCells(rows, columns, values, moved, doubts, excess, gap, far)
+
+    def _surely_inside(self, numbers: np.ndarray) -> bool:
+        if numbers.flags.c_contiguous:
+            return not any_outside(numbers.reshape(-1), self._tests)
+        low, high = self.edges  # A frame's numbers lie column by column.
+        return bool(((numbers.min(axis=0) >= low) & (numbers.max(axis=0) <= high)).all())
 
     @cached_property
     def _tests(self) -> np.ndarray:

@@ -84,8 +84,11 @@ class Categorical(LogitLikelihood):
         return moved * centred - probabilities * row_sums(moved * vectors)
 
     def odds_direction(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        own = np.arange(outputs.shape[1]) == targets[:, None]
-        return own - kernels.softmax(np.where(own, -np.inf, outputs))
+        own, rivals = np.arange(len(outputs)) * outputs.shape[1] + targets, outputs.copy()
+        rivals.put(own, -np.inf)
+        direction = -kernels.softmax(rivals)
+        direction.put(own, 1)
+        return direction
 
     def link(self, means: np.ndarray) -> np.ndarray:
         return np.log(means + 1e-12)

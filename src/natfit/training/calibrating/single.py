@@ -35,7 +35,7 @@ class TwinOutputs(NamedTuple):
 
         def evaluate(table: Table) -> np.ndarray:
             compute = partial(_outputs_and_variances, twin, predictor.likelihood)
-            return predictor.chunks(table).matrix(compute, float).astype(float)
+            return predictor.chunks(table).joined(compute).astype(float)
 
         outputs, variances = np.hsplit(dataset.predict(rows, evaluate), 2)
         targets, weights = dataset.truth(rows)
