@@ -114,14 +114,19 @@ def takes_hints(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _rows(option: str, lists: list[str] | None) -> tuple[range, ...]:
-    ranges = []
-    for part in ",".join(lists).replace("all", "1-").split(",") if lists else ():
-        found = re.fullmatch(r"\s*(\d{1,18})(-(\d{0,18}))?\s*", part)
-        if not found:
+    parts = ",".join(lists).replace("all", "1-").split(",") if lists else []
+    for part in parts:
+        if not _range(part):
             raise ValueError(f"{option} takes rows such as 2,340-345, not {part!r}")
-        last = (found[3] or _LAST_ROW) if found[2] else found[1]
-        ranges.append(range(int(found[1]), int(last) + 1))
-    return tuple(ranges)
+    return tuple(map(_range, parts))
+
+
+def _range(text: str) -> range:
+    """Empty unless it is a row, or rows from one to a later one or to the end."""
+    if not (found := re.fullmatch(r"\s*(\d{1,18})(-(\d{0,18}))?\s*", text)):
+        return range(0)
+    last = (found[3] or _LAST_ROW) if found[2] else found[1]
+    return range(int(found[1]), int(last) + 1)
 
 
 def _separator(separator: str | None) -> str | None:

@@ -19,7 +19,8 @@ _FORMULA = r"(?s)^\s*[-+=@].*[^-+=@/\s]|^[\t\r]"
 
 
 def check_format(path: Path) -> None:
-    if _suffix(path) not in _FORMATS:
+    is_packed_parquet = path.suffix.lower() == ".gz" and not _FORMATS.get(_suffix(path))
+    if _suffix(path) not in _FORMATS or is_packed_parquet:
         raise ValueError(f"{path}: predictions are written as .csv, .tsv, .csv.gz or .parquet")
 
 
