@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
-_PLACEHOLDER = "{shared}"
 
 
 def parameter_table(text: str) -> dict[str, str]:
@@ -16,10 +15,11 @@ def parameter_table(text: str) -> dict[str, str]:
     return {entry.partition(" : ")[0]: entry for entry in entries}
 
 
-def documented(table: Mapping[str, str]) -> Callable[[Documented], Documented]:
+def documented(table: Mapping[str, str], **passages: str) -> Callable[[Documented], Documented]:
     """Replace a docstring's line `{shared}` with the table's entries for its other parameters.
 
-    They come in the signature's order, and each gets its default from there.
+    They come in the signature's order, and each gets its default from there. Each of
+    `passages` replaces its own name in braces.
     """
 
     def fill(target: Documented) -> Documented:
@@ -30,7 +30,9 @@ def documented(table: Mapping[str, str]) -> Callable[[Documented], Documented]:
             for name, parameter in inspect.signature(function).parameters.items()
             if name in table and f"\n{name} : " not in text
         ]
-        target.__doc__ = text.replace(_PLACEHOLDER, "\n".join(entries))
+        for name, passage in (passages | {"shared": "\n".join(entries)}).items():
+            text = text.replace(f"{{{name}}}", textwrap.dedent(passage).strip())
+        target.__doc__ = text
         return target
 
     return fill

@@ -1,10 +1,12 @@
-"""The names of columns, as they are compared and as messages show them."""
+"""Names as they are compared, and names and numbers as messages show them."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
 INVISIBLE = "\ufeff\u200b\x00"
+
+_LONGEST_QUOTED = 60
 
 
 def tidy_name(name: str) -> str:
@@ -29,13 +31,20 @@ def natural_order(name: object) -> str:
 
 def quoted(text: object) -> str:
     text = str(text)
-    return repr(text if len(text) <= 60 else f"{text[:59]}…")
+    return repr(text if len(text) <= _LONGEST_QUOTED else f"{text[: _LONGEST_QUOTED - 1]}…")
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(quoted, names[:most])) + rest
+
+
+def figure(value: float | None) -> str:
+    """Four significant digits, without an exponent at everyday sizes."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from natfit.cells.names import counted, listed, quoted
+from natfit.cells.names import counted, figure, listed, quoted
 from natfit.cli import terminal
 from natfit.inference.tables import Summary, summary_of
 from natfit.report.advice import rule_words
 from natfit.report.page import column_records
-from natfit.report.text import figure, likelihood_words, printable
+from natfit.report.text import likelihood_words, printable
 from natfit.storage import load
 
 _MEMBER_FACTS = ("weight_decay", "effective_parameters", "log_evidence")

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from natfit.docstrings import documented
-from natfit.estimators.parameters import CLASSIFIER, COMMON, REGRESSOR
+from natfit.estimators.parameters import documented_classifier, documented_regressor
 from natfit.estimators.roles import Classifier, Regressor
 
 
-@documented(COMMON | CLASSIFIER)
+@documented_classifier()
 class AutoClassifier(Classifier):
     """The best class probabilities that natfit can give for a table, with nothing to tune.
 
@@ -18,14 +17,7 @@ class AutoClassifier(Classifier):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
-    classes_ : array
-        The classes, in sorted order.
+    {attributes}
 
     Examples
     --------
@@ -70,7 +62,7 @@ class AutoClassifier(Classifier):
         self.verbose = verbose
 
 
-@documented(COMMON | REGRESSOR)
+@documented_regressor()
 class AutoRegressor(Regressor):
     """The best predictions that natfit can give for a table, with error bars for each row.
 
@@ -82,12 +74,7 @@ class AutoRegressor(Regressor):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
+    {attributes}
 
     Examples
     --------

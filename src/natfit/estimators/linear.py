@@ -8,7 +8,12 @@ import numpy as np
 
 from natfit.docstrings import documented
 from natfit.estimators.base import SingleModel
-from natfit.estimators.parameters import CLASSIFIER, COMMON, LINEAR, METHODS, REGRESSOR
+from natfit.estimators.parameters import (
+    LINEAR,
+    METHODS,
+    documented_classifier,
+    documented_regressor,
+)
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.inference import tables, terms
 from natfit.inference.coefficients import Coefficients
@@ -204,7 +209,7 @@ class LinearModel(SingleModel):
         return [array[0] if flat else array for array in arrays]
 
 
-@documented(COMMON | CLASSIFIER | LINEAR)
+@documented_classifier(LINEAR)
 class LinearClassifier(Classifier, LinearModel):
     """Logistic or softmax regression, which chooses its own penalty from the data.
 
@@ -215,14 +220,7 @@ class LinearClassifier(Classifier, LinearModel):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
-    classes_ : array
-        The classes, in sorted order.
+    {attributes}
 
     Examples
     --------
@@ -303,7 +301,7 @@ class LinearClassifier(Classifier, LinearModel):
         return tables.odds_ratios(self._inference, level)
 
 
-@documented(COMMON | REGRESSOR | LINEAR)
+@documented_regressor(LINEAR)
 class LinearRegressor(Regressor, LinearModel):
     """Linear or generalised linear regression, which chooses its own penalty from the data.
 
@@ -314,12 +312,7 @@ class LinearRegressor(Regressor, LinearModel):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
+    {attributes}
 
     Examples
     --------

@@ -9,7 +9,12 @@ from natfit import training
 from natfit.arrays import to_numpy
 from natfit.docstrings import documented
 from natfit.estimators.base import SingleModel
-from natfit.estimators.parameters import CLASSIFIER, COMMON, METHODS, NETWORK, REGRESSOR
+from natfit.estimators.parameters import (
+    METHODS,
+    NETWORK,
+    documented_classifier,
+    documented_regressor,
+)
 from natfit.estimators.roles import Classifier, Regressor
 from natfit.training import FitArguments
 
@@ -94,7 +99,7 @@ class NetModel(SingleModel):
         return tags
 
 
-@documented(COMMON | CLASSIFIER | NETWORK)
+@documented_classifier(NETWORK)
 class NetClassifier(Classifier, NetModel):
     """One feed-forward network for classes, with no learning rate to choose.
 
@@ -105,14 +110,7 @@ class NetClassifier(Classifier, NetModel):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
-    classes_ : array
-        The classes, in sorted order.
+    {attributes}
 
     Examples
     --------
@@ -203,7 +201,7 @@ class NetClassifier(Classifier, NetModel):
         return tags
 
 
-@documented(COMMON | REGRESSOR | NETWORK)
+@documented_regressor(NETWORK)
 class NetRegressor(Regressor, NetModel):
     """One feed-forward network for numbers, with no learning rate to choose.
 
@@ -214,12 +212,7 @@ class NetRegressor(Regressor, NetModel):
     ----------
     {shared}
 
-    Attributes
-    ----------
-    n_features_in_ : int
-        The number of columns in X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
+    {attributes}
 
     Examples
     --------

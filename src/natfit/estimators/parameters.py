@@ -1,6 +1,8 @@
 """The text of each parameter of the estimators and their methods, for their docstrings."""
 
-from natfit.docstrings import parameter_table
+from collections.abc import Callable
+
+from natfit.docstrings import Documented, documented, parameter_table
 
 METHODS = parameter_table("""
     X : frame, array, sparse matrix, tensor or Dask collection
@@ -17,7 +19,7 @@ METHODS = parameter_table("""
         The probability that an interval holds the true value.
     """)
 
-COMMON = parameter_table("""
+_COMMON = parameter_table("""
     uncertainty : bool or "auto"
         Whether to keep the posterior, which error bars need. "auto" keeps it when the weight decay
         is chosen from the data. At a numeric `weight_decay` it keeps it for up to 200 weights in a
@@ -56,7 +58,7 @@ COMMON = parameter_table("""
         True shows a progress bar. A function is called with the fraction done and a description.
     """)
 
-CLASSIFIER = parameter_table("""
+_CLASSIFIER = parameter_table("""
     loss : str or likelihood
         "cross_entropy", or "ordinal" for classes that have an order. `Ordinal(order=[...])` also
         says what the order is.
@@ -65,7 +67,7 @@ CLASSIFIER = parameter_table("""
         describe the weighted classes, so to catch more of a rare class, prefer a lower threshold.
     """)
 
-REGRESSOR = parameter_table("""
+_REGRESSOR = parameter_table("""
     loss : str or likelihood
         What kind of number the target is: "squared_error" for any number, "student_t" if it has
         outliers, "poisson" or "negative_binomial" for counts, "gamma" for positive amounts, or
@@ -122,3 +124,22 @@ NETWORK = parameter_table("""
     warm_start : bool
         Whether a second `fit` goes on from the first. It then stops early only by `X_val`.
     """)
+
+_ATTRIBUTES = """
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame."""
+_CLASSES = """
+    classes_ : array
+        The classes, in sorted order."""
+
+
+def documented_classifier(own: dict[str, str] | None = None) -> Callable[[Documented], Documented]:
+    return documented(_COMMON | _CLASSIFIER | (own or {}), attributes=_ATTRIBUTES + _CLASSES)
+
+
+def documented_regressor(own: dict[str, str] | None = None) -> Callable[[Documented], Documented]:
+    return documented(_COMMON | _REGRESSOR | (own or {}), attributes=_ATTRIBUTES)

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from natfit.cells.names import listed
 from natfit.inference.estimates import Estimates, covariance_of
 from natfit.inference.undoing import unshrunk_fit
-from natfit.model.likelihoods.shared import (
-    shared_names,
-    shared_parameters,
-)
+from natfit.model.likelihoods.shared import shared_names, shared_parameters
 from natfit.model.prior import contrasts
 from natfit.predictor import Predictor
 from natfit.predictor.coefficients import against_first_levels, linear_member, reference_levels
@@ -69,7 +67,7 @@ class Coefficients:
             if name in places:
                 row[places[name]] = factor
             elif name not in zeros:
-                known = ", ".join(map(repr, self.names[:8])) + ", …" * (len(self.names) > 8)
+                known = listed(self.names)
                 raise ValueError(f"{name!r} is not a row of the summary, which has {known}")
         if not (np.isfinite(row).all() and row.any()):
             raise ValueError("a contrast needs finite factors, and one at least that is not zero")
@@ -144,11 +142,8 @@ class Coefficients:
         worst = (factors != 0).multiply(by_row).max(axis=1).toarray().ravel()
         bias = worst * (estimates.values - factors @ blank.ravel())
         errors = np.sqrt(estimates.variances)
-        statistics, harmless, most = (
-            linear_member(self.predictor).statistics,
-            _HARMLESS_BIAS,
-            _MOST_BIAS,
-        )
+        statistics = linear_member(self.predictor).statistics
+        harmless, most = _HARMLESS_BIAS, _MOST_BIAS
         if statistics is not None and not np.any(statistics.weight_decay):
             harmless = most = _MOST_CLASSICAL_BIAS
         excess = bias - np.clip(bias, -harmless * errors, harmless * errors)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit.cells.names import figure
 from natfit.inference import marginal, terms
 from natfit.inference.coefficients import Coefficients
 from natfit.inference.estimates import Estimates
@@ -75,7 +76,7 @@ def _cell(key: str, value: Any) -> str:
         return "-"
     if key == "p_value":
         return f"<{_LEAST_P_VALUE:g}" if value < _LEAST_P_VALUE else f"{value:.3g}"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return figure(value)
 
 
 def summary(coefficients: Coefficients, level: float = 0.95) -> Summary:

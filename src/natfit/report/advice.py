@@ -8,8 +8,8 @@ import numpy as np
 from natfit.assessment import Assessment
 from natfit.assessment.decisions import trade_offs
 from natfit.assessment.scored import Scored, unfamiliar_in
-from natfit.cells.names import listed, quoted
-from natfit.report.text import amount, figure, percent
+from natfit.cells.names import figure, listed, quoted
+from natfit.report.text import amount, percent
 
 # These only choose between true sentences. All are round figures.
 _SELDOM = 1 / 3  # A class is hardly predicted if it is so for under this share of its count.
@@ -25,12 +25,8 @@ def purpose(assessment: Assessment) -> str:
     if assessment.second_scores:
         own = second = assessment.second_scores[0]
         subject = f"For {unfamiliar_in(second.kind, second.column)}, the model"
-    target, classes, standing = (
-        quoted(assessment.target),
-        assessment.predictor.classes,
-        own.standing(),
-    )
-    if standing is None:
+    target, classes = quoted(assessment.target), assessment.predictor.classes
+    if (standing := own.standing()) is None:
         return f"These rows cannot show what the model is good for in predicting {target}."
     if standing < 1:
         return (

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 BLUE, ORANGE, GREY = *COLOURS[:2], "#8a8f98"
 _LETTERS_PER_INCH = 11  # Of a figure's height, that a line of its y label may have.
+_LONG_NAME = 10  # Longer names of rows push the axes right, and a centred label out of the figure.
 
 
 def new_axes(ax: "Axes | None", size: tuple[float, float] = (4.4, 3.4)) -> "Axes":
@@ -61,9 +62,7 @@ def label(ax: "Axes", x: str, y: str) -> None:
 def name_rows(ax: "Axes", names: list[str]) -> None:
     ax.set_yticks(range(len(names)), names, parse_math=False)
     ax.set_ylim(len(names) - 0.5, -0.5)
-    if (
-        max(map(cell_len, names), default=0) > 10
-    ):  # They push the axes right, and a centred label out.
+    if max(map(cell_len, names), default=0) > _LONG_NAME:
         ax.set_xlabel(ax.get_xlabel(), loc="right")
 
 

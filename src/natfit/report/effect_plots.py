@@ -16,12 +16,15 @@ from natfit.report.drawing import (
     short,
     whole_ticks,
 )
+from natfit.report.parameters import documented_plot
 from natfit.report.term_plots import plot_term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEADING = 6  # Columns whose effects a report draws.
+# The least that an axis spans: a share of the mean probability, or of the target's deviation.
+_LEAST_OF_PROBABILITY, _LEAST_OF_DEVIATION = 0.2, 0.5
 
 
 def leading_columns(assessment: Assessment) -> list[str]:
@@ -29,31 +32,26 @@ def leading_columns(assessment: Assessment) -> list[str]:
     return [name for name in assessment.probe.importance if name not in free_text][:_LEADING]
 
 
+@documented_plot
 def plot_effect(assessment: Assessment, column: str, ax: "Axes | None" = None) -> "Axes":
     """Draw the mean prediction as one column varies, and a dashed line at the mean over all rows.
 
     Every column is drawn to the scale of the leading ones, so that a small effect looks small. A
-    smooth is drawn by itself with its 95% band, and a group as each level's effect. For those two,
-    the fitted estimator may stand in for `assessment`.
+    smooth is drawn by itself with its 95% band, and a group as each level's effect.
 
     Parameters
     ----------
     assessment : Assessment
-        From `assess`, or from an estimator's `fit_and_assess`.
+        From `assess` or `fit_and_assess`. For a smooth or a group, the fitted estimator will do.
     column : str
         The column's name. Those of an array are "x0", "x1" and so on.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
-    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    {classified}
     >>> plot_effect(assessment, "x0").get_ylabel().split()
     ['Mean', 'probability', 'of', 'bad']
     """
@@ -111,7 +109,11 @@ def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str
 def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, float]:
     """Never so close that the noise of a model with no skill fills the picture."""
     classify = assessment.predictor.classes is not None
-    least = 0.2 * means.mean() if classify else 0.5 * assessment.truth.std()
+    least = (
+        _LEAST_OF_PROBABILITY * means.mean()
+        if classify
+        else _LEAST_OF_DEVIATION * assessment.truth.std()
+    )
     centre, reach = (means.min() + means.max()) / 2, 0.55 * max(np.ptp(means), least) or 1
     return centre - reach, centre + reach
 

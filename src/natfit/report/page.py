@@ -127,10 +127,11 @@ def _pictures(assessment: Assessment) -> dict[str, Any]:
         chosen["learning"] = plots.plot_learning_curve
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        effects = {name: _as_address(plot_effect(assessment, name)) for name in leading}
-        return {key: _as_address(plot(assessment)) for key, plot in chosen.items()} | {
-            "effects": effects
+        pictures: dict[str, Any] = {
+            key: _as_address(plot(assessment)) for key, plot in chosen.items()
         }
+        pictures["effects"] = {name: _as_address(plot_effect(assessment, name)) for name in leading}
+    return pictures
 
 
 def _as_address(ax: "Axes") -> str:

@@ -19,41 +19,37 @@ from natfit.report.drawing import (
     short,
     whole_ticks,
 )
-from natfit.report.text import amount
+from natfit.report.parameters import documented_plot
+from natfit.report.text import DIGIT_EMS, amount
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CLASSES = 12
-_LETTER = 0.64 / 72  # A digit's width in inches, for each point of its size.
+_LETTER = DIGIT_EMS / 72  # A digit's width in inches, for each point of its size.
 _MOST_BARS = 15
 _MOST_DOTS = 2000
 _BINS = 12
 _FEWEST_IN_BIN = 8
 _WILDEST = 6  # In standard deviations. A larger residual is drawn here, to keep the rest visible.
 _CROWDED = 10  # Predictions that reach so many times their median are spread out by a log scale.
-_SLIGHT_RISE = 0.005  # in nats; smaller ones are drawn small
+_SLIGHT_RISE = 0.005  # In nats. Smaller ones are drawn small.
+_DEVIATIONS_90 = 1.645  # A Gaussian has 90% of its mass within so many.
 
 
+@documented_plot
 def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw stated probabilities against how often they came true, with 90% ranges.
 
     Parameters
     ----------
-    assessment : Assessment
-        From `assess`, or from an estimator's `fit_and_assess`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
-    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    {classified}
     >>> plot_calibration(assessment).get_xlabel()
     'Predicted probability of bad'
     """
@@ -69,7 +65,7 @@ def plot_calibration(assessment: Assessment, ax: "Axes | None" = None) -> "Axes"
         label(ax, f"Predicted probability of {event}", "Share of rows where it was so")
     as_percent(ax.xaxis, ax.yaxis)
     # Wilson's interval, which stays wide for a share of none or all.
-    slack = 1.645**2 / rows
+    slack = _DEVIATIONS_90**2 / rows
     centre = (happened + slack / 2) / (1 + slack)
     half = np.sqrt(slack * happened * (1 - happened) + slack**2 / 4) / (1 + slack)
     low, high = min(stated.min(), (centre - half).min()), max(stated.max(), (centre + half).max())
@@ -121,6 +117,7 @@ def _pooled(bins: np.ndarray) -> np.ndarray:
     return np.minimum(pools, max(pool - 1, 0))[bins]
 
 
+@documented_plot
 def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw the rows by true and predicted class, with any class of interest first.
 
@@ -130,18 +127,13 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     ----------
     assessment : Assessment
         Of a classifier.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
-    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    {classified}
     >>> [name.get_text() for name in plot_confusion(assessment).get_yticklabels()]
     ['bad', 'ok']
     """
@@ -179,6 +171,7 @@ def plot_confusion(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+@documented_plot
 def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw each row's quantile residual against its prediction, for up to 2,000 rows.
 
@@ -189,18 +182,13 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     ----------
     assessment : Assessment
         Of a regressor.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearRegressor
-    >>> X, y = [[x] for x in range(30)], [2 * x + x % 3 for x in range(30)]
-    >>> assessment = LinearRegressor().fit_and_assess(X, y)
+    {regressed}
     >>> plot_residuals(assessment).get_ylabel()
     'Residual, in standard deviations'
     """
@@ -222,25 +210,19 @@ def plot_residuals(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+@documented_plot
 def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw how much the log loss rises when each column is shuffled.
 
     Parameters
     ----------
-    assessment : Assessment
-        From `assess`, or from an estimator's `fit_and_assess`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearRegressor
-    >>> X, y = [[x] for x in range(30)], [2 * x + x % 3 for x in range(30)]
-    >>> assessment = LinearRegressor().fit_and_assess(X, y)
+    {regressed}
     >>> [name.get_text() for name in plot_importance(assessment).get_yticklabels()]
     ['x0']
     """
@@ -253,6 +235,7 @@ def plot_importance(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+@documented_plot
 def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw the loss at each step of training: on the training rows, on rows set aside, or both.
 
@@ -260,29 +243,20 @@ def plot_learning_curve(assessment: Assessment, ax: "Axes | None" = None) -> "Ax
 
     Parameters
     ----------
-    assessment : Assessment
-        From `assess`, or from an estimator's `fit_and_assess`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[x] for x in range(30)], ["ok"] * 20 + ["bad"] * 10
-    >>> assessment = LinearClassifier().fit_and_assess(X, y)
+    {classified}
     >>> plot_learning_curve(assessment).get_xlabel()
     'Step'
     """
     log, likelihood = assessment.predictor.log, assessment.predictor.likelihood
     history: list[Any] = log.history
-    curves = {
-        "Rows set aside": [(r["step"], r["validation"]) for r in history if "validation" in r]
-    }
-    curves = {name: points for name, points in curves.items() if points}
+    aside = [(r["step"], r["validation"]) for r in history if "validation" in r]
+    curves = {"Rows set aside": aside} if aside else {}
     # Such a likelihood's objective leaves out a term that its held-out loss has.
     is_comparable = log.weight and not (isinstance(likelihood, Parametric) and likelihood.reweights)
     quantity = "Loss per row" if curves or log.weight else "Loss over all the rows"

@@ -7,6 +7,7 @@ import numpy as np
 from natfit.assessment import Assessment
 from natfit.distributions.ranking import Ranking
 from natfit.report.drawing import BLUE, GREY, ORANGE, as_percent, label, legend, new_axes, short
+from natfit.report.parameters import documented_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _MOST_POINTS = 500  # For each axis. More would not show, and would swell the page.
 
 
+@documented_plot
 def plot_precision_recall(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw precision against recall for the class of interest, as the threshold falls.
 
@@ -21,18 +23,13 @@ def plot_precision_recall(assessment: Assessment, ax: "Axes | None" = None) -> "
     ----------
     assessment : Assessment
         Of a classifier. Past two classes, name one with `deciding`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["ok", "ok", "ok", "ok", "bad", "bad"]
-    >>> assessment = LinearClassifier().fit_and_assess(X * 5, y * 5)
+    {classified}
     >>> plot_precision_recall(assessment).get_xlabel()
     'Recall: share of bad caught'
     """
@@ -47,6 +44,7 @@ def plot_precision_recall(assessment: Assessment, ax: "Axes | None" = None) -> "
     return _finished(ax, catch.recall, catch.precision)
 
 
+@documented_plot
 def plot_gains(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     """Draw the share of the class of interest that is caught against the share of rows flagged.
 
@@ -54,18 +52,13 @@ def plot_gains(assessment: Assessment, ax: "Axes | None" = None) -> "Axes":
     ----------
     assessment : Assessment
         Of a classifier. Past two classes, name one with `deciding`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
-    >>> from natfit import LinearClassifier
-    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["ok", "ok", "ok", "ok", "bad", "bad"]
-    >>> assessment = LinearClassifier().fit_and_assess(X * 5, y * 5)
+    {classified}
     >>> plot_gains(assessment).get_ylabel()
     'Share of bad caught'
     """

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 30  # Levels whose names fit beside a plot.
 _MOST_DRAWN = 400  # More levels than this are thinned evenly by rank, which keeps the shape.
+_DEVIATIONS_95 = 1.96  # A Gaussian has 95% of its mass within so many.
 
 
 def plot_term(
@@ -63,7 +64,10 @@ def _plot_levels(table: dict[str, Any], group: str, scale: str, ax: "Axes | None
     rows = np.flatnonzero((groups == group) & (names == term))
     rows, count = rows[np.argsort(-table["estimate"][rows], kind="stable")], len(rows)
     ranks = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(int)
-    estimates, reach = table["estimate"][rows[ranks]], 1.96 * table["std_error"][rows[ranks]]
+    estimates, reach = (
+        table["estimate"][rows[ranks]],
+        _DEVIATIONS_95 * table["std_error"][rows[ranks]],
+    )
     named = count <= _MOST_NAMED
     ax = new_axes(ax, (4.4, max(2.9, 0.9 + 0.16 * count * named)))
     ax.axvline(0, color=GREY, linestyle="--", linewidth=1)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from natfit.assessment.scored import unfamiliar_in
-from natfit.cells.names import counted, quoted
+from natfit.cells.names import counted, figure, quoted
 
 # Control characters act on a terminal and are illegal in SVG; direction marks reorder a line.
 _UNPRINTABLE = re.compile(
@@ -25,19 +25,13 @@ _TITLES = {
     "r2": "R²",
     "coverage": "In 90% interval",
 }
+DIGIT_EMS = 0.64  # A digit's width in Matplotlib's own font, which is a wide one.
 _SHARES = ("accuracy", "precision", "recall", "coverage")
 
 
 def printable(text: object, width: int | None = None) -> str:
     shown = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
     return shown if width is None or len(shown) <= width else f"{shown[: width - 1]}…"
-
-
-def figure(value: float | None) -> str:
-    """Four significant digits, without an exponent at everyday sizes."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def amount(value: float) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from natfit.report.text import DIGIT_EMS
+
 _MOST_GAPS = 6
-_DIGIT = 0.64  # Its width in ems, in Matplotlib's own font, which is a wide one.
 _EMS_PER_TICK = 3  # What Matplotlib's `get_tick_space` takes each label to need.
 
 
@@ -21,6 +22,6 @@ class RoomyLocator(MaxNLocator):
             self.set_params(nbins=gaps, min_n_ticks=min(gaps, 2))
             ticks = super().tick_values(vmin, vmax)
             widest = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
-            if room * np.diff(ticks).min() >= (_DIGIT * widest + 1) * abs(vmax - vmin):
+            if room * np.diff(ticks).min() >= (DIGIT_EMS * widest + 1) * abs(vmax - vmin):
                 break
         return ticks

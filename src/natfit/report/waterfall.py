@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from natfit.cells.names import counted
+from natfit.cells.names import counted, figure
 from natfit.explanation.result import Explanation, cell_text
 from natfit.report.drawing import COLOURS, GREY, label, name_rows, new_axes, short
-from natfit.report.text import figure
+from natfit.report.parameters import documented_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,6 +16,7 @@ _MOST_BARS = 10  # The last of them pools the remaining columns.
 _DOWN, _UP = COLOURS[:2]
 
 
+@documented_plot
 def plot_explanation(
     explanation: Explanation, row: int = 0, outcome: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
@@ -30,12 +31,9 @@ def plot_explanation(
     outcome : class or int, optional
         The class, or the position of the target. The default is the second of two classes, the
         likeliest of more, or the first target.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    {shared}
 
-    Returns
-    -------
-    matplotlib.axes.Axes
+    {returns}
 
     Examples
     --------
