@@ -15,9 +15,9 @@ from natfit.tables import inputs
 from natfit.tables.columns import Column
 
 # These bound the time that a report takes, and are enough for what the eye can tell in its plots.
-_ROWS = 2000
+_ROWS, _FEWEST_ROWS = 2000, 100
 _CELLS = 4_000_000
-_MOST_SHUFFLES = 100
+_MOST_SHUFFLES, _GROUPS_KEPT = 100, 20
 
 
 class _Sample(NamedTuple):
@@ -65,7 +65,7 @@ class Probe:
         while len(names) > _MOST_SHUFFLES:
             groups = [names[start::_MOST_SHUFFLES] for start in range(_MOST_SHUFFLES)]
             groups.sort(key=self._loss, reverse=True)
-            names = [name for group in groups[: _MOST_SHUFFLES // 5] for name in group]
+            names = [name for group in groups[:_GROUPS_KEPT] for name in group]
         usual = self._loss([])
         rises = {name: self._loss([name]) - usual for name in names}
         return dict(sorted(rises.items(), key=lambda item: -item[1]))
@@ -83,7 +83,7 @@ class Probe:
 
 def most_rows(predictor: Predictor, wanted: int) -> int:
     """Fewer than are `wanted` of a wide table."""
-    return max(100, min(wanted, _CELLS // predictor.encoding.width))
+    return max(_FEWEST_ROWS, min(wanted, _CELLS // predictor.encoding.width))
 
 
 def take_rows(X: Any, predictor: Predictor, rows: np.ndarray) -> pl.DataFrame:

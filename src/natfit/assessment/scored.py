@@ -13,6 +13,7 @@ from natfit.distributions.ranking import Catch, Ranking
 from natfit.inference.tables import Summary
 
 _FEWEST_ROWS = 10  # For the standard error of a mean to mean anything.
+_CLEAR = 2  # In standard errors.
 _VISIBLE = 0.001  # A gain in accuracy that shows, at the digits that are printed.
 _OUTCOMES: dict[int | None, str] = {
     1: "clearly beats the baseline",
@@ -95,7 +96,7 @@ class Scored:
         """That of the mean gain, or 0 if chance could give as much."""
         counts = self.weights > 0
         mean, variance = mean_and_variance(gains, self.weights[counts], self._units[counts])
-        return 0 if abs(mean) <= max(2 * variance**0.5, least) else int(np.sign(mean))
+        return 0 if abs(mean) <= max(_CLEAR * variance**0.5, least) else int(np.sign(mean))
 
     @property
     def _units(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from natfit.training.preparing.dataset import Dataset, sample
 FEWEST_LEVELS = 20  # That repeat. Fewer are kinds of row, which new rows will be too.
 # The pairs of rows that share a level grow as the square of the sample, so it grows as a root.
 _ROWS_PER_ROOT_ROW, _FEWEST_ROWS, _MOST_CELLS = 40, 3000, 1 << 21
+_FEWEST_WIDE_ROWS = 500  # However many cells they have.
 _SURE = 3.5  # Standard errors. Among a hundred idle columns, one passes in about 2% of tables.
 _LEAST_SHARE = 0.3  # Of the model's own squared error. A level that knows less cannot matter.
 # A measurement that is constant for each person divides the rows as their code does. These factors
@@ -39,7 +40,7 @@ def suspect_among(
     encoding, width = dataset.encoding, dataset.encoding.width + len(others)
     most = effort * max(_ROWS_PER_ROOT_ROW * len(dataset.used) ** 0.5, _FEWEST_ROWS)
     rng = np.random.default_rng(0)
-    rows = sample(dataset.used, int(min(most, max(_MOST_CELLS / width, 500))), rng)
+    rows = sample(dataset.used, int(min(most, max(_MOST_CELLS / width, _FEWEST_WIDE_ROWS))), rng)
     order = rng.permutation(len(rows))  # So that neighbours in the file are not paired.
     table, targets = table_at(dataset, rows), dataset.truth(rows)[0][order]
     candidates = [*_columns(encoding, table), *((k, v[rows], True) for k, v in others.items())]

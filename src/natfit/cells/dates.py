@@ -51,12 +51,14 @@ _OFFSET = r"(?i):[0-9]{2}(?:[.,][0-9]+)? ?(z|utc|gmt|(?:utc|gmt)?[-+][0-9]{2}:?(
 _NEEDS_ORDER = r"(?:^|[^0-9])[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{1,2}\.[0-9])\.[0-9]{2}$"  # 1.2.10 is no date.
 _YEARS_OF_A_RUN = 10  # Years this close to each other are taken to belong together.
-_DAY_MILLISECONDS = 86_400_000
+DAY_SECONDS = 86_400
+_DAY_MILLISECONDS = 1000 * DAY_SECONDS
 # Three years from 1970, past most elapsed times, and the 292 years that pandas' dates reach.
 _LEAST_MILLISECONDS, _MOST_MILLISECONDS = 1e11, 9.3e12
 _LIKELY_MILLISECONDS = (631_152e6, 2_524_608e6)  # 1990 to 2049
 # Spreadsheets count days from the first, and put a time that has no date on the second.
 _SERIAL_ORIGIN, _NO_DAY = "1899-12-30", "1899-12-31"
+_SERIAL_DAYS = (10_000, 80_000)  # 1927 to 2118
 
 
 def parse(text: pl.Series, order: str, first_year: int = FIRST_SHORT_YEAR) -> pl.Series:
@@ -147,9 +149,9 @@ def _years(dates: pl.Series) -> int:
 
 
 def from_serial(numbers: pl.Series) -> pl.Series:
-    """The dates behind a spreadsheet's day counts, from 1927 to 2118."""
-    days = numbers.set(~numbers.is_between(10_000, 80_000).fill_null(False), None)
-    return _after(days * 86_400, digits=0) + pl.Series([_SERIAL_ORIGIN]).str.to_datetime()
+    """The dates behind a spreadsheet's day counts, and null for an unlikely one."""
+    days = numbers.set(~numbers.is_between(*_SERIAL_DAYS).fill_null(False), None)
+    return _after(days * DAY_SECONDS, digits=0) + pl.Series([_SERIAL_ORIGIN]).str.to_datetime()
 
 
 def are_epoch_milliseconds(numbers: pl.Series) -> bool:

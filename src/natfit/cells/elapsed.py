@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from natfit.cells.dates import DAY_SECONDS
+
 _PATTERN = (
     r"^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<sign>-)?(?<hours>[0-9]+):(?<minutes>[0-5][0-9])"
     r"(?::(?<seconds>[0-5][0-9](?:\.[0-9]+)?))?$"
@@ -28,4 +30,4 @@ def seconds(text: pl.Series) -> pl.Series:
     )
     clock = 3600 * pl.col("hours").cast(pl.Float64) + 60 * minutes + rest
     signed = pl.when(pl.col("sign").is_null()).then(clock).otherwise(-clock)
-    return parts.select(86_400 * days + signed).to_series().alias("")
+    return parts.select(DAY_SECONDS * days + signed).to_series().alias("")

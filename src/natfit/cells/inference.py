@@ -24,6 +24,11 @@ _MANY_ROWS = 10_000  # From here on, trying the top of a column first saves time
 # Up to this many distinct numbers lose little as levels, so "1, 2, 3, 4+" is simply text.
 _FEW_NUMBERS = 12
 _LIKELY_DAYS = (25_569, 62_093)  # 1970 to 2069
+# Words among the values are slips, and no reason to take the column as text, up to these limits.
+# Among many distinct values: a share of the cells, or any number of cells with so few spellings.
+_SLIPS_AMONG_MANY, _SPELLINGS_OF_SLIPS = 0.2, 3
+_SLIPS_AMONG_FEW, _STRAY_CELLS = 0.05, 2  # Among few: a share of the cells, or so many.
+_SPELLINGS_OF_FLAGS = 6  # true, True and TRUE, and the same for false.
 
 
 def infer(cells: Cells, style: Style, kind: str | None = None) -> tuple[pl.Series, Spelling]:
@@ -86,7 +91,7 @@ def _kind_of_digits(cells: Cells) -> str:
         return "number"
     if probe.str.starts_with("0").any():
         return "text"
-    return "date" if len(probe[0]) == 8 and dates.is_date(probe).all() else "number"
+    return "date" if len(probe[0]) == len("20240131") and dates.is_date(probe).all() else "number"
 
 
 def _kind_of_text(cells: Cells, missing: tuple[str, ...]) -> str:
@@ -119,8 +124,8 @@ def _are_slips(values: pl.Series, strays: pl.Series) -> bool:
     """Whether the words among the values are too few for the column to be taken as text."""
     total = len(values) + len(strays)
     if values.n_unique() > _FEW_NUMBERS:
-        return len(strays) <= 0.2 * total or strays.n_unique() <= 3
-    return len(values) > len(strays) and len(strays) <= max(2, 0.05 * total)
+        return len(strays) <= _SLIPS_AMONG_MANY * total or strays.n_unique() <= _SPELLINGS_OF_SLIPS
+    return len(values) > len(strays) and len(strays) <= max(_STRAY_CELLS, _SLIPS_AMONG_FEW * total)
 
 
 def _infer_text(cells: Cells, column: Spelling) -> tuple[pl.Series, Spelling]:
@@ -130,7 +135,8 @@ def _infer_text(cells: Cells, column: Spelling) -> tuple[pl.Series, Spelling]:
     if words.are_places(levels):
         column = replace(column, real=("NA",))
         return read_text(cells, column), column
-    if 0 < len(levels) <= 6 and levels.str.to_lowercase().is_in(["true", "false"]).all():
+    is_few = 0 < len(levels) <= _SPELLINGS_OF_FLAGS
+    if is_few and levels.str.to_lowercase().is_in(["true", "false"]).all():
         # True and TRUE are one value, unlike the genotypes Aa and AA.
         spellings = {level.lower(): level for level in sorted(levels)}
         values = by_distinct(values, words.Levels(spellings.values()).respell)

@@ -8,12 +8,13 @@ from natfit.cells.batch import by_distinct
 
 DECIMALS = ("point", "comma")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|[SND]EK|[ND][OK]K|kr\.?|zł|Kč|Rs\.?"
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|Rs\.?"
 _UNIT = rf"^([-+(]?) ?(?:{_CURRENCY}) ?| ?(?:{_CURRENCY}|%)([-)]?)$"
 _AS_ASCII = dict(zip("−–－，．％０１２３４５６７８９", "---,.%0123456789", strict=True))
 _SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "Rs": "₹"}
 # A leading zero rules out thousands. India groups the higher digits in twos.
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+|[1-9][0-9]?(?:{0}[0-9]{{2}})+{0}[0-9]{{3}}"
+_CELLS_JUDGED, _FEWEST_ROWS_JUDGED = 20_000, 10  # For a whole file's decimal mark.
 
 
 def _pattern(decimal: str) -> str:
@@ -63,10 +64,9 @@ def shared_decimal(columns: Iterable[pl.Series]) -> str | None:
     text = [values for values in columns if values.dtype == pl.String]
     if not text:
         return None
-    tops = pl.concat(values.head(max(10, 20_000 // len(text))) for values in text)
-    point, comma = _telling_counts(
-        bare(tops.unique().str.replace_all(r"\s", " ").str.strip_chars())
-    )
+    rows = max(_FEWEST_ROWS_JUDGED, _CELLS_JUDGED // len(text))
+    tops = pl.concat(values.head(rows) for values in text).unique()
+    point, comma = _telling_counts(bare(tops.str.replace_all(r"\s", " ").str.strip_chars()))
     return None if bool(point) == bool(comma) else "point" if point else "comma"
 
 

@@ -10,6 +10,10 @@ from natfit.cells.batch import Cells
 from natfit.cells.hints import Hints
 from natfit.cells.spelling import Spelling
 
+# A file's largest value is plausible from this share of training's largest up to this multiple.
+# With few rows there is no lower limit, since they may all be small.
+_LEAST_OF_LARGEST, _MOST_OF_LARGEST, _FEW_ROWS = 0.05, 2, 20
+
 
 def with_currency(cells: Cells, column: Spelling) -> Spelling:
     """The record, with the one currency that these numbers and any earlier ones are marked with."""
@@ -53,8 +57,9 @@ def _percent_factor(
         return other if hints.percent == "fraction" else 1.0
     if trained is not None:
         largest = _largest(values)
-        least = trained / 20 if values.count() >= 20 else 0  # A few rows may all be small.
-        plausible = [factor for factor in (1.0, other) if least <= largest * factor <= 2 * trained]
+        least = _LEAST_OF_LARGEST * trained if values.count() >= _FEW_ROWS else 0
+        most = _MOST_OF_LARGEST * trained
+        plausible = [factor for factor in (1.0, other) if least <= largest * factor <= most]
         if len(plausible) == 1 or (plausible and largest > 1):
             return plausible[0]
     raise ValueError(_percent_message(cells, (values != 0).fill_null(False)))

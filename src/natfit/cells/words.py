@@ -18,8 +18,9 @@ _ADDRESS = r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)*\.\p{L}{2,}"
 # names of a few channels is a level like the others.
 _SHARE_OF_ADDRESSES = 0.25
 _FEWEST_SENTENCES = 20  # With fewer, they may be the long answers to one question.
-# Labels that repeat can be long too. Beyond so many, one cell in ten being new is enough.
-_MANY_LABELS, _NEW_SHARE = 50, 0.1
+# The least share of the cells that are distinct. Labels that repeat can be long too, but there are
+# seldom many of them.
+_MANY_LABELS, _NEW_AMONG_FEW, _NEW_AMONG_MANY = 50, 0.5, 0.1
 _SHARE_OF_SENTENCES = 1 / 3  # The other remarks may be a word or two.
 # Names, titles and street addresses are mostly shorter, or have capitals, or begin with a number.
 _LONG_SENTENCE, _SHORT_SENTENCE, _PLAIN_WORDS = 8, 4, 3
@@ -28,6 +29,7 @@ _UNSPACED_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|\p{Thai}{5}"
 _HOUSE_NUMBER = r"^\d+\w?,? "
 _CELLS_JUDGED = 2000  # They give the share of sentences to about one part in a hundred.
 
+_SHARE_OF_PLACES = 0.9  # Of the levels. The rest may be "other" or a code that is out of use.
 # ISO 3166 without Namibia, then the regions that NA for North America is seen with.
 _PLACES = frozenset(
     re.findall(
@@ -67,7 +69,7 @@ def _nulled(text: pl.Series, gaps: pl.Series) -> pl.Series:
 
 def are_places(levels: pl.Series) -> bool:
     """Whether these distinct levels are codes of countries, among which NA is one more."""
-    return len(levels) > 0 and levels.is_in(list(_PLACES)).sum() >= 0.9 * len(levels)
+    return len(levels) > 0 and levels.is_in(list(_PLACES)).sum() >= _SHARE_OF_PLACES * len(levels)
 
 
 def are_addresses(levels: pl.Series) -> bool:
@@ -77,7 +79,7 @@ def are_addresses(levels: pl.Series) -> bool:
 
 def is_free_text(levels: pl.Series, cells: int) -> bool:
     """Whether the distinct `levels` of so many `cells` are sentences, too varied to be labels."""
-    share = _NEW_SHARE if len(levels) > _MANY_LABELS else 1 / 2
+    share = _NEW_AMONG_MANY if len(levels) > _MANY_LABELS else _NEW_AMONG_FEW
     if len(levels) < max(_FEWEST_SENTENCES, share * cells):
         return False
     text = thinned(levels.sort(), _CELLS_JUDGED).str

@@ -114,10 +114,8 @@ def _train(
     """Not through an estimator, since importing scikit-learn takes longer than most fits."""
     spellings = {column.name: column for column in examples.recipe.features}
     levels = [n for n, own in spellings.items() if own.kind == "text" and n not in examples.text]
-    settings = replace(settings, categorical=levels or None, text=examples.text or None)
-    settings = replace(settings, task=examples.task, verbose=progress)
-    offsets: dict[str, Any] = examples.offsets
-    settings = replace(settings, **offsets)
+    roles: dict[str, Any] = {"categorical": levels or None, "text": examples.text or None}
+    settings = replace(settings, task=examples.task, verbose=progress, **roles | examples.offsets)
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)

@@ -35,8 +35,10 @@ def roles_under(text: str | None, target: str | None, /, **roles: Any) -> Roles:
 
 def derived(text: str | None) -> ModelFormula | None:
     """The formula, if its left side is more than a column's name."""
-    kinds = [own[0] for own in parse(text).response] if text else []
-    return parse(text) if text and kinds not in ([], ["column"]) else None
+    if not text:
+        return None
+    formula = parse(text)
+    return None if [own[0] for own in formula.response] in ([], ["column"]) else formula
 
 
 def right_side(text: str) -> str:

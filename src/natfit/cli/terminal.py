@@ -12,6 +12,7 @@ from rich.cells import cell_len
 from natfit.report.text import labelled_scores, printable, score_rows
 
 Progress = Callable[[float, str], None]
+_WIDEST_CELL = 60
 
 
 def say(*lines: str) -> None:
@@ -39,7 +40,7 @@ def _finite(value: Any) -> Any:
 
 def table(rows: Sequence[Sequence[str]], figures: bool = False) -> list[str]:
     """Aligned lines. With `figures`, every column but the first is set to the right."""
-    cells = [[printable(cell, 60) for cell in row] for row in rows]
+    cells = [[printable(cell, _WIDEST_CELL) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
     def padded(position: int, cell: str) -> str:

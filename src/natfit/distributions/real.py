@@ -15,6 +15,7 @@ from natfit.distributions.base import Distribution, Scores, tails, weighted_mean
 # pinball loss changes fastest, and come within about 0.1% of the closed forms on average.
 _ANGLES = (np.arange(40) + 0.5) * np.pi / 40
 _CRPS_LEVELS, _CRPS_WEIGHTS = (1 - np.cos(_ANGLES)) / 2, np.sin(_ANGLES) / np.sin(_ANGLES).sum()
+_SCORED_LEVEL = 0.9  # Of the intervals whose coverage is a score.
 
 
 class RealDistribution(Distribution):
@@ -122,7 +123,7 @@ class RealDistribution(Distribution):
             "crps": weighted_mean(self.crps(truth), weights),
             "rmse": error**0.5,
             "r2": 1 - error / (variance or np.nan),
-            "coverage": weighted_mean(self.covers(truth, 0.9), weights),
+            "coverage": weighted_mean(self.covers(truth, _SCORED_LEVEL), weights),
         }
 
     def _matched(self, y: Any) -> np.ndarray:

@@ -35,9 +35,8 @@ class Support:
         """The least and the greatest latent values that are observed as `y`."""
         y = np.round(y) if self.whole else y
         half = self.half_width * (self.whole or np.isin(y, self.atoms))
-        return np.where(y <= self.low, -np.inf, y - half), np.where(
-            y >= self.high, np.inf, y + half
-        )
+        least = np.where(y <= self.low, -np.inf, y - half)
+        return least, np.where(y >= self.high, np.inf, y + half)
 
     def exact(self, y: np.ndarray) -> np.ndarray:
         """Targets as they were, before arithmetic moved them a speck off their atoms."""

@@ -18,6 +18,8 @@ from natfit.schema import stored
 _FAR = 1e3  # In spreads: where the outermost pieces end, with no probability left beyond them.
 _UNITS = 16  # Whole numbers around the mean whose probabilities are added up one by one.
 _BLOCK = 1 << 17  # Entries to work on at a time, which a core's cache holds.
+_ROW_ENTRIES = 64  # About the most pieces that a row has.
+_NARROWEST = 1e-6  # In normal scores: a cell whose ends' CDFs can still be subtracted.
 _MOST_STEPS = 60  # To find an offset. Newton's method takes about four, and bisection the rest.
 _TOLERANCE = 1e-5  # On the last of those steps, which leaves an error of about its square.
 _LARGEST_SCORE = 38.0  # Beyond it, a Gaussian's tail is too small for a float.
@@ -138,7 +140,7 @@ class TransformedNormal(RealDistribution):
             density = np.log(self._slope(y)) - 0.5 * (low**2 + math.log(2 * math.pi))
         # A cell that is too narrow to subtract its ends has the density times its width.
         density += np.log(np.where((lower < upper) & np.isfinite(upper - lower), upper - lower, 1))
-        logs = np.where(high > low + 1e-6, log_normal_mass(low, high), density)
+        logs = np.where(high > low + _NARROWEST, log_normal_mass(low, high), density)
         return np.where((y < self.support.low) | (y > self.support.high), -np.inf, logs)
 
     def _atom(self, y: np.ndarray) -> np.ndarray:
@@ -220,7 +222,7 @@ class TransformedNormal(RealDistribution):
         return offsets
 
     def _blocks(self, levels: int = 0) -> list[tuple[slice, "TransformedNormal"]]:
-        step = _BLOCK // max(levels, 64) + 1
+        step = _BLOCK // max(levels, _ROW_ENTRIES) + 1
         return [
             (rows, replace(self, means=self.means[rows], placement=self.placement.at(rows)))
             for rows in (slice(start, start + step) for start in range(0, len(self), step))

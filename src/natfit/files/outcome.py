@@ -10,6 +10,7 @@ from natfit.files.suspects import is_whole
 
 # Whole numbers with more values than this are taken for a quantity, not for classes.
 _MOST_NUMBERED_CLASSES = 10
+_ROWS_PER_CLASS = 3  # So are those that repeat less than this, on average.
 # The largest of some counts is rare: it has at most this share of the rows, or these few rows,
 # and at most this share of the commonest value's.
 _TAIL_SHARE, _TAIL_ROWS, _TAIL_OF_MODE = 0.03, 3, 0.2
@@ -71,7 +72,7 @@ def settle_task(target: Cells, task: str | None) -> tuple[str, pl.Series]:
         only = quoted(values[0] if is_text else f"{values[0]:g}")
         raise ValueError(f"the target {name} has only one class or value, {only}; it needs two")
     if task is None:
-        few = whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / 3)
+        few = whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / _ROWS_PER_CLASS)
         numbered = few and not are_counts(values)
         task = "classify" if is_text or distinct == 2 or numbered else "regress"
     if task == "regress":

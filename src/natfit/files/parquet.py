@@ -17,7 +17,7 @@ from natfit.files import source
 from natfit.files.header import Grid, Header
 
 _POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_BATCH_CELLS = 2**20
+_BATCH_CELLS, _FEWEST_BATCH_ROWS = 2**20, 1000
 PART_CELLS = 2**22
 _ROW_NUMBERS = ""  # No column of a table has this name.
 
@@ -115,9 +115,9 @@ def read_parquet(stream: BinaryIO) -> Grid:
 
 
 def _parquet_batches(scan: pl.LazyFrame, names: list[str]) -> Iterator[CellBatch]:
-    first = 1
+    first, rows = 1, max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // (len(names) or 1))
     with parquet_failures():
-        for frame in scan.collect_batches(chunk_size=max(1000, _BATCH_CELLS // (len(names) or 1))):
+        for frame in scan.collect_batches(chunk_size=rows):
             yield CellBatch.of(names, frame, row_numbers(first, frame.height))
             first += frame.height
 

@@ -18,7 +18,7 @@ from natfit.training.preparing import examples as training
 Result = TypeVar("Result")
 
 _SAMPLED_PARTS = 64
-_SAMPLED_CELLS = 2**22
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 1000
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class PartitionedTable:
         table = TableFile(replace(self.parts[0].grid(), notes=notes), self.hints)
         roles, count = resolve(table, roles), len(self.parts)
         sampled = set(np.linspace(0, count - 1, _SAMPLED_PARTS).round().tolist())
-        rows = max(_SAMPLED_CELLS // len(table.names), 1000) // len(sampled) + 1
+        rows = max(_SAMPLED_CELLS // len(table.names), _FEWEST_SAMPLED_ROWS) // len(sampled) + 1
         whole = {roles.target, roles.weight, roles.group, roles.time} - {None}
         shares = [rows * (index in sampled) for index in range(count)]
         surveys = self._shards().map(partial(_survey, self.hints, whole), shares)

@@ -10,7 +10,7 @@ from natfit.cells.batch import CellBatch, Cells
 from natfit.cells.hints import Hints, Style
 from natfit.cells.names import counted, quoted
 from natfit.cells.spelling import Spelling
-from natfit.cells.values import plain_numbers, read_dates, read_levels, read_numbers, read_text
+from natfit.cells.values import read, read_levels, read_text
 from natfit.cells.words import Levels
 from natfit.files import summaries
 from natfit.files.table import TableFile
@@ -83,12 +83,9 @@ class Reader:
     def _read(self, cells: Cells, column: Spelling, style: Style) -> tuple[pl.Series, Spelling]:
         if column.kind == "empty":
             return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells.values)), column
-        if column.kind == "date":
-            return read_dates(cells, column, style)
-        if column.kind == "number":
-            plain = plain_numbers(cells, column.missing)
-            values, column = read_numbers(cells, column, style, plain)
-            if self._table.typed_by_hand:
+        if column.kind != "text":
+            values, column = read(cells, column, style)
+            if column.kind == "number" and self._table.typed_by_hand:
                 self._sums.add(cells, values)
             return values, column
         if column.name not in self._levels:

@@ -17,8 +17,10 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUBTOTAL = r"(?i)^\s*(?:grand |sub[- ]?)totals?\b"
-_FEWEST_ROWS = 4
-_FEWEST_TERMS = 8
+_FEWEST_ROWS = 4  # In a batch, for one of them to stand out.
+_FEWEST_TERMS = 8  # With fewer, the last number may be the sum of the others by chance.
+_SUM_TOL = 1e-6  # Relative. A total may have been rounded.
+_ROWS_UNDER_UNITS = 50  # The top rows, whose numbers show that the first is not like them.
 
 
 def checked(
@@ -58,7 +60,9 @@ def _refuse_units(batch: CellBatch, names: Iterable[str], hints: Hints) -> None:
         return
     worded = dict(zip(batch.columns, top, strict=True))
     for name in filter(worded.get, names):
-        below = words.without_gaps(batch.columns[name][1:50], hints.missing).drop_nulls()
+        below = words.without_gaps(
+            batch.columns[name][1:_ROWS_UNDER_UNITS], hints.missing
+        ).drop_nulls()
         if len(below) > 1 and numbers.is_number(below).all():
             raise ValueError(
                 f"row {row} looks like units or a second header, with {quoted(worded[name])} in "
@@ -124,6 +128,6 @@ class Sums:
 
     def refuse_total(self, hints: Hints) -> None:
         for name, (cells, last) in sorted(self._last.items()):  # Threads add in any order.
-            is_sum = last and np.isclose(2 * last, self._sums[name], 1e-6, 0)
+            is_sum = last and np.isclose(2 * last, self._sums[name], _SUM_TOL, 0)
             if is_sum and self._terms[name] > _FEWEST_TERMS:
                 _refuse(cells, -1, hints, "the sum of the rows above")

@@ -13,13 +13,20 @@ _THINGS = (
     "client|user|member|employee|student|patient|subject|participant|respondent|sample|person|item"
 )
 _ID_NAME = re.compile(
-    rf"(?:.* )?(?:id|uid|uuid|guid|key)|id .*|.* (?:no|nr)|unnamed \d+|"
+    r"|unnamed \d+"  # No name at all, and what pandas calls such a column.
+    r"|(?:.* )?(?:id|uid|uuid|guid|key)|id .*|.* (?:no|nr)"
     rf"|(?:{_THINGS}) ?(?:id|no|nr|num|number|code|name)"
 )
 # These may also name a quantity, so their values must rise or leave no number out.
 _COUNTER_NAME = re.compile(rf"{_THINGS}|index|idx|number|num|no|nr|1")  # R writes `...1`.
 _NEARLY_ALL = 0.9  # Copied records repeat their identifier.
-_ROWS_COMPARED = 4000
+_ALL_BUT_CHANCE = 0.99  # Text with no telling name must be more surely unique.
+_FEWEST_COUNTED = 10  # Fewer rows may count up by chance.
+_ROWS_PROBED = 1000
+_ROWS_COMPARED, _ROWS_DRAWN = 4000, 100_000  # The first are chosen among the second, by class.
+_MOSTLY_TIED = 0.9  # With more ties between neighbours than this, numbers are taken as levels.
+# A giveaway sorts most of the rows beside neighbours whose targets differ far less than by chance.
+_MOST_ROWS, _SHARE_OF_CHANCE = 0.7, 0.01
 _FEWEST_ROWS = 20
 _HASH_SURPLUS = 12  # The bits of a hash that a float cannot hold.
 
@@ -41,7 +48,7 @@ def counts_rows(values: pl.Series) -> bool:
     """Whether the values run 0, 1, 2… or 1, 2, 3… down the file."""
     if not values.dtype.is_float() or values.null_count() or values[0] not in (0, 1):
         return False
-    return len(values) >= 10 and bool((values.diff() == 1).all())
+    return len(values) >= _FEWEST_COUNTED and bool((values.diff() == 1).all())
 
 
 def is_identifier(name: str, values: pl.Series) -> bool:
@@ -51,9 +58,9 @@ def is_identifier(name: str, values: pl.Series) -> bool:
         return True
     named = bool(_ID_NAME.fullmatch(words))
     if values.dtype == pl.String:
-        return _hardly_repeats(values, _NEARLY_ALL if named else 0.99) and (
-            named or values.count() >= _FEWEST_ROWS
-        )
+        if named:
+            return _hardly_repeats(values, _NEARLY_ALL)
+        return values.count() >= _FEWEST_ROWS and _hardly_repeats(values, _ALL_BUT_CHANCE)
     if not (named or _COUNTER_NAME.fullmatch(words)) or not is_whole(values):
         return False
     if not name and (values.diff() > 0).sum() >= _NEARLY_ALL * len(values):
@@ -63,11 +70,9 @@ def is_identifier(name: str, values: pl.Series) -> bool:
 
 
 def _hardly_repeats(values: pl.Series, share: float) -> bool:
-    parts = (values.drop_nulls().head(1000), values.drop_nulls())  # The first is a quick no.
-    return all(
-        part.n_unique() >= limit * len(part)
-        for part, limit in zip(parts, (share / 2, share), strict=True)
-    )
+    filled = values.drop_nulls()
+    top = filled.head(_ROWS_PROBED)  # For a quick no.
+    return top.n_unique() >= share / 2 * len(top) and filled.n_unique() >= share * len(filled)
 
 
 def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool) -> list[str]:
@@ -87,11 +92,12 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
         order = np.argsort(codes, kind="stable")
         differences = _differences(ranks[order], classify)
         tied = codes[order[1:]] == codes[order[:-1]]
-        if values.dtype == pl.String or tied.mean() > 0.9:
+        if values.dtype == pl.String or tied.mean() > _MOSTLY_TIED:
             differences = differences[tied]
         elif classify:  # One step from each class to the next cannot be avoided.
             differences = np.sort(differences)[: 1 - int(ranks.max())]
-        if len(differences) > 0.7 * len(rows) and differences.mean() < 0.01 * by_chance:
+        is_broad = len(differences) > _MOST_ROWS * len(rows)
+        if is_broad and differences.mean() < _SHARE_OF_CHANCE * by_chance:
             found.append(name)
     return found
 
@@ -99,7 +105,7 @@ def giveaways(features: dict[str, pl.Series], target: pl.Series, classify: bool)
 def _compared_rows(target: pl.Series, classify: bool) -> np.ndarray:
     """Rows in random order, among which a rare class has its say."""
     rng = np.random.default_rng(0)
-    rows = rng.choice(len(target), min(len(target), 25 * _ROWS_COMPARED), replace=False)
+    rows = rng.choice(len(target), min(len(target), _ROWS_DRAWN), replace=False)
     if not classify:
         return rows[:_ROWS_COMPARED]
     return rng.permutation(rows[by_turns(target.gather(rows))[:_ROWS_COMPARED]])

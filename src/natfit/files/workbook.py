@@ -23,6 +23,7 @@ from natfit.files import limits, source
 from natfit.files.header import ROWS_SEARCHED, Grid, count_wanted, find_header
 
 _STATED_CORNER = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_PREAMBLE_BYTES = 2**13  # A sheet states its corner within so many.
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 # Where a time of a day or more has a clock's format, it is given as a date soon after this one.
 _NO_DAY = datetime.datetime(1899, 12, 31)
@@ -72,11 +73,9 @@ def _as_text(values: Sequence[Any]) -> pl.Series:
     if float not in kinds:
         return text
     whole = text.str.strip_suffix(".0")
-    return (
-        whole.zip_with(pl.Series([type(v) is float for v in values]), text)
-        if str in kinds
-        else whole
-    )
+    if str not in kinds:
+        return whole
+    return whole.zip_with(pl.Series([type(value) is float for value in values]), text)
 
 
 def _time_as_text(value: Any) -> Any:
@@ -116,7 +115,7 @@ def _check_size(stream: BinaryIO) -> None:
                 continue
             allowed = max(limits.SPARSE_CELLS, part.file_size)  # A filled cell takes many bytes.
             with archive.open(part) as sheet:
-                stated = _STATED_CORNER.findall(sheet.read(2**13))
+                stated = _STATED_CORNER.findall(sheet.read(_PREAMBLE_BYTES))
             # The stated corner also takes in cells that are only formatted, which do no harm.
             if not stated or _extent(stated)[0] > allowed:
                 area, corner = _extent(_FILLED_CELL.findall(archive.read(part)))
@@ -139,19 +138,13 @@ def _choose_sheet(
     best: list[str] = []
     best_merit, best_sheet = (-1, False, False), None
     for about in book.sheets_metadata:
-        if about.typ != SheetTypeEnum.WorkSheet or name_key(asked or about.name) != name_key(
-            about.name
-        ):
+        is_asked = not asked or name_key(asked) == name_key(about.name)
+        if about.typ != SheetTypeEnum.WorkSheet or not is_asked:
             continue
         sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
-        found = count_wanted(
-            [_as_text(row).to_list() for row in _rows(sheet, ROWS_SEARCHED)], wanted
-        )
-        merit = (
-            found,
-            min(sheet.height, sheet.width) > 1,
-            about.visible == SheetVisibleEnum.Visible,
-        )
+        top = [_as_text(row).to_list() for row in _rows(sheet, ROWS_SEARCHED)]
+        found, is_visible = count_wanted(top, wanted), about.visible == SheetVisibleEnum.Visible
+        merit = found, min(sheet.height, sheet.width) > 1, is_visible
         if merit > best_merit:
             best, best_merit, best_sheet = [about.name], merit, sheet
         elif merit == best_merit and found:

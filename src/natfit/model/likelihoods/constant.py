@@ -6,7 +6,7 @@ import numpy as np
 
 from natfit.distributions import Distribution, Forecast
 from natfit.model.likelihoods.base import Likelihood
-from natfit.model.likelihoods.parametric import Outcomes, Parametric
+from natfit.model.likelihoods.parametric import BASELINE_TOL, Outcomes, Parametric
 from natfit.model.targets import Marginal, Target
 
 # Fisher scoring, from a start that is seldom far off. All are round figures.
@@ -42,9 +42,8 @@ def marginal_beside(
     offsets, targets, weights = offsets[used], target.encode(truth[used]), weights[used]
     constant = constant_beside(likelihood, offsets, targets, weights)
     if isinstance(likelihood, Parametric):
-        likelihood = likelihood.loosened().fitted(
-            Outcomes(constant + offsets, targets, weights), 0.1
-        )[0]
+        outcomes = Outcomes(constant + offsets, targets, weights)
+        likelihood = likelihood.loosened().fitted(outcomes, BASELINE_TOL)[0]
     losses = likelihood.loss(constant + offsets, targets, weights)[0].sum(keepdims=True)
     noise = likelihood.implied_dispersion(losses.ravel(), weights.sum())
     return Marginal(constant, np.sqrt(noise), likelihood)

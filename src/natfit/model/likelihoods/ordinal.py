@@ -21,7 +21,8 @@ from natfit.schema import stored
 
 MOST_ORDERED_CLASSES = 200  # With more, the target is a number in all but name.
 _BEYOND = 1e30  # The cut points outside the first class and the last. Infinity would give NaN.
-_LEAST_GAP = 1e-6
+_LEAST_GAP = 1e-6  # Between two cut points.
+_LEAST_SHARE = 1e-9  # Of the rows on one side of a cut point, which keeps its log odds finite.
 
 
 @stored("ordinal", "order cut_points ranks free")
@@ -90,7 +91,7 @@ class Ordinal(Parametric, SharesInformation, name="ordinal"):
         """A logistic variable's mean is near that of the middles of the rows' intervals."""
         cuts = np.array(self.cut_points)
         shares = np.bincount(self._ranked(targets), weights, len(cuts) + 1) / weights.sum()
-        below = np.clip(shares.cumsum()[:-1], 1e-9, 1 - 1e-9)
+        below = np.clip(shares.cumsum()[:-1], _LEAST_SHARE, 1 - _LEAST_SHARE)
         return np.average(cuts - np.log(below / (1 - below)), weights=below * (1 - below))[None]
 
     def least_miss(self, targets: np.ndarray) -> float:
@@ -192,9 +193,8 @@ class Ordinal(Parametric, SharesInformation, name="ordinal"):
         springs = pushes / -np.expm1(-gaps)
         rises = (by_class(kernels.sigmoid(-upper)) + pushes)[:-1]
         falls = (by_class(kernels.sigmoid(lower)) + pushes)[1:]
-        bends = (by_class(_density(upper)) + springs)[:-1] + (by_class(_density(lower)) + springs)[
-            1:
-        ]
+        of_upper, of_lower = (by_class(_density(own)) + springs for own in (upper, lower))
+        bends = of_upper[:-1] + of_lower[1:]
         return rises - falls, _tridiagonal(bends, -springs[1:-1])
 
     @property

@@ -20,6 +20,7 @@ _DIFFERENCE = 1e-3  # A shorter one has less bias, now about 1e-7, and more roun
 _LONGEST_STEP = 2.0
 _MOST_STEPS, _MOST_HALVINGS = 50, 10
 _LEAST_CURVATURE = 1e-9
+BASELINE_TOL = 0.1  # In standard errors. A baseline's parameters need be no closer.
 
 
 @dataclass(frozen=True)
@@ -234,16 +235,14 @@ class RealFamily(Parametric):
         return np.full(np.shape(losses), self.noise_variance)
 
     def log_likelihood(self, outcomes: Outcomes) -> float:
-        mean_loss = self.encoded(self.forecast_of(outcomes)).loss(
-            outcomes.targets, outcomes.weights
-        )
-        return -mean_loss * float(outcomes.weights.sum())
+        predictive, weights = self.encoded(self.forecast_of(outcomes)), outcomes.weights
+        return -predictive.loss(outcomes.targets, weights) * float(weights.sum())
 
     def marginal(self, target: Any, truth: np.ndarray, weights: np.ndarray) -> Marginal:
         targets, weights = target.encode(truth[weights > 0]), weights[weights > 0]
         outputs = self.constant_outputs(targets, weights, 1)
         outcomes = Outcomes(np.tile(outputs, (len(targets), 1)), targets, weights)
-        return Marginal(outputs, likelihood=self.loosened().fitted(outcomes, 0.1)[0])
+        return Marginal(outputs, likelihood=self.loosened().fitted(outcomes, BASELINE_TOL)[0])
 
     def baseline(self, target: Any, marginal: Marginal, rows: int) -> Distribution:
         own, outputs = marginal.likelihood, np.tile(marginal.mean, (rows, 1))

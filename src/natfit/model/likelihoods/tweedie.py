@@ -28,6 +28,7 @@ _DENSITY_SPACING, _QUANTILE_SPACING = 0.03, 0.1
 _MOST_UNCONDENSED, _CONDENSED_SPACING = 500, 0.1
 _MOST_STEPS, _QUANTILE_TOL = 100, 1e-10
 _SMALLEST_LOG = -700.0
+_LARGEST_RATE = 1e15  # NumPy draws no larger counts.
 
 
 @stored("tweedie", "power dispersion free")
@@ -153,7 +154,7 @@ class CompoundPoisson(RealDistribution):
         return quantiles
 
     def _sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        rate = np.minimum(self.rate, 1e15)[..., None]  # NumPy draws no larger counts.
+        rate = np.minimum(self.rate, _LARGEST_RATE)[..., None]
         parts = rng.poisson(rate, (*self.mean.shape, n))
         return self.mean[..., None] / (rate * self._shape) * rng.gamma(parts * self._shape)
 
