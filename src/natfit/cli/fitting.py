@@ -115,7 +115,8 @@ def _train(
     spellings = {column.name: column for column in examples.recipe.features}
     levels = [n for n, own in spellings.items() if own.kind == "text" and n not in examples.text]
     roles: dict[str, Any] = {"categorical": levels or None, "text": examples.text or None}
-    settings = replace(settings, task=examples.task, verbose=progress, **roles | examples.offsets)
+    roles |= examples.offsets
+    settings = replace(settings, task=examples.task, verbose=progress, **roles)
     if examples.task == "regress":
         settings = replace(settings, uncertainty=True)
     features = examples.features if spread is None else spread.training_rows(examples)

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from natfit.arrays import to_numpy
 from natfit.distributions import ClassDistribution
 from natfit.docstrings import documented
 from natfit.estimators.base import Estimator
@@ -387,4 +386,4 @@ def _interval(predictor: Predictor, X: Any, device: str, level: float) -> np.nda
 
 
 def _log_density(predictor: Predictor, X: Any, device: str, y: Any) -> np.ndarray:
-    return predictor.predictive(X, device).log_density(to_numpy(y))
+    return predictor.predictive(X, device).log_density(y)

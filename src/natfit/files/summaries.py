@@ -60,9 +60,8 @@ def _refuse_units(batch: CellBatch, names: Iterable[str], hints: Hints) -> None:
         return
     worded = dict(zip(batch.columns, top, strict=True))
     for name in filter(worded.get, names):
-        below = words.without_gaps(
-            batch.columns[name][1:_ROWS_UNDER_UNITS], hints.missing
-        ).drop_nulls()
+        below = batch.columns[name][1:_ROWS_UNDER_UNITS]
+        below = words.without_gaps(below, hints.missing).drop_nulls()
         if len(below) > 1 and numbers.is_number(below).all():
             raise ValueError(
                 f"row {row} looks like units or a second header, with {quoted(worded[name])} in "

@@ -108,12 +108,10 @@ def _outcomes(assessment: Assessment, means: np.ndarray) -> tuple[list[int], str
 
 def _outcome_limits(assessment: Assessment, means: np.ndarray) -> tuple[float, float]:
     """Never so close that the noise of a model with no skill fills the picture."""
-    classify = assessment.predictor.classes is not None
-    least = (
-        _LEAST_OF_PROBABILITY * means.mean()
-        if classify
-        else _LEAST_OF_DEVIATION * assessment.truth.std()
-    )
+    if assessment.predictor.classes is None:
+        least = _LEAST_OF_DEVIATION * assessment.truth.std()
+    else:
+        least = _LEAST_OF_PROBABILITY * means.mean()
     centre, reach = (means.min() + means.max()) / 2, 0.55 * max(np.ptp(means), least) or 1
     return centre - reach, centre + reach
 

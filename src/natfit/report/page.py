@@ -127,11 +127,9 @@ def _pictures(assessment: Assessment) -> dict[str, Any]:
         chosen["learning"] = plots.plot_learning_curve
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        pictures: dict[str, Any] = {
-            key: _as_address(plot(assessment)) for key, plot in chosen.items()
-        }
-        pictures["effects"] = {name: _as_address(plot_effect(assessment, name)) for name in leading}
-    return pictures
+        pictures = {key: _as_address(plot(assessment)) for key, plot in chosen.items()}
+        effects = {name: _as_address(plot_effect(assessment, name)) for name in leading}
+    return {**pictures, "effects": effects}
 
 
 def _as_address(ax: "Axes") -> str:

@@ -64,10 +64,8 @@ def _plot_levels(table: dict[str, Any], group: str, scale: str, ax: "Axes | None
     rows = np.flatnonzero((groups == group) & (names == term))
     rows, count = rows[np.argsort(-table["estimate"][rows], kind="stable")], len(rows)
     ranks = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(int)
-    estimates, reach = (
-        table["estimate"][rows[ranks]],
-        _DEVIATIONS_95 * table["std_error"][rows[ranks]],
-    )
+    estimates = table["estimate"][rows[ranks]]
+    reach = _DEVIATIONS_95 * table["std_error"][rows[ranks]]
     named = count <= _MOST_NAMED
     ax = new_axes(ax, (4.4, max(2.9, 0.9 + 0.16 * count * named)))
     ax.axvline(0, color=GREY, linestyle="--", linewidth=1)
