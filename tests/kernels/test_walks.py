@@ -39,6 +39,7 @@ def test_any_layout_and_axis(layout):
     [
         ((2100, 3), 1),
         ((2100, 7), 1),
+        ((700, 45), 1),
         ((700, 90), 1),
         ((2, 270_001), 1),
         ((900, 1100), 0),
@@ -54,6 +55,15 @@ def test_tiles_tasks_and_pieces_join_up(shape, axis):
     wanted = portable.run(losses.index_cross_entropy, operands, axis, options)
     assert_allclose(compiled[0], wanted[0], rtol=1e-13)
     assert_allclose(compiled[1], wanted[1], rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_end_in_every_part_of_a_vector(dtype):
+    """The logits are negative, so that an idle lane's zero would win the maximum."""
+    random, bound = np.random.default_rng(0), 20 * np.finfo(dtype).eps
+    for length in range(44, 100):
+        logits = (random.normal(size=(37, length)) - 200).astype(dtype)
+        assert_allclose(natfit.logsumexp(logits), special.logsumexp(logits.astype(float), 1), bound)
 
 
 def test_a_row_does_not_depend_on_its_neighbours():
@@ -78,7 +88,7 @@ def test_no_access_strays_out_of_bounds(end):
     """A stray access would crash. Both arrays touch a fence, at every remainder of a vector."""
     spaces = [fenced(1 << 22).view(np.float32) for _ in range(2)]
     shapes = [
-        (rows, length) for rows in (1, 3, 16, 17, 23, 35) for length in (*range(1, 20), 63, 65)
+        (rows, length) for rows in (1, 3, 16, 17, 23, 35) for length in (*range(1, 20), 47, 63, 65)
     ]
     for shape in [*shapes, (90_001, 3), (3, 180_003)]:
         size = shape[0] * shape[1]

@@ -11,9 +11,8 @@ from typing import Annotated, Any, TypeAlias
 
 from natfit.kernels.precision import Precision
 
-_LONGEST_CHAIN = (
-    6  # Terms. Two short chains overlap where a long one waits, but cost a product more.
-)
+# Terms. Two short chains overlap where a long one waits, but cost a product more.
+_LONGEST_CHAIN = 6
 
 
 class Role(Enum):

@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from natfit.kernels.compiler.graph import REDUCTIONS
 from natfit.kernels.compiler.instructions import INT32, INT64, Arithmetic, scalar_type
 
 BYTES = ir.IntType(8).as_pointer()
@@ -44,6 +45,10 @@ class Memory(Arithmetic):
         if count is not None:
             value = self.builder.select(self.mask(count), value, self.builder.load(variable))
         self.builder.store(value, variable)
+
+    def or_neutral(self, op: str, value: Any, dtype: np.dtype, count: Any) -> Any:
+        """The real lanes of `value`, and in the others what leaves a reduction as it is."""
+        return self.builder.select(self.mask(count), value, self.constant(REDUCTIONS[op], dtype))
 
     def scratch(self, size: int) -> Any:
         """Bytes on the stack, not cleared."""

@@ -21,7 +21,10 @@ from natfit.kernels.compiler.memory import Spacing
 from natfit.kernels.compiler.program import Program
 from natfit.kernels.operands import Domain, without
 
-SHORT_ROW_VECTORS = 3  # Below this, transposing costs less than a ragged last vector does.
+# On shorter rows, transposing costs less than each row's ragged end and sum across lanes do. The
+# first is as many columns as a tile has room for. A result as large must be transposed back.
+SHORT_ROW, SHORT_WRITTEN_ROW = TILE_VECTORS // ROW_VECTORS, 48
+FEW_ROW_VECTORS = 3  # Rows side by side that fill fewer vectors are worth folding.
 LONGEST_UNROLLED = 4  # Each length up to this has its own kernel. Longer rows spill the registers.
 SMALLEST_FOLDED = 1 << 16  # Elements. On fewer, merging the folds costs more than they save.
 SHUFFLE_BYTES = 16  # Shuffles are cheapest within stretches of this size.
@@ -69,7 +72,7 @@ def choose(program: Program, domain: Domain, arrays: dict[int, Strides], lead: i
     inner = outer.pop(filled.index(max(filled)))  # The fastest that fills a vector, or the longest.
     folds = 1 if outer else _folds(program, domain, arrays, inner, lanes)
     inner = inner._replace(size=inner.size * folds)
-    direction = _direction(domain, arrays[lead], inner, lead, lanes)
+    direction = _direction(program, domain, arrays[lead], inner, lead, lanes)
     accesses, tail = [], [it.size for it in outer]
     for number, array in arrays.items():
         walked = direction if program.arrays[number].along else Direction.ACROSS
@@ -130,10 +133,7 @@ def _folds(
     program: Program, domain: Domain, arrays: dict[int, Strides], inner: Dimension, lanes: int
 ) -> int:
     """A few long, interleaved rows read as one stream if whole vectors of columns are folded."""
-    if (
-        not 1 < inner.size < SHORT_ROW_VECTORS * lanes
-        or inner.size * domain.length < SMALLEST_FOLDED
-    ):
+    if not 1 < inner.size < FEW_ROW_VECTORS * lanes or inner.size * domain.length < SMALLEST_FOLDED:
         return 1
     for number, array in arrays.items():
         if program.arrays[number].along:
@@ -150,13 +150,14 @@ def _folds(
 
 
 def _direction(
-    domain: Domain, array: Strides, inner: Dimension, lead: int, lanes: int
+    program: Program, domain: Domain, array: Strides, inner: Dimension, lead: int, lanes: int
 ) -> Direction:
     if domain.axis is not None and inner.size >= lanes and domain.length <= LONGEST_UNROLLED:
         return Direction.UNROLLED
     if domain.axis is None or (inner.size >= lanes and inner.strides[lead] == array.item):
         return Direction.ACROSS
-    if inner.size >= lanes and domain.length < SHORT_ROW_VECTORS * lanes:
+    writes_rows = any(node.along for node in program.outputs.values())
+    if inner.size >= lanes and domain.length < (SHORT_WRITTEN_ROW if writes_rows else SHORT_ROW):
         return Direction.PACKED
     return Direction.ALONG
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +49,9 @@ class _Walk(TileWalk):
     def visit(self, rows: _Registers, column: Any, count: Any, vectors: int = 1) -> None:
         """Do a pass's work on a few vectors, whose instructions then interleave."""
         emit, sweep = self.emit, rows.sweep
-        wide, step = Arithmetic(self.builder, vectors * emit.lanes), emit.lanes if self.along else 1
-        columns = [self.builder.add(column, INT64(n * step)) for n in range(vectors)]
+        wide = Memory(self.builder, vectors * emit.lanes)
+        memory, pieces = (wide, 1) if self.along else (emit, vectors)
+        columns = [self.builder.add(column, INT64(n)) for n in range(pieces)]
         known = {node: emit.join([value] * vectors) for node, value in rows.inputs.items()}
         lanes = [n if self.along else n // emit.lanes for n in range(wide.lanes)]
         known |= _columns(wide, sweep, column, lanes)
@@ -62,14 +63,19 @@ class _Walk(TileWalk):
                 yield self.address(view, rows.first, it), view.dtype, view.spacing, stride, count
 
         for node, number in sweep.loads.items():
-            known[node] = emit.join([emit.load(*place) for place in places(number)])
+            known[node] = emit.join([memory.load(*place) for place in places(number)])
         for node, variable in rows.sums.items():
-            value = wide.accumulate(node.op, self.builder.load(variable), node.args[0], known)
-            emit.update(variable, count if self.along else None, value)
+            so_far, term = self.builder.load(variable), node.args[0]
+            if self.along and count is not None:
+                real = wide.or_neutral(node.op, wide.evaluate(term, known), term.dtype, count)
+                value = reduce(partial(emit.combine, node.op), emit.parts(real, emit.lanes), so_far)
+            else:
+                value = wide.accumulate(node.op, so_far, term, known)
+            self.builder.store(value, variable)
         for number, node in sweep.stores.items():
-            values = emit.parts(wide.evaluate(node, known), emit.lanes)
+            values = emit.parts(wide.evaluate(node, known), memory.lanes)
             for (address, *place), value in zip(places(number), values, strict=True):
-                emit.store(address, value, *place)
+                memory.store(address, value, *place)
 
     def prefetch(self, numbers: Iterable[int], row: Any, column: Any) -> None:
         for view in (self.views[number] for number in numbers):
@@ -88,7 +94,7 @@ class Along(_Walk):
     """For long rows."""
 
     along = True
-    narrowing = 2  # Narrow sums need fewer registers, and waste less on the end of a row.
+    narrowing = 2  # Narrow sums need fewer registers.
 
     def emit_pass(self, sweep: Pass) -> None:
         emit, step = self.emit, 2 * self.variant.lanes
@@ -104,9 +110,9 @@ class Along(_Walk):
                     for it in (column, self.builder.add(column, INT64(step // 2))):
                         self.prefetch(along, self.builder.add(row, self.job.tile_rows), it)
                 self.visit(rows, column, None, vectors=step // emit.lanes)
-            with emit.loop(whole, stop, emit.lanes) as column:
-                count = emit.smaller(self.builder.sub(stop, column), INT64(emit.lanes))
-                self.visit(rows, column, count)
+            with emit.loop(whole, stop, step // 2) as column:
+                count = emit.smaller(self.builder.sub(stop, column), INT64(step // 2))
+                self.visit(rows, column, count, vectors=self.narrowing)
             for node, variable in rows.sums.items():
                 stored, slot = self.slot_type(node), self.slot(node, row)
                 value = emit.reduce_lanes(node.op, self.builder.load(variable))
@@ -145,8 +151,7 @@ class Across(_Walk):
             stored, slot = self.slot_type(node), self.slot(node, row)
             value = self.builder.load(variable)
             if count is not None:  # In a folded array, the lanes beyond the end are real rows.
-                neutral = emit.constant(REDUCTIONS[node.op], node.dtype)
-                value = self.builder.select(emit.mask(count), value, neutral)
+                value = emit.or_neutral(node.op, value, node.dtype, count)
             value = emit.cast(value, node.dtype, stored)
             if self.long_rows:
                 value = emit.combine(node.op, emit.read(slot, value.type), value)
