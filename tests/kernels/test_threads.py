@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import natfit
 from natfit.kernels import limits, threads
-from natfit.kernels.threads import at_most, map_threads, thread_count
+from natfit.kernels.threads import at_most, map_threads, read_ahead, thread_count
 
 LOGITS = np.random.default_rng(0).normal(size=(3000, 100))
 
@@ -39,6 +39,39 @@ def together():
     """Returns only if four threads take part."""
     barrier = threading.Barrier(4, timeout=20)
     return set(map_threads(lambda _: (barrier.wait(), threading.get_ident())[1], range(4)))
+
+
+def test_reading_ahead_overlaps_with_the_use_of_an_item_and_ends_before_its_source():
+    begun, ended = threading.Event(), []
+
+    def source():
+        yield "first"
+        begun.set()
+        ended.append(threading.current_thread().name)
+        yield "second"
+
+    with read_ahead(source()) as items:
+        assert next(items) == "first"
+        assert begun.wait(20)
+    assert ended[0].startswith("natfit")
+
+
+@pytest.mark.parametrize("most", [1, 4])
+def test_reading_ahead_keeps_the_order_and_passes_on_an_error(most):
+    seen = []
+    failing = pytest.raises(ZeroDivisionError)
+    with failing, at_most(most), read_ahead(6 // n for n in (1, 2, 3, 0)) as items:
+        seen.extend(items)
+    assert seen == [6, 3, 2]
+
+
+def test_reading_ahead_does_not_wait_for_a_busy_pool():
+    release = threading.Event()
+    blocked = [threads._pool().submit(release.wait, 20) for _ in range(4)]
+    with read_ahead(iter("abc")) as items:
+        assert list(items) == ["a", "b", "c"]
+    release.set()
+    assert all(future.result() for future in blocked)
 
 
 def work():

@@ -21,7 +21,7 @@ from natfit.files import CellBatch, Hints, Reader, TableFile, open_table
 from natfit.files.partitioned_table import PartitionedTable
 from natfit.files.predictions import as_csv, check_format, write_predictions
 from natfit.files.recipe import UnseenCounts
-from natfit.files.table import read_ahead
+from natfit.kernels.threads import read_ahead
 from natfit.predictor import Predictor
 from natfit.predictor.tally import Tally
 from natfit.report.text import printable

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import polars as pl
 
@@ -18,8 +17,7 @@ from natfit.files.header import Grid, column_key
 from natfit.files.not_found import why_not_found
 from natfit.files.parquet import ParquetParts, is_pattern, matches, read_parquet
 from natfit.files.records import is_json, read_json
-
-Item = TypeVar("Item")
+from natfit.kernels.threads import read_ahead
 
 
 class TableFile:
@@ -146,20 +144,6 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
                     grid.doubt = f"it was read as {text.encoding}, and --encoding names another"
         grid.batches = files.enter_context(read_ahead(grid.batches))
         yield TableFile(grid, hints, stream, size)
-
-
-@contextmanager
-def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
-    """The items, each read in the background while the one before it is in use."""
-
-    def each() -> Iterator[Item]:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
-
-    with ThreadPoolExecutor(1) as thread:
-        yield each()
 
 
 def _is_empty(batch: CellBatch) -> pl.Series:

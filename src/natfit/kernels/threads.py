@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
@@ -86,6 +86,29 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     for error in filter(None, errors):
         raise error
     return results
+
+
+@contextmanager
+def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """The items, none of which is None. A pool thread makes each while the one before is in use."""
+    coming: list[Future[Item | None]] = []
+
+    def take() -> Item | None:
+        # As in `map_threads`, a pool that is busy elsewhere is not waited for.
+        return next(items, None) if not coming or coming[0].cancel() else coming[0].result()
+
+    def each() -> Iterator[Item]:
+        while (item := take()) is not None:
+            coming.clear()
+            if thread_count() > 1:
+                with suppress(RuntimeError):
+                    coming.append(_pool().submit(next, items, None))
+            yield item
+
+    try:
+        yield each()
+    finally:
+        wait([future for future in coming if not future.cancel()])  # Before their source closes.
 
 
 def _drain(queue: deque[Item]) -> Iterator[Item]:
