@@ -24,6 +24,13 @@ SOLVERS = ("newton-cg", "newton-cholesky", "lbfgs")
 NUMBER_COLUMNS = 10
 LEVELS = (3, 12, 50, 400)
 COPIES_STREAMED = 10
+FIT_PENGUINS = """
+import natfit, pandas as pd
+X = pd.read_csv({path!r}).dropna()
+y = X.pop("species" if "Classifier" in {name!r} else "body_mass_g")
+X = X if {is_frame} else X.select_dtypes("number").to_numpy(float)
+natfit.{name}().fit(X, y)
+"""
 
 
 class Run(NamedTuple):
@@ -32,10 +39,11 @@ class Run(NamedTuple):
     output: str
 
 
-def run(*command: object) -> Run:
+def run(*command: object, **variables: str) -> Run:
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as notes:
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=notes)
+        words, environment = list(map(str, command)), os.environ | variables
+        process = subprocess.Popen(words, stdout=output, stderr=notes, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -47,8 +55,8 @@ def run(*command: object) -> Run:
         return Run(seconds, usage.ru_maxrss * unit / 1e6, output.read())
 
 
-def median_run(repeats: int, *command: object) -> Run:
-    runs = [run(*command) for _ in range(repeats)]
+def median_run(repeats: int, *command: object, **variables: str) -> Run:
+    runs = [run(*command, **variables) for _ in range(repeats)]
     seconds = statistics.median(each.seconds for each in runs)
     return Run(seconds, max(each.megabytes for each in runs), runs[-1].output)
 
@@ -92,10 +100,34 @@ def large_table(rows: int) -> Path:
 def small(options: argparse.Namespace, folder: Path) -> None:
     show("`natfit --help`", median_run(3 * options.repeats, *NATFIT, "--help"))
     fit = (*NATFIT, "fit", PENGUINS, "--target", "species", "--out", folder / "small.natfit")
-    show("Penguins: `fit`, first run", run(*fit))
+    run(*fit)
     show("Penguins: `fit`", median_run(options.repeats, *fit))
     predict = (*NATFIT, "predict", folder / "small.natfit", PENGUINS)
     show("Penguins: `predict`", median_run(options.repeats, *predict))
+
+
+def first(options: argparse.Namespace, folder: Path) -> None:
+    """Commands with an empty cache of kernels, as after installing, beside their later runs."""
+
+    def in_turn(commands: dict[str, tuple[object, ...]]) -> None:
+        cache = tempfile.mkdtemp(dir=folder)
+        for case, command in commands.items():
+            compiling = run(*command, NUMBA_CACHE_DIR=cache)
+            later = median_run(options.repeats, *command, NUMBA_CACHE_DIR=cache).seconds
+            remark = f"{compiling.seconds - later:.1f} s more than the later {duration(later)}"
+            show(f"First {case}", compiling, remark=remark)
+
+    model = folder / "first.natfit"
+    fit = (*NATFIT, "fit", PENGUINS, "--target", "species", "--out", model)
+    in_turn(
+        {"`fit` of the penguins": fit, "`predict` after it": (*NATFIT, "predict", model, PENGUINS)}
+    )
+    for name in ("LinearClassifier", "NetClassifier", "AutoClassifier", "AutoRegressor"):
+        for kind in ("array", "frame"):
+            code = FIT_PENGUINS.format(path=str(PENGUINS), name=name, is_frame=kind == "frame")
+            in_turn({f"`{name}`, on a small {kind}": (sys.executable, "-c", code)})
+    rows = options.rows
+    in_turn({f"`fit --model linear`, {rows:,} rows": fit_command(large_table(rows), folder)})
 
 
 def fit_command(data: Path, folder: Path) -> tuple[object, ...]:
@@ -165,7 +197,7 @@ def stream(options: argparse.Namespace, folder: Path) -> None:
         show(f"`predict`, {rows:,} rows, to {suffix}", measured)
 
 
-CASES = {"small": small, "large": large, "commands": commands, "stream": stream}
+CASES = {"small": small, "first": first, "large": large, "commands": commands, "stream": stream}
 
 
 def main(argv: list[str]) -> None:

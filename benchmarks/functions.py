@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.functions_cases import DTYPES, FUNCTIONS, SHAPES, Case, all_cases
+from benchmarks.functions_cases import DTYPES, FUNCTIONS, ODD_SHAPES, SHAPES, Case, all_cases
 from benchmarks.functions_peers import PEERS, Call
 from benchmarks.functions_versions import print_comparison
 from benchmarks.harness import duration, median_seconds, print_header, print_row
@@ -73,6 +73,9 @@ def main(argv: list[str]) -> None:
         )
     wanted = (options.function, options.shape, options.dtype, options.axis)
     cases = [it for it in all_cases() if all(a in b for a, b in zip(it, wanted, strict=True))]
+    if options.every:
+        cases = [it for it in cases if it.is_in_mean][:: options.every]
+    cases = cases[slice(*options.span)]
     if options.against:
         return print_comparison(cases, options.against, options.budget)
     print_header(*COLUMNS)
@@ -90,13 +93,11 @@ def main(argv: list[str]) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="benchmark functions", description=__doc__)
-    for name, choices in (
-        ("function", FUNCTIONS),
-        ("shape", SHAPES),
-        ("dtype", DTYPES),
-        ("peer", PEERS),
-    ):
+    for name, choices in (("function", FUNCTIONS), ("dtype", DTYPES), ("peer", PEERS)):
         parser.add_argument(f"--{name}", nargs="*", choices=list(choices), default=list(choices))
+    parser.add_argument("--shape", nargs="*", choices=[*SHAPES, *ODD_SHAPES], default=list(SHAPES))
+    parser.add_argument("--every", type=int, help="only every so many of the cases in the mean")
+    parser.add_argument("--span", nargs=2, type=int, default=[None], help="only this slice of them")
     parser.add_argument("--axis", nargs="+", type=int, choices=(-1, 0), default=(-1, 0))
     parser.add_argument("--budget", type=float, default=0.02, help="seconds for each turn")
     parser.add_argument("--record", type=Path, help="append the results to this file")
@@ -200,7 +201,9 @@ def print_summary(results: list[Result]) -> None:
     print()
     print_header("Function", "Cases", "Geometric mean", "Least", "Greatest", "1×10")
     groups = {name: [it for it in results if it.case.function == name] for name in FUNCTIONS}
-    for name, group in (groups | {"All": results}).items():
+    for name, group in (
+        groups | {"In the mean": [it for it in results if it.case.is_in_mean]}
+    ).items():
         if group:
             ratios = [it.speed_up for it in group]
             tiny = min((it.speed_up for it in group if it.case.shape == "1x10"), default=None)

@@ -17,6 +17,8 @@ SHAPES = {
     "512x50257": (512, 50_257),
     "1x10000000": (1, 10_000_000),
 }
+# Rows that end in a ragged vector. They are measured only when they are asked for.
+ODD_SHAPES = {f"{2**22 // n}x{n}": (2**22 // n, n) for n in (7, 25, 61, 67, 131)}
 DTYPES = ("float32", "float64")
 LARGEST_OUTPUT = 10**9  # Bytes.
 
@@ -59,6 +61,11 @@ class Case(NamedTuple):
     dtype: str
     axis: int
 
+    @property
+    def is_in_mean(self) -> bool:
+        """One short row times only the call, and `log_loss`'s peers read one number a row."""
+        return self.shape != "1x10" and self.function != "log_loss"
+
     def inputs(self) -> list[np.ndarray]:
         data = _data(self.shape, self.dtype)
         return [data[name, self.axis] for name in FUNCTIONS[self.function].inputs]
@@ -66,7 +73,7 @@ class Case(NamedTuple):
 
 def all_cases() -> Iterator[Case]:
     """In an order that lets neighbours share their data."""
-    for name, shape in SHAPES.items():
+    for name, shape in (SHAPES | ODD_SHAPES).items():
         for dtype in DTYPES:
             for axis in (-1, 0) if shape[0] > 1 else (-1,):
                 jacobian_bytes = shape[0] * shape[1] * shape[axis] * np.dtype(dtype).itemsize
@@ -103,4 +110,4 @@ class _Data(dict[tuple[str, int], np.ndarray]):
 
 @lru_cache(maxsize=1)
 def _data(shape: str, dtype: str) -> _Data:
-    return _Data(SHAPES[shape], dtype)
+    return _Data((SHAPES | ODD_SHAPES)[shape], dtype)
