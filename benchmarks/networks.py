@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets.fashion_mnist import fashion_mnist
-from benchmarks.datasets.tables import table_splits
+from benchmarks.datasets.tables import SMALL_TABLES, table_splits
 from benchmarks.harness import duration, print_header, print_row
 from benchmarks.network_peers import PEERS, NetworkCase, PeerRun
 from benchmarks.suite import (
@@ -29,22 +29,20 @@ from benchmarks.suite import (
     timed_median,
 )
 
-HIDDEN = {
-    "letter": (128, 128),
-    "satimage": (128, 128),
-    "fashion": (256, 128),
-    "diamonds": (128, 128),
-}
+CASES = ("letter", "satimage", "fashion", "diamonds")
+HIDDEN, FASHION_HIDDEN = (128, 128), (256, 128)
 
 
 def main(argv: list[str]) -> None:
-    parser = suite_parser(__doc__, HIDDEN)
+    parser = suite_parser(__doc__, (*CASES, *SMALL_TABLES))
+    parser.set_defaults(only=None)
+    parser.add_argument("--small", action="store_true", help="ten everyday tables")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--max-epochs", type=int, default=64, help="where natfit gives up")
     parser.add_argument("--optimizers", action="store_true", help="each named optimiser, untuned")
     options = parser.parse_args(argv)
     print_first_call(partial(_fit, load_case("satimage"), epochs=1))
-    cases = map(load_case, options.only)
+    cases = map(load_case, options.only or (SMALL_TABLES if options.small else CASES))
     if options.optimizers:
         print_header("Case", "Optimiser", "Time", "Test loss", "÷ auto's")
         for case in cases:
@@ -64,8 +62,9 @@ def main(argv: list[str]) -> None:
 
 
 def load_case(name: str) -> NetworkCase:
-    split = fashion_mnist() if name == "fashion" else table_splits(name)[0].encoded(np.float32)
-    return NetworkCase(name, split, HIDDEN[name])
+    if name == "fashion":
+        return NetworkCase(name, fashion_mnist(), FASHION_HIDDEN)
+    return NetworkCase(name, table_splits(name)[0].encoded(np.float32), HIDDEN)
 
 
 def _fit(case: NetworkCase, **parameters: Any) -> Any:
