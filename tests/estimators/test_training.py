@@ -32,6 +32,16 @@ def test_the_same_input_gives_the_same_model_and_progress_only_rises(kind):
     assert watched.stop_reason_
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_epoch_learns_a_rare_class(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(6000, 4))
+    chances = 1 / (1 + np.exp(4 - 2 * X[:, 0]))
+    y = rng.random(6000) < chances
+    model = NetClassifier((128, 128), epochs=1).fit(X, y)
+    assert log_loss(y, model.predict_proba(X)) < 1.1 * log_loss(y, chances)
+
+
 def test_torch_fits_as_numpy_does(kind):
     X, y = table(60)
     wanted = answers(kind().fit(X, y), X)

@@ -76,7 +76,9 @@ class Network:
         """Carry a derivative with respect to the outputs back to each layer's sums."""
         errors = [output_errors]
         for layer in reversed(range(len(self.hidden))):
-            carried = errors[0] @ trace.matrices[layer + 1][:-1].T
+            matrix = trace.matrices[layer + 1][:-1].T
+            # NumPy's matrix product of a column and a row is five times slower than this.
+            carried = errors[0] * matrix if len(matrix) == 1 else errors[0] @ matrix
             carried *= trace.slopes[layer]
             errors.insert(0, carried)
         return errors

@@ -14,10 +14,14 @@ from natfit.objective.model import Model
 # All are round figures.
 MOMENTUM = 0.5  # More averages out the minibatches' noise, and lags behind the curvature.
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
+# The curvature holds only while the weights are about what they were. Without this limit on a step,
+# as a share of their length, short runs with one output diverged.
+_LONGEST_STEP = 0.125
 
-# Measuring the curvature takes time, but stale factors made small fits chaotic.
-_STEPS_PER_REFRESH = 20
-_STEPS_PER_RATE = 5  # Likewise for momentum's learning rate.
+# Measuring the curvature takes time, so the next measurement waits for a multiple of the steps so
+# far, up to a limit. The errors of several outputs are sampled, and need more of them to average.
+_EXACT_REFRESH, _SAMPLED_REFRESH = (3, 40), (1, 20)
+_STEPS_PER_RATE = 5  # The limit for momentum's learning rate.
 # A new measurement's weight in a running average. More follows change sooner, and is noisier.
 _NEW_FACTOR_SHARE, _NEW_RATE_SHARE = 0.5, 0.2
 _STEADY_ROWS = 64  # A smaller batch counts for less in the running factors.
@@ -81,13 +85,16 @@ class Minibatch:
             damping = damping_for(self.total, self.model.network.size)
             running.inverse = factors.preconditioner(self.prior, damping)
             # The curvature changes fastest at first.
-            running.due = running.steps + min(running.steps, _STEPS_PER_REFRESH)
+            growth, most = _EXACT_REFRESH if self.model.network.outputs == 1 else _SAMPLED_REFRESH
+            running.due = running.steps + min(growth * running.steps, most)
         return running.inverse(vector)
 
     def capped(self, direction: Array, velocity: Array, pace: float) -> tuple[Array, Array]:
         """A step along a preconditioned `direction`, and the velocity after it."""
         size = abs(direction @ self.gradient / self.total) ** 0.5
-        self.rate = self.radius / (size + self.radius / _LARGEST_RATE)
+        stretch = (direction @ direction / (self.weights @ self.weights + 1)) ** 0.5
+        limits = size / self.radius + 1 / _LARGEST_RATE, stretch / _LONGEST_STEP
+        self.rate = 1 / namespace(direction).maximum(*limits)
         direction *= self.rate
         direction += MOMENTUM * velocity
         return pace * direction, direction
