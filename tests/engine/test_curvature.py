@@ -15,6 +15,7 @@ from natfit.objective.curvature import (
     FullFisher,
     KroneckerFisher,
 )
+from natfit.objective.kronecker import Kronecker
 from natfit.posterior import evidence
 
 LINEAR = [
@@ -111,6 +112,23 @@ def test_each_error_factor_estimates_the_fisher_matrix_of_its_layers_biases(buil
         end += len(inputs) * len(errors)
         wanted = fisher[end - len(errors) : end, end - len(errors) : end]
         assert np.linalg.norm(to_numpy(errors) - wanted) < 0.1 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs"), [("bernoulli", 1), ("gaussian", 2), ("categorical", 3)]
+)
+def test_a_networks_determined_weights_are_those_of_its_kronecker_blocks(build, name, outputs):
+    case = build(name, (4, 3), outputs=outputs)
+    model, prior = case.objective.model, case.objective.prior
+    factors = Kronecker.from_moments(model, measured(case, KroneckerFisher).statistic)
+    for layer, found in enumerate(factors.determined(prior)):
+        inputs, errors, precision = (
+            to_numpy(own[layer]) for own in (factors.inputs, factors.errors, prior.precisions)
+        )
+        fisher, penalty = np.kron(inputs, errors), np.diag(np.repeat(precision, len(errors)))
+        shares = np.diag(np.linalg.pinv(fisher + penalty, 1e-12) @ fisher)
+        wanted = shares.reshape(len(inputs), -1).sum(axis=1) * (precision > 0)
+        assert_allclose(*((found.sum(), wanted.sum()) if layer else (found, wanted)), 1e-6)
 
 
 @every_linear_model

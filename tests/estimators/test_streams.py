@@ -21,6 +21,14 @@ def test_a_few_more_rows_leave_a_fits_error_bars_and_history():
     assert (np.diff([record["seconds"] for record in model.history_]) > 0).all()
 
 
+def test_the_error_bars_narrow_as_rows_come():
+    model, doubts = NetRegressor((16,), weight_decay=1), []
+    for rows in np.split(np.arange(2000), 100):
+        predictor = model.partial_fit(X[rows], Y[rows]).predictor_
+        doubts.append(predictor.only_member.covariance.input_variances()[-1].sum())
+    assert doubts[-1] < doubts[20] < doubts[0]
+
+
 def test_each_target_has_its_own_noise():
     y, model = X + NOISE * [0.2, 2], NetRegressor((16,))
     for rows in np.split(np.arange(2000), 50):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from natfit.arrays import Array, double, like, namespace
+from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.data.rows import Batch
 from natfit.model.network import Network, Trace, join
 from natfit.model.operators import Dense, Operator
@@ -112,6 +112,25 @@ class Kronecker:
             sides.append((_damped_inverse(inputs, ridge), _damped_inverse(errors, error_ridge)))
         return FactoredInverse(self.model.network, sides)
 
+    def determined(self, prior: Prior) -> list[np.ndarray]:
+        """γ for each layer and input, as `evidence.determined` gives it from the covariance.
+
+        Beyond the first layer each input gets an equal share of the total, which eigenvalues give
+        in a third of the time that eigenvectors take.
+        """
+        counts = []
+        for index, precision in enumerate(map(double, prior.precisions)):
+            redundant = self.model.likelihood.shift_invariant and index == len(self.inputs) - 1
+            inputs, errors = double(self.inputs[index]), _eigenvalues(double(self.errors[index]))
+            errors, penalised = errors[int(redundant) :], to_numpy(precision) > 0
+            if index and inputs.ndim == 2 and len(errors) > 1:
+                count = _layer_count(inputs, errors, precision) / max(penalised.sum(), 1)
+            else:
+                layer = _layer_covariance(inputs, errors, None, precision, False)[0]
+                count = len(errors) - to_numpy(precision * layer.input_variances())
+            counts.append(np.maximum(count, 0) * penalised)
+        return counts
+
     def covariance(self, prior: Prior) -> FactoredCovariance:
         layers, log_det = [], 0.0
         for index, precision in enumerate(prior.precisions):
@@ -152,6 +171,11 @@ def _damped_inverse(factor: Array, ridge: Array) -> Array:
     return 1 / (factor + ridge) if factor.ndim == 1 else inverse(plus_diagonal(factor, ridge))
 
 
+def _eigenvalues(factor: Array) -> Array:
+    xp = namespace(factor)
+    return factor if factor.ndim == 1 else xp.linalg.eigvalsh(factor).clip(min=0)
+
+
 def _error_spectrum(errors: Array, redundant: bool) -> tuple[Array, Array | None]:
     """G's eigenvalues and eigenvectors. Softmax's redundant direction comes first."""
     if errors.ndim == 1:
@@ -176,16 +200,17 @@ def _layer_covariance(
     where Λ is zero.
     """
     xp = namespace(inputs)
-    mean_error = xp.mean(errors) + TINY
+    mean_error = errors.mean() + TINY
     if inputs.ndim == 1:
         basis, whitening = None, 0.0
         curvatures = inputs[:, None] * errors + precision[:, None]
     else:
-        root = inverse_root(plus_diagonal(mean_error * inputs, precision))
-        shares, rotation = xp.linalg.eigh(mean_error * (root.T @ inputs @ root))
-        shares = xp.clip(shares, min=0, max=1)[:, None]
-        basis, whitening = root @ rotation, root_log_det(root)
-        curvatures = shares * (errors / mean_error) + (1 - shares)
+        basis = root = inverse_root(plus_diagonal(mean_error * inputs, precision))
+        whitening, curvatures = root_log_det(root), xp.ones_like(root[:, :1])
+        if len(errors) > 1:
+            shares, rotation = xp.linalg.eigh(mean_error * (root.T @ inputs @ root))
+            basis, shares = root @ rotation, shares.clip(min=0, max=1)[:, None]
+            curvatures = shares * (errors / mean_error) + (1 - shares)
     variances = 1 / (curvatures + LEAST_CURVATURE)
     logs, free = xp.log(variances), len(errors) - redundant
     if redundant and output_basis is not None:
@@ -194,3 +219,13 @@ def _layer_covariance(
         variances *= free / len(errors)
     log_det = free * (float(xp.sum(xp.mean(logs, axis=1))) + whitening)
     return LayerCovariance(variances, basis, output_basis), log_det
+
+
+def _layer_count(inputs: Array, errors: Array, precision: Array) -> float:
+    """The trace of (A ⊗ G + Λ ⊗ I)⁻¹(A ⊗ G) over the penalised weights, by the same whitening."""
+    mean_error = errors.mean() + TINY
+    root = inverse_root(plus_diagonal(mean_error * inputs, precision))
+    shares = _eigenvalues(mean_error * (root.T @ inputs @ root)).clip(max=1)
+    shares = shares[: int((precision > 0).sum()), None]  # A flat prior leaves the data all of it.
+    from_data = shares * (errors / mean_error)
+    return float((from_data / (from_data + 1 - shares + LEAST_CURVATURE)).sum())

@@ -6,9 +6,8 @@ import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
 from natfit.model.prior import Prior
-from natfit.objective.curvature import Curvature
 from natfit.objective.floors import TINY
-from natfit.posterior import evidence
+from natfit.objective.kronecker import Kronecker
 
 _RANGE = (1e-8, 1e7)  # Of λ. Wide round figures, which keep it from reaching zero or infinity.
 
@@ -33,14 +32,13 @@ class Shrinkage:
         self,
         prior: Prior,
         weights: Array,
-        curvature: Curvature,
+        factors: Kronecker,
         noise: float,
         columns: np.ndarray,
         loss_scale: float = 1.0,
     ) -> Prior:
         """The prior after one update. `columns` gives each input's column of X."""
-        model = curvature.model
-        counts = np.concatenate(evidence.determined(model, prior, curvature.covariance(prior)))
+        model, counts = factors.model, np.concatenate(factors.determined(prior))
         layers = model.network.split(weights)
         old = np.concatenate([to_numpy(precision) for precision in prior.precisions])
         sizes, penalised = [len(matrix) for matrix in layers], old > 0

@@ -11,7 +11,7 @@ from natfit.data.rows import Rows
 from natfit.model.likelihoods import Likelihood
 from natfit.model.network import Network
 from natfit.model.prior import Prior
-from natfit.objective.curvature import Curvature, KroneckerFisher
+from natfit.objective.curvature import KroneckerFisher
 from natfit.objective.kronecker import WIDEST_FACTOR, Kronecker
 from natfit.objective.minibatch import RunningCurvature
 from natfit.objective.model import Model
@@ -76,9 +76,10 @@ class EpochPlan:
         per_epoch = math.ceil(rows / size)
         usual = spec.effort * _STEPS_PER_ROOT_ROW * root * optimizer.epoch_scale / per_epoch
         epochs = max(round(usual), 3) if epochs == "auto" else epochs
-        rounds = min(epochs, max(_ROUNDS, round(_ROUNDS * epochs / usual)), 1000)
+        fewest = math.ceil(_ROUNDS * min(spec.effort, 1))
+        rounds = min(epochs, max(fewest, round(fewest * epochs / usual)), 1000)
         radius = spec.step_scale * radius_for(optimizer, epochs * per_epoch, size, rows)
-        settling = max(round(usual / _ROUNDS * rounds / epochs), spec.revision_interval)
+        settling = max(round(usual / fewest * rounds / epochs), spec.revision_interval)
         return cls(rows, epochs, rounds, settling, size, radius)
 
     def epochs_through(self, index: int) -> int:
@@ -146,6 +147,11 @@ class NetworkDesign:
         return replace(self, model=replace(self.model, likelihood=likelihood))
 
     @property
+    def step_products(self) -> int:
+        """The multiplications in a step's forward pass."""
+        return self.model.network.size * self.plan.batch_size
+
+    @property
     def revision_interval(self) -> int:
         """Rounds between revisions of the prior, so that they cost no more than the training."""
         network, plan = self.model.network, self.plan
@@ -191,28 +197,25 @@ class NetworkDesign:
             new.curvature = RunningCurvature(steps=learner.curvature.steps)
         return new
 
-    def curvature(self, factors: Kronecker | None, rows: Rows, weights: Array) -> Curvature:
-        """The `factors` that the optimiser kept or, if it has no use for any, fresh ones."""
-        if factors is None:
-            return KroneckerFisher.measure(
-                self.model, rows, weights, min(1, _CURVATURE_ROWS / rows.count)
-            )
-        return KroneckerFisher(
-            self.model, [(a, g, 1) for a, g in zip(factors.inputs, factors.errors, strict=True)]
-        )
+    def factors(self, kept: Kronecker | None, rows: Rows, weights: Array) -> Kronecker:
+        """Those that the optimiser `kept` or, if it has no use for any, fresh ones."""
+        if kept is not None:
+            return kept
+        share = min(1, _CURVATURE_ROWS / rows.count)
+        moments = KroneckerFisher.measure(self.model, rows, weights, share).statistic
+        return Kronecker.from_moments(self.model, moments)
 
     def revised_prior(self, learner: Learner, rows: Rows) -> Prior:
         if not isinstance(self.weight_decay, Shrinkage) or not math.isfinite(learner.loss):
             return learner.prior
         likelihood = learner.model.likelihood
-        factors, outputs = learner.curvature.factors, self.model.network.outputs
-        curvature = self.using(likelihood).curvature(factors, rows, learner.weights)
-        noise = float(likelihood.implied_dispersion(learner.loss, outputs))
+        factors = self.using(likelihood).factors(learner.curvature.factors, rows, learner.weights)
+        noise = float(likelihood.implied_dispersion(learner.loss, self.model.network.outputs))
         if not likelihood.has_noise:
             # Counts that vary more than the likelihood allows would pass for signal.
             noise = max(noise, min(2 * learner.loss, learner.loss_scale))
         return self.weight_decay.revised(
-            learner.prior, learner.weights, curvature, noise, self.columns, learner.loss_scale
+            learner.prior, learner.weights, factors, noise, self.columns, learner.loss_scale
         )
 
 

@@ -33,7 +33,10 @@ from natfit.training.splitting.folds import Fold
 _TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
 # Times in a run that it is asked whether going on is worthwhile. The first is too early to stop at.
 _REVIEWS = 6
-_THREADED_PRODUCTS = 3e7  # Multiplications in a forward pass, from which BLAS's threads pay.
+# Multiplications in a forward pass. Smaller steps spend so much of their time in Python that they
+# are quicker in turn than in a thread each. Larger ones still pay for BLAS's threads.
+_THREADED_STEPS, _THREADED_PRODUCTS = 2e6, 3e7
+_THREADED_WIDTH = 100  # Of a layer's inputs, from which revising the prior is mostly LAPACK's time.
 # A likelihood's own parameters are refitted between rounds, only well enough to train by.
 _REVISION_ROWS, _REVISION_TOL = 4000, 2.0
 
@@ -67,12 +70,10 @@ class Trainee:
     impartial: Checkpoint | None = None
     others_loss: float = math.inf
 
-    def advance(self, design: NetworkDesign, index: int) -> Checkpoint:
-        """Train through round `index` of the design's plan."""
-        plan, before = design.plan, self.learner if index else self.learner.measured(self.rows)
-        learner = before.train(self.rows, plan.schedule(index, self.rows.weight))
-        if index < plan.rounds - 1 and (index + 1) % design.revision_interval == 0:
-            learner.prior = design.revised_prior(learner, self.rows)
+    def train(self, design: NetworkDesign, index: int) -> None:
+        """Through round `index` of the design's plan."""
+        before = self.learner if index else self.learner.measured(self.rows)
+        learner = before.train(self.rows, design.plan.schedule(index, self.rows.weight))
         self.learner = learner
         if learner.optimizer.has_fixed_rate or not self.averaging:
             self.average = learner.weights
@@ -81,6 +82,12 @@ class Trainee:
         else:
             keep = 0.5 * index / (index + 2)
             self.average = keep * self.average + (1 - keep) * learner.average
+
+    def review(self, design: NetworkDesign, index: int) -> Checkpoint:
+        """After that round, revise the prior if it is due, and judge the weights."""
+        learner = self.learner
+        if index < design.plan.rounds - 1 and (index + 1) % design.revision_interval == 0:
+            learner.prior = design.revised_prior(learner, self.rows)
         checkpoint = Checkpoint.of(learner, self.average)
         if self.held_out is None:
             return checkpoint
@@ -155,7 +162,7 @@ def train(
 
     stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
     # Several networks take a thread each. A lone, large one leaves the threads to BLAS.
-    large = design.model.network.size * design.plan.batch_size > _THREADED_PRODUCTS
+    large = design.step_products > _THREADED_PRODUCTS
     with nullcontext() if large and len(trainees) == 1 else serial_blas():
         result = drive(_rounds(design, trainees), stopping, watch)
     for record in result.history:
@@ -171,10 +178,16 @@ def _rounds(design: NetworkDesign, trainees: list[Trainee]) -> Iterator[Step]:
     held_out = sum(trainee.held_out.weight for trainee in trainees if trainee.held_out)
     # On a device they take turns, because torch's first linear-algebra call is not thread-safe.
     each: Any = map_threads if isinstance(trainees[0].learner.weights, np.ndarray) else map
+    steps_pay = design.step_products > _THREADED_STEPS or len(trainees[0].rows.blocks) > 1
+    reviews_pay = steps_pay or design.model.network.inputs > _THREADED_WIDTH
     for index in range(design.plan.rounds):
         if index:
             _revise_likelihood(design, trainees)
-        checkpoints = list(each(partial(Trainee.advance, design=design, index=index), trainees))
+        train, review = (
+            partial(own, design=design, index=index) for own in (Trainee.train, Trainee.review)
+        )
+        list((each if steps_pay else map)(train, trainees))
+        checkpoints = list((each if reviews_pay else map)(review, trainees))
         losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
         for trainee, checkpoint in zip(trainees, checkpoints, strict=True):
             others = float(np.min(losses - checkpoint.losses))

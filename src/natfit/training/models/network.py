@@ -1,6 +1,9 @@
 """One network. Twins that each lack some rows choose when it stops, and calibrate it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +11,9 @@ from natfit.arrays import empty_on, on_host, to_numpy
 from natfit.data.blas import serial_blas
 from natfit.data.rows import Rows
 from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
+from natfit.model.prior import Prior
+from natfit.objective.covariance import FactoredCovariance
+from natfit.objective.curvature import KroneckerFisher
 from natfit.objective.objective import Objective
 from natfit.posterior import evidence, network_prior
 from natfit.posterior.laplace import Laplace
@@ -25,7 +31,7 @@ from natfit.training.fitting.parameters import outcomes_of, with_leverage
 from natfit.training.fitting.privacy import without_rows
 from natfit.training.fitting.statistics import fit_statistics, per_column
 from natfit.training.models.text_scores import as_read_by, text_scored
-from natfit.training.preparing.dataset import Dataset, sample
+from natfit.training.preparing.dataset import Dataset, sample, spread
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.splitting.folds import FEW_ROWS, FOLDS, MOST_HELD_OUT, Splitter
@@ -98,9 +104,27 @@ def network_model(
     return with_novelty(with_held_out_doubt(predictor, dataset.weight), dataset, bends=True)
 
 
+class Posterior(NamedTuple):
+    curvature: KroneckerFisher
+    prior: Prior
+    covariance: FactoredCovariance
+
+    @classmethod
+    def at(cls, design: NetworkDesign, rows: Rows, point: Checkpoint) -> "Posterior":
+        design, prior = design.using(point.likelihood), network_prior.proper(point.prior)
+        factors = design.factors(point.factors, rows, point.weights)
+        moments = list(zip(factors.inputs, factors.errors, repeat(1)))
+        return cls(KroneckerFisher(design.model, moments), prior, factors.covariance(prior))
+
+
 @serial_blas()
 def finished(
-    dataset: Dataset, design: NetworkDesign, settings: Settings, rows: Rows, point: Checkpoint
+    dataset: Dataset,
+    design: NetworkDesign,
+    settings: Settings,
+    rows: Rows,
+    point: Checkpoint,
+    posterior_at: Callable[[NetworkDesign, Rows, Checkpoint], Posterior] = Posterior.at,
 ) -> tuple[Dataset, NetworkMember, Calibrator]:
     """The network at `point` with its posterior, and the calibration that the posterior implies.
 
@@ -119,12 +143,13 @@ def finished(
     if not ((searched or small) if settings.uncertainty == "auto" else settings.uncertainty):
         member = replace(member, statistics=FitStatistics(decay))
         return _refitted(dataset, likelihood, outcomes, 0), member, Calibrator()
-    prior = network_prior.proper(point.prior)
+    curvature, prior, covariance = posterior_at(design, rows, point)
     objective = Objective(model, rows, prior)
-    some = rows.subset(sample(np.arange(rows.count), _LOSS_ROWS, np.random.default_rng(0)))
+    some = (
+        rows if rows.count <= _LOSS_ROWS else rows.subset(spread(np.arange(rows.count), _LOSS_ROWS))
+    )
     losses = evidence.output_losses(objective.on(some), weights) * rows.weight / some.weight
-    curvature = design.curvature(point.factors, rows, weights)
-    laplace = Laplace.at(objective, weights, curvature, losses=losses)
+    laplace = Laplace.at(objective, weights, curvature, covariance, losses)
     value = float(losses.sum()) + float(prior.penalty(weights)[0])
     dataset = _refitted(dataset, likelihood, outcomes, laplace.determined)
     if isinstance(dataset.likelihood, Parametric):
@@ -156,6 +181,5 @@ def _twin(
     twin = replace(member, weights=to_numpy(point.weights))
     if member.covariance is None:
         return twin
-    curvature = design.using(point.likelihood).curvature(point.factors, trainee.rows, point.weights)
-    covariance = on_host(curvature.covariance(network_prior.proper(point.prior)))
+    covariance = on_host(Posterior.at(design, trainee.rows, point).covariance)
     return without_rows(replace(twin, covariance=covariance), splitter)

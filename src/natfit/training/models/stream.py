@@ -27,7 +27,7 @@ from natfit.training.fitting.design import EpochPlan, NetworkDesign, radius_for
 from natfit.training.fitting.lockstep import Checkpoint
 from natfit.training.fitting.parameters import joined, outcomes_of
 from natfit.training.fitting.privacy import without_few_rows
-from natfit.training.models.network import finished, spec_of
+from natfit.training.models.network import Posterior, finished, spec_of
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.preparing.examples import Examples
 from natfit.training.preparing.offsets import with_offsets
@@ -70,6 +70,7 @@ class Stream:
     measured_at: float = 0.0  # The weight that had come when the ignorance was measured.
     recent: Outcomes | None = None
     refitted_at: float = 0.0  # The weight so far, when the likelihood's parameters last moved.
+    posterior: tuple[Checkpoint, Posterior] | None = None
 
     @classmethod
     def begin(cls, dataset: Dataset, settings: Settings, start: Predictor | None) -> "Stream":
@@ -98,7 +99,9 @@ class Stream:
         dataset = dataset.with_likelihood(self.learner.model.likelihood)
         checkpoint = Checkpoint.of(self.learner, self.learner.weights)
         checkpoint = replace(checkpoint, likelihood=checkpoint.likelihood.fixed())
-        _, member, calibrator = finished(dataset, self.design, settings, rows, checkpoint)
+        _, member, calibrator = finished(
+            dataset, self.design, settings, rows, checkpoint, self._posterior_at
+        )
         if isinstance(member.covariance, FactoredCovariance):
             member = replace(member, covariance=without_few_rows(member.covariance, self.weight))
         member, calibrator = self._with_first_fit(member, calibrator)
@@ -122,6 +125,15 @@ class Stream:
             learner.prior = self.design.revised_prior(learner, rows)
             self.revised_at = learner.curvature.steps
         self.learner = learner
+
+    def _posterior_at(self, design: NetworkDesign, rows: Rows, point: Checkpoint) -> Posterior:
+        """It follows from the curvature and the prior, which most calls leave as they were."""
+        if self.posterior is not None and point.factors is not None:
+            last, posterior = self.posterior
+            if last.factors is point.factors and last.prior is point.prior:
+                return posterior
+        self.posterior = point, Posterior.at(design, rows, point)
+        return self.posterior[1]
 
     def _refit(self, likelihood: Parametric, rows: Rows) -> None:
         latest = outcomes_of(self.learner.model, rows, self.learner.weights, _MOST_RECENT_ROWS)
