@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,9 @@ _SCOUT = Networks(NetworkSpec((32, 32), effort=0.4, all_rows=False))  # Quick, a
 _SCOUT_TIME = 0.1  # Its share of what is left of a budget.
 # In nats for each row. A smaller gain does not pay for fitting the mean only indirectly.
 _CLEAR_GAIN = 0.05
-_LARGE_FOLD = 2000  # Held-out rows. Two such folds measure that gain as well as it is needed.
+# Two folds settle the matter if they hold so many rows, or put the gain so many standard errors
+# from that bar. Otherwise the rest are tried too.
+_ENOUGH_ROWS, _ENOUGH_ERRORS = 4000, 3
 
 
 def with_better_transform(plain: CrossFit) -> CrossFit:
@@ -24,19 +27,25 @@ def with_better_transform(plain: CrossFit) -> CrossFit:
     if dataset is None or plain.time_left() <= 0:
         return plain
     logged = replace(plain, splitter=replace(plain.splitter, dataset=dataset))
-    folds = plain.folds[: 2 if len(plain.folds[0].test) >= _LARGE_FOLD else None]
-    scouts = replace(logged, folds=folds), replace(plain, folds=folds)
-    gains, weights = np.subtract(*map(_scouted_densities, scouts)), scouts[1].truth[1]
-    gain = np.average(gains, weights=weights)
-    std_error = math.sqrt(np.average((gains - gain) ** 2, weights=weights) / len(gains))
+    outputs: tuple[list[np.ndarray], ...] = [], []
+    for start, stop in pairwise(sorted({0, min(2, len(plain.folds)), len(plain.folds)})):
+        densities = []
+        for crossfit, own in zip((logged, plain), outputs, strict=True):
+            some = replace(crossfit, folds=plain.folds[start:stop])
+            own.append(_SCOUT.cross_fit(some, Progress(), _SCOUT_TIME * some.time_left()).outputs)
+            tested = replace(crossfit, folds=plain.folds[:stop])
+            densities.append(_densities(tested, np.concatenate(own, dtype=np.float64)))
+        gains, weights = np.subtract(*densities), tested.truth[1]
+        gain = np.average(gains, weights=weights)
+        std_error = math.sqrt(np.average((gains - gain) ** 2, weights=weights) / len(gains))
+        if len(gains) >= _ENOUGH_ROWS or abs(gain - _CLEAR_GAIN) > _ENOUGH_ERRORS * std_error:
+            break
     return logged if gain > _CLEAR_GAIN + std_error else plain
 
 
-def _scouted_densities(crossfit: CrossFit) -> np.ndarray:
-    """Each held-out row's log density, in the target's own units."""
+def _densities(crossfit: CrossFit, means: np.ndarray) -> np.ndarray:
+    """Each held-out row's log density around its mean, in the target's own units."""
     target, (targets, weights) = crossfit.dataset.target, crossfit.truth
-    fitted = _SCOUT.cross_fit(crossfit, Progress(), _SCOUT_TIME * crossfit.time_left())
-    means = fitted.outputs.astype(np.float64)
     noise = noise_by_output(means, targets - means, weights)
     variances = noise.variance * np.exp(noise.trend_at(means))
     logs = scaled_noise(targets - means, variances, weights).log_densities - np.log(target.scale)
