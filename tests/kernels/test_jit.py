@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -13,14 +14,12 @@ from numpy.testing import assert_allclose
 
 import natfit
 from natfit.kernels.elementary import exp
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 
-def exponentials(values):
-    results = np.empty_like(values)
+def exponentials(values, results):
     for index in range(len(values)):
         results[index] = exp(values[index])
-    return results
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -31,9 +30,22 @@ def test_exp_over_its_whole_range(dtype):
     ).astype(dtype)
     with np.errstate(over="ignore"):
         wanted = np.array([float(mpmath.exp(float(it))) for it in x]).astype(dtype)
-    assert_allclose(
-        kernel(exponentials)(x), wanted, rtol=10 * info.eps, atol=info.smallest_subnormal
-    )
+    results = np.empty_like(x)
+    loop(exponentials)(x, results)
+    assert_allclose(results, wanted, rtol=10 * info.eps, atol=info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_compiling_leaves_the_collector_as_it_was_even_if_it_fails(collects, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    (gc.enable if collects else gc.disable)()
+    try:
+        assert loop(triple)(5) == 15 and gc.isenabled() == collects
+        with pytest.raises(numba.TypingError):
+            loop(triple)(None)
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()
 
 
 def test_a_kernel_works_with_nowhere_to_cache(monkeypatch):
@@ -41,7 +53,7 @@ def test_a_kernel_works_with_nowhere_to_cache(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    assert kernel(lambda x: x + 1)(1) == 2
+    assert loop(lambda x: x + 1)(1) == 2
 
 
 def test_a_read_only_install_caches_elsewhere_and_notices_edits(tmp_path):
@@ -99,7 +111,7 @@ def test_a_damaged_cache_file_is_compiled_again_and_replaced(
     pattern, damage, tmp_path, monkeypatch
 ):
     def result_and_hits():
-        fresh = kernel(triple)
+        fresh = loop(triple)
         return fresh(5), len(fresh.stats.cache_hits)
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))

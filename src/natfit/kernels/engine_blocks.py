@@ -6,7 +6,7 @@ columns, and with the level's q values for each entry.
 
 import numpy as np
 
-from natfit.kernels.jit import kernel, loop
+from natfit.kernels.jit import loop
 
 
 @loop
@@ -36,7 +36,7 @@ def products_on_pattern(
                 out[first, effect] = total
 
 
-@kernel
+@loop
 def row_forms(
     row_starts: np.ndarray,
     places: np.ndarray,

@@ -6,7 +6,7 @@ and the fixed ranges below, and so are the same on every machine.
 
 import numpy as np
 
-from natfit.kernels.jit import kernel, loop
+from natfit.kernels.jit import inlined, loop
 
 MOST_PER_CHARACTER = 4  # A token, a pair of tokens, and two runs of characters.
 RUN_BIT = np.uint64(1 << 63)  # Set in the hash of a run of characters, and clear for tokens.
@@ -17,24 +17,24 @@ _OFFSET, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _FIRST_MIX, _SECOND_MIX = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-@loop
+@inlined
 def _extended(state: np.uint64, value: np.uint64) -> np.uint64:
     return (state ^ np.uint64(value)) * _PRIME
 
 
-@loop
+@inlined
 def _mixed(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * _FIRST_MIX
     state = (state ^ (state >> np.uint64(27))) * _SECOND_MIX
     return state ^ (state >> np.uint64(31))
 
 
-@loop
+@inlined
 def _pair(first: np.uint64, second: np.uint64) -> np.uint64:
     return _mixed(_extended(first * _PRIME, second)) & ~RUN_BIT
 
 
-@loop
+@inlined
 def _joins_word(code: int) -> bool:
     """Letters and digits do. A sign, an emoji or an ideograph is a token by itself."""
     if code < 0xC0:
@@ -42,7 +42,7 @@ def _joins_word(code: int) -> bool:
     return code < 0x2000 or 0xA000 <= code < 0xD800
 
 
-@loop
+@inlined
 def _lowered(code: int) -> int:
     """For the plain Latin, Greek and Cyrillic alphabets. Unicode's own tables change."""
     latin = 0x41 <= code <= 0x5A or 0xC0 <= code <= 0xDE
@@ -82,7 +82,7 @@ def hash_ngrams(codes: np.ndarray, edges: np.ndarray, starts: np.ndarray, out: n
         at = starts[text + 1] = at + 1
 
 
-@kernel
+@loop
 def look_up(
     hashes: np.ndarray,
     starts: np.ndarray,
@@ -91,15 +91,16 @@ def look_up(
     shift: np.uint32,
     sizes: np.ndarray,
     norm: float,
+    last_text: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
 ) -> None:
     """Each text's `known` n-grams, as a sparse row of length `norm`. It rewrites `starts`.
 
     `known` holds the upper halves of hashes, sorted, and those that `shift` down to k begin at
-    `index[k]`. An n-gram counts once in a text, in proportion to its entry of `sizes`.
+    `index[k]`. An n-gram counts once in a text, in proportion to its entry of `sizes`. `last_text`
+    notes where each was last seen, and begins as −1.
     """
-    last_text = np.full(len(known), -1, np.int32)
     at = first = 0
     for text in range(len(starts) - 1):
         row, end, squares = at, starts[text + 1], 0.0
@@ -110,5 +111,7 @@ def look_up(
                     last_text[column], columns[at], values[at] = text, column, sizes[column]
                     squares += np.float64(sizes[column]) ** 2
                     at += 1
-        values[row:at] *= np.float32(norm / np.sqrt(squares))
+        scale = np.float32(norm / np.sqrt(squares))
+        for entry in range(row, at):
+            values[entry] *= scale
         starts[text + 1], first = at, end

@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from natfit.kernels.jit import kernel
+from natfit.kernels.jit import loop
 
 _BUCKETS = 2048  # Over the breaks' range. With ten to a piece, a search seldom takes a step.
 
 
-@kernel
 def cubics(values: np.ndarray, breaks: np.ndarray, pieces: np.ndarray, out: np.ndarray) -> None:
     """`pieces` is (pieces, 4, curves), highest power first, and `out` is (curves, values).
 
     The first and last pieces go on for ever. A gap stays a gap.
     """
-    last, density = len(pieces) - 1, _BUCKETS / (breaks[-1] - breaks[0])
-    firsts, piece = np.zeros(_BUCKETS, np.intp), 0
+    _cubics(values, breaks, pieces, np.empty(_BUCKETS, np.intp), out)
+
+
+@loop
+def _cubics(
+    values: np.ndarray, breaks: np.ndarray, pieces: np.ndarray, firsts: np.ndarray, out: np.ndarray
+) -> None:
+    piece, last, density = 0, len(pieces) - 1, _BUCKETS / (breaks[-1] - breaks[0])
     for bucket in range(_BUCKETS):
         while piece < last and breaks[piece + 1] <= breaks[0] + bucket / density:
             piece += 1

@@ -20,36 +20,30 @@ from natfit.kernels.pipeline import LeanCompiler
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
-def kernel(function: Callable[..., Any], *, exact: bool = False) -> Any:
+def loop(function: Callable[..., Any], *, exact: bool = False) -> Any:
     """Compile `function` on first use. It releases the GIL, and divides by zero as NumPy does.
 
-    Its arithmetic may be reordered, unless it is `exact`.
+    Its arithmetic may be reordered, unless it is `exact`. It can make no arrays: without Numba's
+    memory manager, it compiles in half the time and is quicker to call.
     """
-    return _cached(function, exact)
-
-
-def loop(function: Callable[..., Any], *, exact: bool = False) -> Any:
-    """A `kernel` that makes no arrays. It compiles in half the time, and is quicker to call."""
-    return _cached(function, exact, _nrt=False, no_rewrites=True, pipeline_class=LeanCompiler)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """A part of other kernels. It is compiled only within them, and not first by itself."""
-    return numba.njit(inline="always")(function)
-
-
-def _cached(function: Callable[..., Any], exact: bool, **options: Any) -> Any:
     dispatcher = numba.njit(
         nogil=True,
         fastmath=False if exact else _FAST_MATH,
         error_model="numpy",
         no_cfunc_wrapper=True,
-        **options,
+        no_rewrites=True,
+        pipeline_class=LeanCompiler,
+        _nrt=False,
     )(function)
     # With nowhere to write, Numba refuses to make a cache. Each process then compiles afresh.
     with suppress(RuntimeError):
         dispatcher._cache = _KernelCache(function)
     return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of other loops. It is compiled only within them, and not first by itself."""
+    return numba.njit(inline="always")(function)
 
 
 class _KernelCache(FunctionCache):

@@ -1,4 +1,4 @@
-"""Numba's compiler, without the work that only serves kernels that make arrays."""
+"""Numba's compiler, without the work that only serves code that makes arrays."""
 
 import gc
 from typing import Any

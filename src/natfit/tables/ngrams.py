@@ -81,7 +81,8 @@ class NGrams:
     def _piece(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         starts, hashes = _hashed(texts)
         columns, values = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.float32)
-        engine_ngrams.look_up(hashes, starts, *self._tables, float(self.norm), columns, values)
+        seen, norm = np.full(len(self), -1, np.int32), float(self.norm)
+        engine_ngrams.look_up(hashes, starts, *self._tables, norm, seen, columns, values)
         return np.diff(starts), columns[: starts[-1]].copy(), values[: starts[-1]].copy()
 
     @cached_property
