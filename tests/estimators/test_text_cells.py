@@ -11,6 +11,12 @@ from numpy.testing import assert_allclose
 
 import natfit
 from natfit import LinearRegressor
+from natfit.cells import dates, numbers, words
+from natfit.cells.batch import Cells
+from natfit.cells.hints import Style
+from natfit.cells.inference import infer
+from natfit.cells.plain import are_plain
+from natfit.cells.spelling import Spelling
 from natfit.cli import main
 
 ROWS = 90
@@ -120,3 +126,39 @@ def test_addresses_are_saved_only_when_named(tmp_path, dtype):
     assert b"example.org" in path.read_bytes()
     by_command(tmp_path, X.assign(y=AMOUNTS), "--categorical", "contact")
     assert b"example.org" in path.read_bytes()
+
+
+def test_labels_that_skip_the_reader_are_those_that_it_would_leave_alone():
+    openings = [
+        "level",
+        "x",
+        "T",
+        "t",
+        "may",
+        "Sept",
+        "Mon",
+        "sat",
+        "US$",
+        "$",
+        "EUR",
+        "kr",
+        "Rs.",
+        "e",
+        "inf",
+        "NaN",
+        "None",
+        "true",
+        "NA",
+        "FR",
+        "é",
+    ]
+    endings = ["", " ", "1", " 12", "-5", "12:30", " 2021", " 3, 2021", " 1.1.2021", "\u200b"]
+    cells = [opening + ending for opening in openings for ending in endings]
+    plain = [cell for cell in cells if are_plain([cell])]
+    assert {"level 12", "may", "x1"} < set(plain)
+    series = pl.Series(plain)
+    assert not (numbers.is_number(series) | dates.is_date(series)).any()
+    assert words.without_gaps(series, ()).to_list() == plain
+    for cell in (own for own in plain if own.isalpha()):
+        read, spelling = infer(Cells("c", pl.Series([cell]), pl.Series([0])), Style())
+        assert (read.to_list(), spelling) == ([cell], Spelling("c", "text"))

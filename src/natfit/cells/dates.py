@@ -25,6 +25,7 @@ _CLOCK_PARTS = (
     r"(?:[-+][0-9]{2}:?(?:[0-9]{2})?)?$"
 )
 _WEEKDAY = r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
+OPENING_WORD = f"{_MONTH}|{_WEEKDAY}|t[0-9]"  # Of any date that begins with a letter.
 _LONG_YEAR = "(?<year>[12][0-9]{3})"
 _YEAR = "(?<year>[12][0-9]{3}|[0-9]{2})"
 _DAY, _BY_NUMBER, _BY_NAME = "(?<day>[0-9]{1,2})", "(?<month>[0-9]{1,2})", f"(?<month>{_MONTH})"

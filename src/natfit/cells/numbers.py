@@ -9,6 +9,7 @@ from natfit.cells.batch import by_distinct
 DECIMALS = ("point", "comma")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč|Rs\.?"
+ASCII_CURRENCY = _CURRENCY.replace(r"\p{Sc}", r"\$")  # For Python's own expressions.
 _UNIT = rf"^([-+(]?) ?(?:{_CURRENCY}) ?| ?(?:{_CURRENCY}|%)([-)]?)$"
 _AS_ASCII = dict(zip("−–－，．％０１２３４５６７８９", "---,.%0123456789", strict=True))
 _SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "Rs": "₹"}

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -47,6 +48,14 @@ _PLACES = frozenset(
     """,
     )
 )
+
+
+_SPECIAL = {word.lower() for word in (*_GAPS_IN_TEXT, *_GAPS_IN_VALUES, "true", "false")}
+
+
+def is_special(word: str) -> bool:
+    """Whether a word may be a gap, a truth value or a place, in some column."""
+    return word.lower() in _SPECIAL or word in _PLACES
 
 
 def without_gaps(text: pl.Series, missing: Collection[str]) -> pl.Series:
@@ -103,10 +112,13 @@ class Levels:
 
     def __init__(self, levels: Iterable[str]) -> None:
         self.known = set(levels)
-        self._series = pl.Series(list(self.known), dtype=pl.String).implode()
         self._by_key: dict[str, list[str]] = defaultdict(list)
         for level in self.known:
             self._by_key[_level_key(level.strip())].append(level)
+
+    @cached_property
+    def _series(self) -> pl.Series:
+        return pl.Series(list(self.known), dtype=pl.String).implode()
 
     def gap_words(self) -> set[str]:
         return self.known.intersection(_GAPS_IN_TEXT) - {""}

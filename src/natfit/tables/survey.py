@@ -61,8 +61,9 @@ class Survey:
             survey.categories = tuple(level_names(values.categories))
         totals = np.bincount(values.codes + 1, weights, len(values.values) + 1)
         gaps, totals = totals[0], totals[1:]
-        # Shuffled, so that values that are equally rare are sampled from all over a sorted column.
-        present = np.random.default_rng(0).permutation(np.flatnonzero(totals))
+        if len(present := np.flatnonzero(totals)) > _MOST_COUNTED:
+            # Shuffled, so that equally rare values are sampled from all over a sorted column.
+            present = np.random.default_rng(0).permutation(present)
         counted = present[np.argsort(-totals[present], kind="stable")[:_MOST_COUNTED]].tolist()
         names = level_names([values.values[code] for code in counted])
         for name, total in zip([*names, None], [*totals[counted].tolist(), gaps], strict=True):

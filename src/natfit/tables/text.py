@@ -1,7 +1,7 @@
 """A frame's text cells, read by the code that reads a file's. Importing this imports Polars."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from natfit.cells import numbers, values, words
 from natfit.cells.batch import Cells, tidy
 from natfit.cells.hints import Style
 from natfit.cells.inference import infer
+from natfit.cells.plain import are_plain
 from natfit.cells.spelling import Spelling
 
 Counts = Counter[str | None]  # The weight of the rows that hold each text. None is a gap.
@@ -20,13 +21,17 @@ Counts = Counter[str | None]  # The weight of the rows that hold each text. None
 _ROWS_JUDGED = 5000
 
 
-def shared_style(columns: Iterable[Counts]) -> Style:
+def shared_style(columns: Sequence[Counts]) -> Style:
     """A frame's spelling, as far as these of its columns show it."""
+    if all(map(are_plain, columns)):
+        return Style()
     return Style(decimal=numbers.shared_decimal(map(_distinct, columns)))
 
 
 def learn(name: str, counts: Counts, style: Style, as_levels: bool) -> tuple[Spelling, Counts]:
     """A column's spelling and, if that is text, its counts under the names of its levels."""
+    if are_plain(counts):
+        return Spelling(name, "text"), counts
     cells = _distinct(counts)
     weights = np.array([counts[cell] for cell in cells.to_list()])
     repeats = np.ceil(weights * min(1, _ROWS_JUDGED / weights.sum())).astype(np.intp)
@@ -48,6 +53,8 @@ def are_whole_numbers(counts: Counts) -> bool:
 
     One word such as "?" or "NA" is enough to explain why they are text.
     """
+    if any(cell and cell[0].isalpha() for cell in counts):
+        return False
     return bool(tidy(_distinct(counts)).str.contains("^(?:[-+]?[0-9]+)?$").all())
 
 
@@ -67,6 +74,8 @@ def read(cells: list[str], rows: np.ndarray, spelling: Spelling) -> np.ndarray:
 
 def respelled(cells: list[str], spelling: Spelling, levels: words.Levels) -> list[str | None]:
     """Each cell as the known level that it stands for, or None for a gap, or else tidied."""
+    if not spelling.missing and are_plain(cells):
+        return list(map(levels.match, cells))
     return values.read_levels(_cells(spelling.name, cells), spelling, levels)[0].to_list()
 
 
