@@ -13,12 +13,13 @@ from natfit.arrays import Array, double, namespace
 from natfit.data.mixing import Mixer, Share
 from natfit.data.shards import Shards, add
 from natfit.kernels.threads import map_threads, thread_count
-from natfit.model.operators import Dense, Operator, stack
+from natfit.model.operators import Dense, Operator, Sparse, stack
 
 State = TypeVar("State")
 Inputs = TypeVar("Inputs", covariant=True)
 
 _DEVICE_FACTOR = 64  # On the rows in a batch. A GPU wants few, large products.
+_FEW_ENTRIES = 1 << 18  # Of sparse rows. A subset of so few is copied once, and not in each pass.
 
 
 class Source(Protocol):
@@ -179,7 +180,10 @@ def _measure(block: Block) -> tuple[int, float, float, int]:
 
 
 def _picked(block: Block, mask: np.ndarray) -> Block:
-    return block.subset(unpack(mask))
+    picked = block.subset(unpack(mask))
+    if isinstance(block.inputs, Sparse) and block.inputs.entries <= _FEW_ENTRIES:
+        return replace(picked, inputs=block.inputs.take(picked.index), index=None)
+    return picked
 
 
 def _cut(block: Block, share: Share) -> list[Batch]:

@@ -52,7 +52,8 @@ class Prior:
     def matrix(self) -> Any:
         from scipy.sparse import diags_array
 
-        return self.off_diagonal + diags_array(to_numpy(self.precisions[0]).astype(np.float64))
+        diagonal = diags_array(to_numpy(self.precisions[0]).astype(np.float64), format="csr")
+        return self.off_diagonal + diagonal if len(self.couplings) else diagonal
 
     def times(self, vector: Array) -> Array:
         """Λ `vector`."""

@@ -60,7 +60,7 @@ class ExactCovariance:
         """The covariance of those inputs' weights, summed over the outputs."""
         blocks = 1 if self.contrasts is None else self.outputs - 1
         roots = to_numpy(self.root).reshape(blocks, -1, self.root.shape[1])
-        sums = np.vecdot(roots[:, first], roots[:, second]).sum(axis=0)
+        sums = np.vecdot(roots.take(first, axis=1), roots.take(second, axis=1)).sum(axis=0)
         return sums * (self.outputs if self.contrasts is None else 1)
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:

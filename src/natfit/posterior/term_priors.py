@@ -4,9 +4,11 @@ MacKay's update λ ← γ / (β‖w‖²) applies to each, and its fixed point i
 Fellner-Schall update. For correlated effects γ and ‖w‖² are small matrices.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate, combinations, pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -45,6 +47,10 @@ class TermPrior:
     def precision(self) -> np.ndarray:
         return of_eigenvalues(np.exp, self.logs)
 
+    @property
+    def is_zero(self) -> bool:
+        return self.at_zero == len(self.logs)
+
     def derivatives(self, width: int) -> Iterator[Any]:
         """Sparse matrices that span the ways in which its part of the precision can change."""
         from scipy.sparse import csr_array
@@ -56,8 +62,9 @@ class TermPrior:
 
     def entries(self, values: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """A matrix's blocks over the rows of `features`, scaled by `units`."""
-        first, second = np.broadcast_arrays(self.features[:, :, None], self.features[:, None])
-        blocks = values(first.ravel(), second.ravel()).reshape(first.shape)
+        size = len(self.logs)
+        blocks = values(self.features.repeat(size), self.features.repeat(size, axis=0).ravel())
+        blocks = blocks.reshape(-1, size, size)
         return blocks * self.units[:, :, None] * self.units[:, None]
 
 
@@ -92,14 +99,12 @@ class TermDecay(Decay):
         diagonal = self.values[self.groups] * self.units + self.pins
         pairs, couplings = [np.empty((2, 0), np.intp)], [np.empty(0)]
         for own in self.terms:
-            precision, (first, second) = own.precision, np.triu_indices(len(own.logs), 1)
-            diagonal[own.features] += own.units**2 * np.diagonal(precision)
-            pairs.append(
-                np.stack([own.features[:, first].ravel(), own.features[:, second].ravel()])
-            )
-            scales = own.units[:, first] * own.units[:, second]
-            couplings.append((scales * precision[first, second]).ravel())
-        joined = np.hstack(pairs), np.concatenate(couplings)
+            precision = own.precision
+            diagonal[own.features] += own.units**2 * precision.diagonal()
+            for pair in combinations(range(len(precision)), 2):
+                pairs.append(own.features[:, pair].T)
+                couplings.append(own.units[:, pair].prod(axis=1) * precision[pair])
+        joined = np.concatenate(pairs, axis=1), np.concatenate(couplings)
         return Prior(model.network, [like(diagonal, template)], *joined)
 
     @property
@@ -135,23 +140,17 @@ class _TermIteration:
         )
         sizes = [own.logs.size for own in searched]
         # A prior moves the weights by the root of its γ times the change in its logarithm.
-        scales = np.repeat(np.sqrt(counts), sizes)
-        falling = np.repeat([own.at_zero == len(own.logs) for own in updated], sizes)
+        scales = np.sqrt(counts).repeat(sizes)
+        falling = np.array([own.is_zero for own in updated]).repeat(sizes)
         step = self._accelerated(logs, targets - logs, scales * ~falling)
-        steps = [
-            own / max(1, abs(own).max() / _LONGEST_STEP)
-            for own in np.split(step, np.cumsum(sizes)[:-1])
-        ]
-        moved = iter(
-            replace(new, logs=old.logs + own.reshape(old.logs.shape))
-            for old, new, own in zip(searched, updated, steps, strict=True)
-        )
+        steps = (step[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0)))
+        moved = map(_moved, searched, updated, steps)
         terms = tuple(next(moved) if own.searched else own for own in decay.terms)
         change = np.minimum(abs(step), 1)
         # A variance on its way to zero moves few weights, but must get there to be called zero.
         flagged = [old.at_zero != new.at_zero for old, new in zip(searched, updated, strict=True)]
         pending = any(flagged) or (change[falling] == 1).any()
-        movement = float(np.linalg.norm(np.maximum(scales, 1) * change * ~falling))
+        movement = math.hypot(*np.maximum(scales, 1) * change * ~falling)
         movement = max(movement, 1.0 if pending else 0.0)
         return DecayStep(replace(decay, terms=terms), float(abs(step).max()), movement, flat=False)
 
@@ -173,12 +172,21 @@ class _TermIteration:
             self._damping /= 2 if (step * scales) @ last < -0.8 * (last @ last) else 1
             self._past.clear()
         self._past = [*self._past[-_MEMORY:], (logs, step)]
-        moves, changes = (np.diff(own, axis=0).T for own in zip(*self._past, strict=True))
+        if len(self._past) == 1:
+            return np.where(loose, self._damping * step, step)
+        past = np.array(self._past)
+        moves, changes = (past[1:] - past[:-1]).transpose(1, 2, 0)
         mix = np.linalg.lstsq(changes * scales[:, None], step * scales, rcond=1e-4)[0]
         mixed = self._damping * (step - changes @ mix) - moves @ mix
         if (mixed * scales) @ (step * scales) <= 0:
             self._past, mixed = self._past[-1:], self._damping * step
         return np.where(loose, mixed, step)
+
+
+def _moved(old: TermPrior, new: TermPrior, step: np.ndarray) -> TermPrior:
+    """`new`, but only a bounded `step` from `old`."""
+    step = step / max(1, abs(step).max() / _LONGEST_STEP)
+    return replace(new, logs=old.logs + step.reshape(old.logs.shape))
 
 
 class _Update:
@@ -200,23 +208,24 @@ class _Update:
         # In the coordinates where the prior is the identity: γ for each level, and β‖w‖².
         each = self.outputs * shares - root @ posterior @ root
         left, right = (
-            root @ (w[own.features] * own.units[..., None]) for w in (self.weights, self.pulls)
+            (w[own.features].mT * own.units[:, None]).reshape(-1, len(root)) @ root
+            for w in (self.weights, self.pulls)
         )
-        squares = np.einsum("lak,lbk->ab", left, right)
+        squares = left.T @ right
         least = LEAST_DETERMINED * self.outputs * len(each)
         counts = of_eigenvalues(lambda values: np.maximum(values, least / 100), each.sum(axis=0))
         # MacKay's update crawls where each weight is weakly determined. Fisher scoring stretches it
         # by γ over the sum of its squares, in one step to the answer if the levels are alike.
-        traces = np.maximum(np.trace(each, axis1=1, axis2=2), 1e-300)
+        traces = np.maximum(each.trace(axis1=1, axis2=2), 1e-300)
         alike = self.outputs * traces.sum() ** 2 / (traces @ traces + 1e-300)
         unit = of_eigenvalues(lambda values: values**-0.5, counts)
         wanted = counts + alike * (unit @ (squares + squares.T) @ unit / 2 - np.eye(len(root)))
-        at_zero = int((np.linalg.eigvalsh(wanted) <= least).sum())
+        at_zero = round(of_eigenvalues(lambda values: 1.0 * (values <= least), wanted).trace())
         back = inverse_root @ unit
         variance = back @ of_eigenvalues(lambda values: np.maximum(values, least), wanted) @ back.T
-        weakest = _WEAKEST / float(np.max(own.units)) ** 2
+        weakest = _WEAKEST / float(own.units.max()) ** 2
         logs = of_eigenvalues(lambda values: np.log(np.maximum(1 / values, weakest)), variance)
-        return replace(own, logs=logs, at_zero=at_zero), float(np.trace(counts))
+        return replace(own, logs=logs, at_zero=at_zero), float(counts.trace())
 
 
 def log_det_slope(model: Model, weights: Array, covariance: Any, batch: Batch) -> Array:
