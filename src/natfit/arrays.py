@@ -35,6 +35,8 @@ def to_numpy(array: Array) -> np.ndarray:
 
 def double(array: Array) -> Array:
     """`array` in double precision, where it lies."""
+    if isinstance(array, np.ndarray):  # The function takes five times as long as the method.
+        return array.astype(np.float64, copy=False)
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
 

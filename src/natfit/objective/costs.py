@@ -28,6 +28,9 @@ _LEAST_DUAL_SIDE = 256  # Below it the full matrix is cheap, and has an exactly 
 _BLOCK_PASSES = 10  # About what it costs to measure and factorise a model with random effects.
 _MOST_EIGENVECTOR_PASSES = 1000  # What a sparse fit's posterior may cost.
 
+# Up to this cost, the steps that Newton's method saves take longer than its matrices do.
+_CHEAP_FISHER, _SEARCH_FACTOR = 2e7, 5
+
 # Rates of conversion.
 _INTERPRETER = 2e7  # Python's own time in one pass.
 _SPARSE = 11  # How much slower an operation on scattered entries is.
@@ -117,6 +120,21 @@ def posterior_form(model: Model, rows: Rows, flat_prior: bool) -> type[Curvature
     budget = _MOST_EIGENVECTOR_PASSES * pass_cost(model, rows)
     too_slow = rows.sparse and _EIGENVECTORS * rows.width**3 > budget
     return DiagonalFisher if too_slow or rows.width > WIDEST_FACTOR else KroneckerFisher
+
+
+def has_cheap_fisher(model: Model, rows: Rows, searched: bool) -> bool:
+    """Whether to measure the whole matrix at every step. A search needs it in each round."""
+    classes = model.network.outputs if model.likelihood.shift_invariant else 1
+    side, pairs = rows.width * model.free_outputs, max(classes * (classes - 1) / 2, 1)
+    cost = rows.count * pairs * _gram_cost(rows) + _FACTORISE * side**3
+    most = _CHEAP_FISHER * (_SEARCH_FACTOR if searched else 1)
+    return rows.blocks.overhead == 1 and cost <= most and not _dual_fits(model, rows)
+
+
+def has_cheap_inverse(model: Model, rows: Rows, form: type[Curvature]) -> bool:
+    """Whether to factorise it again for a new prior, which saves a few passes."""
+    side = rows.width * model.free_outputs
+    return form is FullFisher and _FACTORISE * side**3 <= pass_cost(model, rows)
 
 
 def _gram_cost(rows: Rows) -> float:

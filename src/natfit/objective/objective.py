@@ -104,8 +104,8 @@ class Objective:
     def distance(self, value: float, gradient: Array, gap: float) -> float:
         """How many standard errors away the optimum is, if it is lower by `gap`."""
         likelihood, freedom = self.model.likelihood, self.rows.weight * self.model.network.outputs
-        noise = float(likelihood.implied_dispersion(value, freedom)) + self.rounding**2
-        return (2 * max(gap, 0) / noise) ** 0.5
+        noise = float(likelihood.implied_dispersion(value, freedom)) if likelihood.has_noise else 1
+        return (2 * max(gap, 0) / (noise + self.rounding**2)) ** 0.5
 
     def measure(self, form: type[Curvature], weights: Array, share: float = 1.0) -> Curvature:
         """An exact form takes no pass if it is the latest, and the weights cannot have moved it."""

@@ -86,7 +86,7 @@ def _output_losses(model: Model, weights: Array, batch: Batch) -> Array:
 
 def log_likelihood(model: Model, losses: np.ndarray, weight: float, noise: np.ndarray) -> float:
     constants = weight * (model.likelihood.constant + 0.5 * np.log(noise))
-    return -float(np.sum(losses / noise + constants))
+    return -float((losses / noise + constants).sum())
 
 
 def log_occam_factor(
@@ -102,5 +102,5 @@ def log_occam_factor(
     if not model.network.hidden:
         per_output = penalties.reshape(-1, len(noise)).sum(axis=0)
     log_precision = prior.log_det(free_outputs(model))
-    flat = unpenalised(model, prior) * (math.log(2 * math.pi) + np.log(noise).mean())
-    return 0.5 * float(log_precision + covariance.log_det + flat - np.sum(per_output / noise))
+    flat = unpenalised(model, prior) * (math.log(2 * math.pi) + np.log(noise).sum() / len(noise))
+    return 0.5 * float(log_precision + covariance.log_det + flat - (per_output / noise).sum())

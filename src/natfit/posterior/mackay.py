@@ -49,7 +49,7 @@ _REUSE_TOL_DIVISOR = 10
 _REUSE_SAMPLED = 0.03
 
 # Floors for the logarithms of γ and of λβ‖w‖². If both are zero, they make λ rise.
-_LEAST_COUNT, _LEAST_PENALTY = 1e-150, 1e-200
+LEAST_COUNT, LEAST_PENALTY = 1e-150, 1e-200
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Decay:
 
     def log_range(self, rows: float) -> tuple[float, float]:
         """The least and the most log λ."""
-        least, most = (math.log(self.equivalent_to(rows) * end) for end in _RANGE)
-        return least, most
+        even = self.equivalent_to(rows)
+        return math.log(even * _RANGE[0]), math.log(even * _RANGE[1])
 
     def totals(self, per_input: np.ndarray) -> np.ndarray:
         return np.bincount(self.groups, per_input, len(self.values))
@@ -118,16 +118,19 @@ def search(
     return _search_exact(fits, decay, fit_tol)
 
 
+def slack(decay: Decay, model: Model) -> float:
+    """How far a last step in λ may move the weights, as a multiple of their tolerance."""
+    if decay.is_searched_by_term:
+        return 1.0
+    if len(decay.values) > 1:
+        return _GROUPED_TOL_FACTOR
+    return 1 / _EXACT_TOL_DIVISOR if model.likelihood.constant_curvature else 1.0
+
+
 def _search_exact(fits: "_Refitter", decay: Decay, fit_tol: float) -> tuple[Decay, Result, Laplace]:
     """Go on until a step in λ would move the weights by less than the tolerance."""
     iteration, tol = decay.iteration(fits.objective), fits.tol
-    if decay.is_searched_by_term:
-        enough = tol
-    elif len(decay.values) > 1:
-        enough = _GROUPED_TOL_FACTOR * tol
-    else:
-        cheap = fits.objective.model.likelihood.constant_curvature
-        enough = tol / _EXACT_TOL_DIVISOR if cheap else tol
+    enough = tol * slack(decay, fits.objective.model)
     while True:
         result, laplace = fits.at(decay, fit_tol)
         step = iteration.step(decay, laplace, result.x)
@@ -188,16 +191,17 @@ class _Refitter:
 
     def at(self, decay: Decay, fit_tol: float) -> tuple[Result, Laplace]:
         objective, last = self.objective, self.laplace
-        objective.prior = decay.prior(objective.model, objective.rows.template)
+        objective.prior = prior = decay.prior(objective.model, objective.rows.template)
         covariance, curvature = None, last.curvature if last else None
         constant = objective.model.likelihood.constant_curvature
         if curvature is None and constant and decay.is_searched_by_term:
             curvature = objective.measure(self.form, self.weights)
         if curvature is not None and curvature.exact:
             # If the curvature never changes, a Gaussian's fit is one Newton step.
-            covariance = curvature.covariance(objective.prior) if constant else None
-            inverse = (covariance or last.covariance).times  # type: ignore[union-attr]
-            objective.cache.adopt(curvature, objective.prior, inverse, objective.passes)
+            renew = constant or costs.has_cheap_inverse(objective.model, objective.rows, self.form)
+            inverse: Any = last.covariance if last and not renew else curvature.covariance(prior)
+            objective.cache.adopt(curvature, prior, inverse.times, objective.passes)
+            covariance = inverse if constant else None
         result = self.minimise(self.weights, fit_tol)
         self.weights, self.count = result.x, self.count + 1
         if not (covariance or self._has_hardly_moved()):
@@ -270,4 +274,4 @@ def _residuals(
         # So many precisions could fit the noise themselves. Each group is given one more weight,
         # of the average size, which draws its λ toward the shared one.
         counts, squares = counts + 1, squares + squares.sum() / max(counts.sum(), TINY_DOUBLE)
-    return np.log(counts + _LEAST_COUNT) - np.log(decay.values * squares + _LEAST_PENALTY), counts
+    return np.log(counts + LEAST_COUNT) - np.log(decay.values * squares + LEAST_PENALTY), counts

@@ -178,7 +178,10 @@ class Inverse(NamedTuple):
         if allowed is not None:
             information, sizes = allowed.T @ information @ allowed, sizes @ allowed
         scales = np.where(sizes > 0, sizes, 1)[:, None] ** -0.5
-        values, vectors = np.linalg.eigh(scales * information * scales.T)
+        scaled = scales * information * scales.T
+        if allowed is None and (root := _clear_root(scaled, tol)) is not None:
+            return cls(scales * root, scales[:, :0])
+        values, vectors = np.linalg.eigh(scaled)
         vectors = scales * vectors if allowed is None else allowed @ (scales * vectors)
         known = values > tol * max(values.max(initial=0) / 10, 1)
         return cls(vectors[:, known] / np.sqrt(values[known]), orthonormal(vectors[:, ~known]))
@@ -192,6 +195,16 @@ class Inverse(NamedTuple):
         return orthonormal(
             directions - self.unidentified @ (self.unidentified.T @ directions), 1e-4
         )
+
+
+def _clear_root(matrix: np.ndarray, tol: float) -> np.ndarray | None:
+    """An inverse's root by Cholesky's quicker method, if no eigenvalue can be near `tol`."""
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(matrix)).T
+    except np.linalg.LinAlgError:
+        return None
+    # The traces of the inverse and of the matrix bound the extreme eigenvalues.
+    return root if np.vdot(root, root) * tol * max(len(matrix) / 10, 1) < 1 else None
 
 
 def rank_tol(single_precision: bool) -> float:
@@ -216,8 +229,9 @@ def inflation_of(information: np.ndarray, width: int, blocks: int, rank: float) 
     With even classes and weak effects that is coefficients ÷ rows (Cordeiro and McCullagh's bias).
     Rare classes and sure predictions leave fewer rows that count, so 4 Σ p(1 − p) stands for them.
     """
-    last = np.arange(1, blocks + 1) * width - 1  # The constant, if there is one.
-    totals = information[np.ix_(last, last)]
+    last = slice(width - 1, blocks * width, width)  # The constant, if there is one.
+    totals = information[last, last]
     if blocks > 1:
-        totals = contrasts(blocks + 1) @ totals @ contrasts(blocks + 1).T
-    return rank / blocks / np.maximum(4 * np.diagonal(totals), 1e-100)
+        basis = contrasts(blocks + 1)
+        totals = basis @ totals @ basis.T
+    return rank / blocks / 4 / np.maximum(totals.diagonal(), 1e-100)

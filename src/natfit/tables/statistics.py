@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -53,12 +53,12 @@ class Moments:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Moments(weight, mean, deviation, low, high, self.gaps + other.gaps)
 
-    @property
+    @cached_property
     def varies(self) -> np.ndarray:
         """Whether a column's values differ by more than rounding."""
         return self.high - self.low > _ROUNDING * np.maximum(abs(self.high), abs(self.low))
 
-    @property
+    @cached_property
     def std(self) -> np.ndarray:
         """The standard deviation, or 0 for a constant column."""
         std = np.sqrt(np.maximum(self.deviation, 0) / np.where(self.weight > 0, self.weight, 1))

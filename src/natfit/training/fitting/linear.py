@@ -13,7 +13,7 @@ from natfit.model.likelihoods import Likelihood, Outcomes, Parametric
 from natfit.model.likelihoods.log_link import has_log_link
 from natfit.model.network import Network
 from natfit.objective import costs
-from natfit.objective.curvature import Curvature
+from natfit.objective.curvature import Curvature, FullFisher
 from natfit.objective.level_covariance import LevelCovariance
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
@@ -26,6 +26,7 @@ from natfit.predictor import NetworkMember
 from natfit.predictor.records import FitStatistics, TrainingLog
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
+from natfit.training.fitting import few_weights
 from natfit.training.fitting.held_out_decay import (
     FoldFit,
     fold_fits,
@@ -120,6 +121,12 @@ class LinearFit:
     def is_flat(self) -> bool:
         return self.settings.is_flat and not isinstance(self.decay, TermDecay)
 
+    @property
+    def _may_hold_out(self) -> bool:
+        """Whether held-out rows may have a say in λ, even where the curvature is exact."""
+        wide = has_more_weights_than_rows(self.solver.objective, self.features)
+        return wide or bool(self.splitter.dataset.encoding.hashed().any())
+
     def _solve_with_parameters(self, likelihood: Parametric, weights: Array) -> None:
         """Fit the weights and the likelihood's own parameters in turn."""
 
@@ -164,7 +171,14 @@ class LinearFit:
     def _solve(self, weights: Array) -> None:
         settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
         flat = self.is_flat
-        if self.is_searched:
+        if (result := self._by_newton(weights)) is not None:
+            weights = result.x
+        if result is not None and result.success:
+            self.result, self.curvature = result, solver.objective.measure(FullFisher, weights)
+            if self.is_searched:
+                self.laplace = Laplace.at(solver.objective, weights, self.curvature)
+                self.by_evidence = True
+        elif self.is_searched:
             self.result = self._search(weights)
         elif flat and settings.max_iter is None and self.tol < 1e-4:
             self.result = solver.maximum_likelihood(weights, self.tol)
@@ -174,6 +188,19 @@ class LinearFit:
         least_miss = partial(_least_miss, dataset.likelihood)
         if flat and self.result.fun < min(dataset.parts.gather(least_miss)):
             raise separable(dataset.likelihood)
+
+    def _by_newton(self, weights: Array) -> Result | None:
+        """As far as it gets, if the model has few enough weights."""
+        objective, searched = self.solver.objective, self.is_searched
+        if self.settings.optimizer != "auto" or self.is_flat or (searched and self._may_hold_out):
+            return None
+        if not few_weights.suits(objective, self.decay, searched):
+            return None
+        newton = few_weights.JointNewton(objective, self.decay, searched)
+        result = self.solver.follow(newton.steps(weights), self.tol)
+        if searched:
+            self.decay, objective.prior = newton.decay, newton.decay.prior(objective.model, weights)
+        return result
 
     def _search(self, weights: Array) -> Result:
         objective, decay = self.solver.objective, self.decay
@@ -298,8 +325,9 @@ def _extremes(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     """The largest square of each standardised column. A constant curvature has no use for them."""
     extremes, numbers = np.zeros(features.width), dataset.statistics.numbers
     if not dataset.likelihood.constant_curvature:
-        ends = np.array([numbers.low, numbers.high])[:, features.sources]
-        extremes[: ends.shape[1]] = (((ends - features.shifts) * features.scales) ** 2).max(axis=0)
+        low, high = numbers.low[features.sources], numbers.high[features.sources]
+        farthest = np.maximum(features.shifts - low, high - features.shifts)
+        extremes[: len(farthest)] = (farthest * features.scales) ** 2
     return extremes
 
 

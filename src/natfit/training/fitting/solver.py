@@ -1,8 +1,11 @@
 """Running an optimiser on a linear model's objective, to a tolerance or to the exact optimum."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+
+import numpy as np
 
 from natfit.arrays import Array
 from natfit.data.rows import Batch
@@ -10,7 +13,7 @@ from natfit.model.likelihoods import Likelihood
 from natfit.objective import costs
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
-from natfit.optimize.driver import HistoryRecord, Result, Step, Stop, Stopping
+from natfit.optimize.driver import HistoryRecord, Result, Step, Stop, Stopping, drive
 from natfit.optimize.natural_gradient import NaturalGradient
 from natfit.optimize.optimizer import Optimizer, descend
 from natfit.predictor.records import TrainingLog
@@ -34,8 +37,18 @@ class Solver:
     steps: int = 0
 
     def __call__(self, weights: Array, tol: float) -> Result:
-        stopping = Stopping(self.most_steps - self.steps, _MARGIN * tol)
-        result = descend(self.objective, weights, self.optimizer, stopping, self._watch)
+        stopping = self._stopping(tol)
+        return self._logged(descend(self.objective, weights, self.optimizer, stopping, self._watch))
+
+    def follow(self, steps: Iterable[Step], tol: float) -> Result:
+        """Take the `steps` of another method than the optimiser's."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._logged(drive(steps, self._stopping(tol), self._watch))
+
+    def _stopping(self, tol: float) -> Stopping:
+        return Stopping(self.most_steps - self.steps, _MARGIN * tol)
+
+    def _logged(self, result: Result) -> Result:
         began = self.history[-1]["seconds"] if self.history else 0
         for record in result.history[bool(self.history) :]:
             step, seconds = record["step"] + self.steps, record["seconds"] + began

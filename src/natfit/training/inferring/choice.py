@@ -51,16 +51,18 @@ def inference_for(fit: LinearFit, member: NetworkMember) -> Inference | None:
     robust = _is_robust(fit) or (fit.splitter.groups is not None and settings.covariance != "model")
     try:
         first = _first_quadratic(fit, newton)
-        if not robust and not start.shared and (not undone.any() or newton.is_near(first)):
+        may_wait = not robust and not start.shared
+        step = None if may_wait and not undone.any() else newton.step(first)
+        if may_wait and (step is None or step.is_small):
             gradient = first.gradient if allowed is None else allowed.T @ first.gradient
             return LastStep(undone, gradient, pools, lone, newton.single_precision)
-        optimum = newton.solve(first)
+        optimum = newton.solve(first, step)
     except NoOptimum as error:
         return NoInference(*error.args)
     unshrunk, hidden = _model_based(fit, newton, optimum), np.zeros((len(undone), 0))
     if private and (robust or undone.any()):
         rare = privacy.rare_features(dataset, fit.features)
-        hidden = privacy.own_directions(rare, dataset, fit.features)
+        hidden = privacy.own_directions(rare, dataset, fit.features) if rare.any() else hidden
     if robust:
         unshrunk = _robust(fit, newton, optimum, unshrunk, start.blocks * hidden.shape[1])
     return _without(unshrunk, {"one_row": lone, "rows": hidden}, start, optimum)

@@ -1,6 +1,7 @@
 """A linear model's loss as a function of its parameters: the weights, then the likelihood's."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from natfit.arrays import Array, double, like, namespace, to_numpy
 from natfit.data.rows import Batch, Rows
 from natfit.model.likelihoods.shared import (
     SharesInformation,
+    shared_names,
     shared_parameters,
     with_shared_parameters,
 )
@@ -39,10 +41,11 @@ class ModelAt:
     @classmethod
     def at(cls, parameters: np.ndarray, model: Model, template: Array) -> "ModelAt":
         likelihood, count = model.likelihood, len(parameters)
-        count -= len(shared_parameters(likelihood))
+        count -= len(shared_names(likelihood))
         weights = as_weights(parameters[:count], model.network.outputs, likelihood.shift_invariant)
-        likelihood = with_shared_parameters(likelihood, parameters[count:, 0])
-        return cls(replace(model, likelihood=likelihood), like(weights, template))
+        if len(shared := parameters[count:, 0]):
+            model = replace(model, likelihood=with_shared_parameters(likelihood, shared))
+        return cls(model, like(weights, template))
 
     @property
     def parameters(self) -> np.ndarray:
@@ -53,9 +56,9 @@ class ModelAt:
         """How many parameters each feature has in one column."""
         return self.model.free_outputs if self.model.likelihood.shift_invariant else 1
 
-    @property
+    @cached_property
     def shared(self) -> int:
-        return len(shared_parameters(self.model.likelihood))
+        return len(shared_names(self.model.likelihood))
 
     def arranged(self, by_weight: Array, by_shared: Any = ()) -> np.ndarray:
         layout = self.model.network.outputs, self.model.likelihood.shift_invariant
@@ -64,7 +67,7 @@ class ModelAt:
 
     def spread(self, by_feature: np.ndarray, by_shared: float) -> np.ndarray:
         """A number for each parameter, from one for each feature."""
-        return np.append(np.tile(by_feature, self.blocks), np.full(self.shared, by_shared))
+        return np.concatenate([*[by_feature] * self.blocks, np.full(self.shared, by_shared)])
 
     def batch_rows(self, rows: Rows) -> int:
         return min(

@@ -1,7 +1,8 @@
 """Newton's method, from the fit under the prior to the fit without it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,12 @@ _RUNAWAY_RATIO = 1.8
 
 class NoOptimum(Exception):
     """Its argument is the reason."""
+
+
+class Step(NamedTuple):
+    move: np.ndarray
+    is_short: bool  # In standard errors.
+    is_small: bool  # Whether it is short, and also moves the outputs little.
 
 
 @dataclass(frozen=True)
@@ -56,34 +63,33 @@ class Newton:
         sums = objective.sum(point.sums, point.batch_rows(rows))
         return point.quadratic(sums)
 
-    def is_near(self, here: Quadratic) -> bool:
-        """Whether one step from `here` is enough."""
+    def step(self, here: Quadratic) -> Step | None:
+        """None if the curvature is constant, so that one step is exact whatever it is."""
         if self.objective.model.likelihood.constant_curvature:
-            return True
-        return all(self._judged(here, self._step(here)))
+            return None
+        return self._step(here)
 
-    def solve(self, first: Quadratic) -> Optimum:
-        parameters, here, was_short = self.start.parameters, first, False
-        if self.objective.model.likelihood.constant_curvature:
+    def solve(self, first: Quadratic, step: Step | None) -> Optimum:
+        """From the `first` point, and the `step` there."""
+        parameters, here, last, was_short = self.start.parameters, first, first, False
+        if step is None:
             return self._finished(parameters, here, first)
-        step, last = self._step(here), here
         for _ in range(_MOST_PASSES):
-            short, small = self._judged(here, step)
-            if short and (small or was_short):
-                return self._finished(parameters, here, first, None if small else last)
-            there = self.measure(parameters + step)
+            if step.is_short and (step.is_small or was_short):
+                return self._finished(parameters, here, first, None if step.is_small else last)
+            there = self.measure(parameters + step.move)
             if not there.loss <= here.loss + _SHORT_STEP * self.dispersion:
-                step, was_short = step / 2, False
+                step, was_short = self._judged(here, step.move / 2), False
                 continue
-            parameters, last, here, was_short = parameters + step, here, there, short
+            parameters, last, here, was_short = parameters + step.move, here, there, step.is_short
             step = self._step(here)
         raise NoOptimum("unsettled")
 
     def inflation(self, here: Quadratic, rank: float) -> np.ndarray:
         return inflation_of(here.information, len(self.reach), self.start.blocks, rank)
 
-    def _step(self, here: Quadratic) -> np.ndarray:
-        if self.rank is not None and self.objective.prior.precisions[0].any():
+    def _step(self, here: Quadratic) -> Step:
+        if self.rank is not None and self._has_prior:
             # Information only falls on the way, so the rest of it would be wasted.
             inflation = self.inflation(here, self.rank)
             if max(inflation[0], inflation[-self.start.blocks :].min()) > MOST_INFLATION:
@@ -92,17 +98,22 @@ class Newton:
         if allowed is not None:
             information, gradient = allowed.T @ information @ allowed, allowed.T @ gradient
         # A ridge at the level of rounding lets Cholesky's method pass over aliased columns.
-        ridge = max(rank_tol(self.single_precision), 1e-9) * np.diagonal(information) + 1e-30
+        ridge = max(rank_tol(self.single_precision), 1e-9) * information.diagonal() + 1e-30
         root = inverse_root(plus_diagonal(information, ridge))
-        step = -root @ (root.T @ gradient)
-        return step if allowed is None else allowed @ step
+        move = -(root @ (root.T @ gradient))
+        return self._judged(here, move if allowed is None else allowed @ move)
 
-    def _judged(self, here: Quadratic, step: np.ndarray) -> tuple[bool, bool]:
-        """Whether a step is short in standard errors, and whether it moves the outputs little."""
-        short = -np.vdot(here.gradient, step) < _SHORT_STEP * self.dispersion
-        return bool(short), bool(
-            np.max(abs(step.T) * self.start.spread(self.reach, 1)) < _SMALL_MOVE
-        )
+    def _judged(self, here: Quadratic, move: np.ndarray) -> Step:
+        is_short = bool(-np.vdot(here.gradient, move) < _SHORT_STEP * self.dispersion)
+        return Step(move, is_short, is_short and (abs(move.T) * self._reaches).max() < _SMALL_MOVE)
+
+    @cached_property
+    def _has_prior(self) -> bool:
+        return bool(self.objective.prior.precisions[0].any())
+
+    @cached_property
+    def _reaches(self) -> np.ndarray:
+        return self.start.spread(self.reach, 1)
 
     def _finished(
         self,
@@ -117,5 +128,5 @@ class Newton:
         if last is not None:
             ratios, directions = np.linalg.eigh(root.T @ last.information @ root)
             runaways = inverse.beside_unidentified(root @ directions[:, ratios > _RUNAWAY_RATIO])
-        gain = first.loss - here.loss - np.sum(here.gradient * step, axis=0) / 2
+        gain = first.loss - here.loss - np.vecdot(here.gradient.T, step.T) / 2
         return Optimum(parameters + step, here, inverse, runaways, gain)

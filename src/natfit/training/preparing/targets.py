@@ -202,11 +202,14 @@ def _class_totals(
                 f"there are {len(labels)} classes but {len(totals)} columns of probabilities"
             )
         return labels, totals, soft is None
-    values = np.concatenate([values for values, _ in pieces if len(values)])
-    labels, where = np.unique(values, return_inverse=True)
+    labels, totals = pieces[0]  # One part's labels are already distinct, and sorted.
+    if len(pieces) > 1:
+        values = np.concatenate([values for values, _ in pieces if len(values)])
+        labels, where = np.unique(values, return_inverse=True)
+        totals = np.bincount(where, np.concatenate([own for _, own in pieces]))
     if labels.dtype.kind == "f" and len(labels) > 2 and (labels != np.round(labels)).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor, or make it text")
-    return labels, np.bincount(where, np.concatenate([totals for _, totals in pieces])), False
+    return labels, totals.astype(np.float64), False
 
 
 def _part_totals(soft: bool, part: Examples) -> tuple[Any, np.ndarray]:
