@@ -151,6 +151,12 @@ def test_show_gives_coefficients_in_the_columns_units(natfit):
     assert f"{slope['estimate']:.4g}" in natfit("show", "m.natfit").out
 
 
+def test_show_counts_a_networks_rows_in_whole_numbers(natfit):
+    X = np.arange(30.0)[:, None]
+    library.NetRegressor((2,), epochs=1).fit(X, X[:, 0]).save("net.natfit")
+    assert "It learned from 30 rows." in natfit("show", "net.natfit").out
+
+
 def test_a_model_from_python_serves_too(natfit, frame):
     table = frame.with_columns(heavy=pl.col("body_mass_g") > 4000, male=pl.col("sex") == "male")
     table = table.select("island", "male", "bill_depth_mm", "heavy").drop_nulls()

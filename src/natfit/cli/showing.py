@@ -70,7 +70,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     if formula := facts["parameters"].get("formula"):
         yield f"Its formula is {printable(formula)}"
     if facts["rows"]:
-        yield f"It learned from {counted(facts['rows'], 'row')}."
+        yield f"It learned from {counted(round(facts['rows']), 'row')}."
     if not facts["classes"]:
         yield f"Likelihood: {likelihood_words(facts['likelihood'])}."
     elif facts["decision"]["positive"] is not None:
