@@ -1,4 +1,6 @@
-"""On many rows, a linear model takes a quicker route, which must give what few rows do."""
+"""On many rows, a model takes a quicker route, which must give what few rows do."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import natfit
-from natfit.kernels import engine_direct
+from natfit.kernels import engine_direct, engine_features
+from natfit.predictor import Calibrator, NetworkMember
 
 ROWS, PIECE = 10_001, 700
 
@@ -103,6 +106,28 @@ def test_odd_sparse_entries_are_still_seen():
     for column in (-1, 60):
         with pytest.raises(ValueError, match="indices"):
             model.predict(changed("indices", column))
+
+
+@pytest.mark.parametrize("levels", [0, 40, 900])
+def test_a_network_on_ramps(levels, monkeypatch):
+    (X, y), rng = numbers(3), np.random.default_rng(1)
+    X[::7, 0], X[:, 1], X[:, 2] = np.nan, X[:, 1] > X[0, 1], np.round(X[:, 2] / X[:, 2].std())
+    X[::5, 1] = np.nan  # It has a flag for its gaps, and no ramps.
+    X[:, 5] = rng.integers(levels, size=ROWS) if levels else X[:, 5]
+    model = natfit.NetClassifier((16, 8), epochs=1, categorical=[5] * bool(levels))
+    predictor = model.fit(X[:3000], y[:3000]).predictor_
+    table = predictor.encoding.table(X)
+    features = predictor.only_member.features.binned(np.sort(table.numbers[:3000], axis=0), 24)
+    network = replace(predictor.only_member.network, inputs=features.width)
+    member = NetworkMember(features, network, network.initial_weights(rng, 10))
+    predictor = replace(predictor, members=[member], calibrator=Calibrator())
+    expected, calls, hats = in_pieces(predictor.probabilities, X), [], engine_features.hats
+    monkeypatch.setattr(engine_features, "hats", lambda *own: calls.append(hats(*own)))
+    assert_allclose(predictor.probabilities(X), expected, rtol=0, atol=2e-6)
+    assert calls
+    X[9000, 4] = np.inf
+    with pytest.raises(ValueError, match="infinite in column 4, row 9000"):
+        predictor.probabilities(X)
 
 
 def test_an_infinity_is_still_named():

@@ -7,6 +7,7 @@ docs/kernels.md follows one formula from its source to machine code.
 from natfit.kernels.blocks import (
     binary_cross_entropy,
     log_softmax,
+    powered_exponential,
     sigmoid,
     softmax,
     softmax_cross_entropy,
@@ -16,6 +17,7 @@ from natfit.kernels.calls import run, run_into
 __all__ = [
     "binary_cross_entropy",
     "log_softmax",
+    "powered_exponential",
     "run",
     "run_into",
     "sigmoid",

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from natfit.arrays import Array
+from natfit.arrays import Array, like
 from natfit.kernels.backend import Backend, Companion, Data, Index, PerRow, Value
 from natfit.kernels.calls import run
 from natfit.kernels.formula import Formula, elementwise, formula
 from natfit.kernels.formulas import losses
 from natfit.kernels.formulas import softmax as formulas
+
+_LOG_OF_FAR = 7.0  # exp(−e⁷) is zero in any precision.
 
 
 def softmax(logits: Array) -> Array:
@@ -39,6 +41,11 @@ def binary_cross_entropy(logits: Array, target: Array, weight: Array = None) -> 
     return _run(_against_probability, logits, target, None if weight is None else weight[:, None])
 
 
+def powered_exponential(squares: Array, power: float) -> Array:
+    """exp(−distance ** power), from squared distances."""
+    return _run(_powered_exponential, squares, like([[power / 2]], squares))
+
+
 def _run(kernel: Formula, *operands: Array) -> Any:
     if isinstance(operands[0], np.ndarray):
         return run(kernel, operands)
@@ -62,3 +69,8 @@ def _against_mass(xp: Backend, logits: Data, target: Companion, weight: PerRow) 
 @elementwise
 def _against_probability(xp: Backend, logits: Data, target: Companion, weight: PerRow) -> Value:
     return losses.weighted(xp, losses.against_probability(xp, logits, target), weight)
+
+
+@elementwise
+def _powered_exponential(xp: Backend, squares: Data, half_power: Companion) -> Value:
+    return xp.exp(-xp.exp(xp.minimum(half_power * xp.log(squares), _LOG_OF_FAR)))

@@ -5,32 +5,55 @@ import numpy as np
 from natfit.kernels.jit import inlined, loop
 
 KEY_BITS = 21  # For each of the three variables whose bins make up a key.
+_BLOCK = 512  # Rows whose numbers stay in cache while each column is binned.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for Fibonacci hashing.
 
 
 @inlined
-def _count_below(ordered: np.ndarray, value: float) -> int:
-    """A binary search with no branch to mispredict. `ordered` may not be empty."""
-    start, size = 0, len(ordered)
-    while size > 1:
-        half = size >> 1
-        start += half * (ordered[np.uintp(start + half - 1)] < value)
+def _count_below(ordered: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
+    """A binary search for each value. They take each step together, so none has a branch to guess.
+
+    `ordered` may not be empty.
+    """
+    for row in range(len(values)):
+        counts[row] = 0
+    size = len(ordered)
+    while size:
+        half = max(size >> 1, 1)
+        middles = ordered[half - 1 :]
+        for row in range(len(values)):
+            counts[row] += half * (middles[np.uintp(counts[row])] < values[row])
         size -= half
-    return start + (ordered[np.uintp(start)] < value)
 
 
-@loop
 def bin_numbers(
     numbers: np.ndarray, sources: np.ndarray, edges: np.ndarray, gaps: np.ndarray, bins: np.ndarray
 ) -> bool:
     """Fill the first rows of `bins`, and return whether any number is infinite."""
+    return _bin_numbers(numbers, sources, edges, gaps, np.empty(_BLOCK), bins)
+
+
+@loop
+def _bin_numbers(
+    numbers: np.ndarray,
+    sources: np.ndarray,
+    edges: np.ndarray,
+    gaps: np.ndarray,
+    spare: np.ndarray,
+    bins: np.ndarray,
+) -> bool:
     infinite = False
-    for variable in range(len(sources)):
-        own, source, gap = edges[variable], sources[variable], gaps[variable]
-        for row in range(len(numbers)):
-            value = np.float64(numbers[row, source])
-            infinite |= np.isinf(value)
-            bins[variable, row] = _count_below(own, value) if value == value else gap
+    for start in range(0, len(numbers), _BLOCK):
+        block = numbers[start : start + _BLOCK]
+        values = spare[: len(block)]
+        for variable in range(len(sources)):
+            source, gap, own = sources[variable], gaps[variable], bins[variable, start:]
+            for row in range(len(block)):
+                values[row] = block[row, source]
+            _count_below(edges[variable], values, own)
+            for row in range(len(block)):
+                infinite |= np.isinf(values[row])
+                own[row] = own[row] if values[row] == values[row] else gap
     return infinite
 
 
@@ -60,7 +83,6 @@ def _key(bins: np.ndarray, variables: np.ndarray, row: int) -> int:
     return key
 
 
-@loop
 def look_up(
     bins: np.ndarray,
     variables: np.ndarray,
@@ -70,12 +92,28 @@ def look_up(
     codes: np.ndarray,
 ) -> None:
     """Each feature's sorted `keys` begin with −1, whose value serves for all that are missing."""
+    _look_up(bins, variables, starts, keys, values, np.empty((2, bins.shape[1]), np.int64), codes)
+
+
+@loop
+def _look_up(
+    bins: np.ndarray,
+    variables: np.ndarray,
+    starts: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray,
+    spare: np.ndarray,
+    codes: np.ndarray,
+) -> None:
+    sought, places = spare[0], spare[1]
     for feature in range(len(variables)):
         own, known = variables[feature], keys[starts[feature] : starts[feature + 1]]
-        for row in range(bins.shape[1]):
-            key = _key(bins, own, row)
-            at = min(_count_below(known, key), len(known) - 1)
-            codes[feature, row] = values[starts[feature] + at * (known[at] == key)]
+        for row in range(len(sought)):
+            sought[row] = _key(bins, own, row)
+        _count_below(known, sought, places)
+        for row in range(len(sought)):
+            at = min(places[row], len(known) - 1)
+            codes[feature, row] = values[starts[feature] + at * (known[at] == sought[row])]
 
 
 def numbered(bins: np.ndarray, variables: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

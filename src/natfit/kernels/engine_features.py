@@ -103,6 +103,39 @@ def ramps(
 
 
 @loop
+def hats(
+    numbers: np.ndarray,
+    sources: np.ndarray,
+    knots: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    out_starts: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    """Sparse rows of the two hats around each number, and then the row's own sparse entries.
+
+    A source has a hat for each of its `knots`, and one more for a gap.
+    """
+    count, taken = knots.shape[1], 0
+    for row in range(len(numbers)):
+        at = out_starts[row]
+        for place in range(len(sources)):
+            value, own, below = np.float64(numbers[row, sources[place]]), knots[place], 0
+            for knot in range(1, count - 1):
+                below += own[knot] <= value
+            share = min(max((value - own[below]) / (own[below + 1] - own[below]), 0.0), 1.0)
+            below, share = (below, share) if value == value else (count - 1, 1.0)
+            out_columns[at], out_values[at] = place * (count + 1) + below, 1 - share
+            out_columns[at + 1], out_values[at + 1] = place * (count + 1) + below + 1, share
+            at += 2
+        for entry in range(at, out_starts[row + 1]):
+            out_columns[entry] = len(sources) * (count + 1) + columns[taken]
+            out_values[entry] = values[taken]
+            taken += 1
+
+
+@loop
 def scatter(
     starts: np.ndarray,
     columns: np.ndarray,

@@ -19,10 +19,18 @@ def product(
                 total += values[entry] * matrix[np.uintp(columns[entry]), 0]
             out[row, 0] = total
             continue
-        for entry in range(starts[row], starts[row + 1]):
-            value, column = values[entry], np.uintp(columns[entry])
-            for output in range(out.shape[1]):
-                out[row, output] += value * matrix[column, output]
+        # Four entries at a time, so that the sums are read and written less often.
+        own, rest = out[row], starts[row + 1] - (starts[row + 1] - starts[row]) % 4
+        for entry in range(starts[row], rest, 4):
+            at, x = columns[entry:], values[entry:]
+            a, b, c, d = matrix[at[0]], matrix[at[1]], matrix[at[2]], matrix[at[3]]
+            xa, xb, xc, xd = x[0], x[1], x[2], x[3]
+            for k in range(len(own)):
+                own[k] += xa * a[k] + xb * b[k] + xc * c[k] + xd * d[k]
+        for entry in range(rest, starts[row + 1]):
+            value, line = values[entry], matrix[columns[entry]]
+            for k in range(len(own)):
+                own[k] += value * line[k]
 
 
 @loop

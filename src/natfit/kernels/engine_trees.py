@@ -24,31 +24,38 @@ def _descend(codes: np.ndarray, low: int, high: int, leaf: np.ndarray) -> None:
 
 def forest_outputs(codes: np.ndarray, splits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
     """`splits` is (trees, depth, 3), and `leaves` is (trees, leaves, outputs)."""
-    outputs = np.zeros((codes.shape[1], leaves.shape[2]))
-    _add_leaves(codes, splits, leaves, np.empty(_BLOCK, np.uint8), outputs)
-    return outputs
+    outputs = np.zeros((leaves.shape[2], codes.shape[1]))
+    _add_leaves(codes, splits, leaves, np.empty((4, _BLOCK), np.uint8), outputs)
+    return np.ascontiguousarray(outputs.T)
 
 
 @loop
 def _add_leaves(
-    codes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, spare: np.ndarray, out: np.ndarray
+    codes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, found: np.ndarray, out: np.ndarray
 ) -> None:
-    for start in range(0, len(out), _BLOCK):
-        sums = out[start : start + _BLOCK]
-        leaf = spare[: len(sums)]
-        for tree in range(len(splits)):
-            for row in range(len(leaf)):
-                leaf[row] = 0
-            for depth in range(splits.shape[1]):
-                column = codes[splits[tree, depth, 0], start:]
-                _descend(column, splits[tree, depth, 1], splits[tree, depth, 2], leaf)
-            if out.shape[1] == 1:
-                for row in range(len(leaf)):
-                    sums[row, 0] += leaves[tree, leaf[row], 0]
-            else:
-                for row in range(len(leaf)):
-                    for output in range(out.shape[1]):
-                        sums[row, output] += leaves[tree, leaf[row], output]
+    """Four trees' leaves are added at once, so that the sums are read and written less often."""
+    p, q, r, s = found[0], found[1], found[2], found[3]
+    for start in range(0, out.shape[1], _BLOCK):
+        count = min(_BLOCK, out.shape[1] - start)
+        for first in range(0, len(splits), 4):
+            own = leaves[first : first + 4]
+            for tree in range(len(own)):
+                leaf, tests = found[tree, :count], splits[first + tree]
+                for row in range(count):
+                    leaf[row] = 0
+                for depth in range(len(tests)):
+                    _descend(codes[tests[depth, 0], start:], tests[depth, 1], tests[depth, 2], leaf)
+            for output in range(len(out)):
+                sums = out[output, start:]
+                if len(own) == 4:
+                    a, b = own[0, :, output], own[1, :, output]
+                    c, d = own[2, :, output], own[3, :, output]
+                    for row in range(count):
+                        sums[row] = sums[row] + a[p[row]] + b[q[row]] + c[r[row]] + d[s[row]]
+                    continue
+                for tree in range(len(own)):
+                    for row in range(count):
+                        sums[row] += own[tree, found[tree, row], output]
 
 
 @inlined

@@ -11,13 +11,18 @@ from natfit.arrays import Array, computing_on, empty_on, like
 from natfit.data.blas import serial_blas
 from natfit.kernels.threads import map_threads
 from natfit.model.operators import Dense, Operator
+from natfit.predictor.hats import Hats
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
 
 Result = TypeVar("Result")
 
+# From so many rows on, a table takes quicker routes, which compile more kernels and work in single
+# precision. Below it the time hardly shows, and a row's prediction is the same in any batch.
+MANY_ROWS = 10_000
 _CHUNK_ENTRIES = 1 << 19  # A few megabytes, which a core's cache holds.
 _FEWEST_ROWS = 256  # In a chunk, so that Python's own time stays small beside the arithmetic.
+_VECTOR_ROWS = 256  # A chunk has a multiple of so many, so that no loop over them has a slow tail.
 _DEVICE_FACTOR = 64  # On the rows in a chunk. A GPU wants few, large products.
 _SMALL_PRODUCT = 1 << 20  # Too little work for BLAS to wake its threads.
 
@@ -31,7 +36,7 @@ class Chunk:
     template: Array
     dtype: Any
     span: slice = field(init=False)
-    _last: tuple[FeatureMap, Operator] | None = None
+    _last: tuple[FeatureMap, bool, Operator] | None = None
 
     def __post_init__(self) -> None:
         first = self.rows.item(0) if len(self.rows) else 0
@@ -44,16 +49,22 @@ class Chunk:
     def plus_offsets(self, outputs: np.ndarray) -> np.ndarray:
         return outputs if self.table.offsets is None else outputs + self.offsets
 
-    def features(self, feature_map: FeatureMap) -> Operator:
+    @property
+    def is_of_many(self) -> bool:
+        """Whether the quicker routes for many rows on the CPU are open to it."""
+        return len(self.table) >= MANY_ROWS and isinstance(self.template, np.ndarray)
+
+    def features(self, feature_map: FeatureMap, hats: Hats | None = None) -> Operator:
         """Members of one kind share a map, and come one after another, so the last is kept."""
-        if self._last is None or self._last[0] is not feature_map:
-            inputs = feature_map(self.table, self.rows, self.dtype)
+        last = self._last
+        if last is None or last[0] is not feature_map or last[1] != bool(hats):
+            inputs = (hats or feature_map)(self.table, self.rows, self.dtype)
             if not isinstance(self.template, np.ndarray) and isinstance(inputs, Dense):
                 inputs = Dense(like(inputs.values, self.template))
             if self.table.offsets is not None:
                 inputs.offsets = like(self.offsets, self.template)
-            self._last = feature_map, inputs
-        return self._last[1]
+            last = self._last = feature_map, bool(hats), inputs
+        return last[2]
 
 
 @dataclass(slots=True)
@@ -100,7 +111,8 @@ class Chunks:
         if self.device != "cpu":
             return step * _DEVICE_FACTOR
         count = len(self.table)
-        return math.ceil(count / math.ceil(count / step))  # Equal chunks keep the threads level.
+        equal = math.ceil(count / math.ceil(count / step))  # Equal chunks keep the threads level.
+        return equal + -equal % _VECTOR_ROWS
 
     def _chunk(self, start: int, stop: int) -> Chunk:
         return Chunk(

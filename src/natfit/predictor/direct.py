@@ -20,9 +20,6 @@ from natfit.objective.linalg import squared_lengths
 from natfit.predictor.chunks import Chunk
 from natfit.tables.features import FeatureMap
 
-# From so many rows on, variances are direct too. Below it the time hardly shows, and a row's
-# variance stays the same in any batch.
-_MANY_ROWS = 10_000
 # Single precision errs in a standard deviation by about 1e-7 of what that would be if nothing
 # cancelled. Up to this, a typical row's is off by 1e-5 at most, and its probability by less.
 _LARGEST_UNCANCELLED = 100.0
@@ -51,7 +48,7 @@ class DirectLinear:
 
     def posterior(self, chunk: Chunk) -> tuple[np.ndarray, Variance] | None:
         features, table = self.features, chunk.table
-        is_quick = len(table) >= _MANY_ROWS and features.dense and _is_plain(chunk)
+        is_quick = chunk.is_of_many and features.dense and table.offsets is None
         if not is_quick or (covariance := self._whitened) is None:
             return None
         if table.sparse is None and (outputs := self.outputs(chunk)) is not None:
@@ -71,7 +68,8 @@ class DirectLinear:
         features, numbers = self.features, chunk.table.numbers
         return (
             features.numeric_width == len(features.sources) == numbers.shape[1]
-            and _is_plain(chunk)
+            and chunk.table.offsets is None
+            and isinstance(chunk.template, np.ndarray)
             and chunk.template.dtype == numbers.dtype
             and self._farthest <= _FARTHEST[chunk.template.itemsize]
         )
@@ -132,7 +130,3 @@ class _WhitenedCovariance:
             return engine_direct.squared_lengths(*inputs) * squared_lengths(direction)
         variances = engine_direct.contrast_variances(*inputs, self.forms, direction)
         return np.maximum(variances, 0, dtype=direction.dtype)
-
-
-def _is_plain(chunk: Chunk) -> bool:
-    return chunk.table.offsets is None and isinstance(chunk.template, np.ndarray)

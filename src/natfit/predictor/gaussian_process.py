@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from natfit import kernels
 from natfit.arrays import Array, like, namespace, to_numpy
 from natfit.model.operators import Dense, Operator
 from natfit.predictor.chunks import Chunk
@@ -33,17 +34,13 @@ def squared_distances(points: Array, centres: Array) -> Array:
 
 def covariances(points: Array, centres: Array, power: float) -> Array:
     """exp(−distance ** power). A power of 1 gives Laplace's kernel, and 2 the Gaussian."""
-    xp, values = namespace(points), squared_distances(points, centres)
-    with np.errstate(divide="ignore"):
-        xp.log(values, out=values)
-    values *= power / 2
-    xp.exp(values, out=values)
-    return xp.exp(xp.negative(values, out=values), out=values)
+    return kernels.powered_exponential(squared_distances(points, centres), power)
 
 
 def chosen_columns(features: Operator, inputs: np.ndarray) -> Array:
+    """`inputs` ascend. Usually they are all but the constant, and need no copy."""
     if isinstance(features, Dense):
-        return features.values[:, inputs]
+        return features.values[:, slice(len(inputs)) if inputs[-1] < len(inputs) else inputs]
     return features.csr()[:, inputs].toarray()
 
 

@@ -1,6 +1,6 @@
 """A fitted network as a member. A linear model is a network with no hidden layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,14 +9,15 @@ import numpy as np
 from natfit.arrays import like, to_numpy
 from natfit.model.activations import ACTIVATIONS
 from natfit.model.likelihoods.base import Variance
-from natfit.model.network import Network, Trace
+from natfit.model.network import Network, Trace, join
 from natfit.objective.covariance import Covariance
 from natfit.predictor.chunks import Chunk
 from natfit.predictor.direct import DirectLinear
+from natfit.predictor.hats import Hats
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.records import FitStatistics
 from natfit.predictor.unshrunk import Inference
-from natfit.schema import stored
+from natfit.schema import field_names, stored
 from natfit.tables.encoding import Encoding
 from natfit.tables.features import FeatureMap
 
@@ -40,9 +41,13 @@ class NetworkMember(Member):
 
     def __getstate__(self) -> dict[str, Any]:
         """What is cached for prediction is quickly made again, and would double the weights."""
-        return {name: value for name, value in vars(self).items() if name != "direct"}
+        return {name: getattr(self, name) for name in field_names(NetworkMember)}
 
     def outputs(self, chunk: Chunk) -> np.ndarray:
+        if self.network.hidden and chunk.is_of_many and self._hats.pays(chunk.table):
+            network, weights = self._on_hats
+            inputs = chunk.features(self.features, self._hats)
+            return network.forward(like(weights, chunk.template), inputs).outputs
         direct = None if self.network.hidden else self.direct.outputs(chunk)
         return to_numpy(self._forward(chunk).outputs) if direct is None else direct
 
@@ -67,6 +72,16 @@ class NetworkMember(Member):
         """A linear model's weights and covariance, for the table's own numbers."""
         matrix = self.weights.reshape(self.features.width, -1)
         return DirectLinear(self.features, matrix, self.covariance)
+
+    @cached_property
+    def _hats(self) -> Hats:
+        return Hats.of(self.features)
+
+    @cached_property
+    def _on_hats(self) -> tuple[Network, np.ndarray]:
+        first, *later = self.network.split(self.weights)
+        first = self._hats.weights(first)
+        return replace(self.network, inputs=len(first)), join([first, *later])
 
     def entries_per_row(self, with_posterior: bool) -> int:
         features, network = self.features, self.network

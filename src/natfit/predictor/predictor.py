@@ -15,7 +15,7 @@ from natfit.model.likelihoods import Likelihood
 from natfit.model.targets import Classes, Target
 from natfit.predictor.background import Background
 from natfit.predictor.calibrator import Calibrator
-from natfit.predictor.chunks import Chunk, Chunks
+from natfit.predictor.chunks import MANY_ROWS, Chunk, Chunks
 from natfit.predictor.member import Member, NoPosterior
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.novelty import Novelty
@@ -25,10 +25,6 @@ from natfit.predictor.tally import Tally, Watch, watching
 from natfit.schema import field_names, stored
 from natfit.tables.encoding import Encoding, naming_columns
 from natfit.tables.table import Table
-
-# From so many rows on, networks predict in single precision, which is twice as fast. Below it the
-# time hardly shows, and double precision keeps a row's prediction the same in any batch.
-_MANY_ROWS = 200_000
 
 
 @stored(
@@ -147,7 +143,7 @@ class Predictor:
 
     def chunks(self, table: Table, device: str = "cpu", dtype: Any = None) -> Chunks:
         if dtype is None:
-            single = len(table) >= _MANY_ROWS and any(own.single_precision for own in self.members)
+            single = len(table) >= MANY_ROWS and any(own.single_precision for own in self.members)
             dtype = np.float32 if single else self._precision(table)
         return Chunks(table, self._entries_per_row, device, dtype)
 
