@@ -34,9 +34,9 @@ _MOST_RAMPS = 400  # Over all the columns. Each is an input, so they set the fir
 # With thousands of inputs the first layer is nearly all of the cost, so a network is narrowed to
 # keep it to so many weights, but never below so many units.
 _MOST_FIRST_WEIGHTS, _FEWEST_UNITS = 1 << 18, 16
-# Below so many rows, revising the priors takes half of the time. A narrower smooth network, and
-# half as many revisions of the sharp one, saved a third of it and left the blend's loss as it was.
-_FEW_ROWS = 1500
+# Below so many rows, a narrower smooth network, fewer revisions of the sharp one's prior, and this
+# share of the steps halve the time, and leave the blend's loss as it was.
+_FEW_ROWS, _FEW_STEPS = 1500, 0.7
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ class Networks(Candidate, name="networks"):
         room = room if room >= 3 else 0
         specs = SHARP, SMOOTH
         if len(dataset.used) < _FEW_ROWS:
-            specs = replace(SHARP, revision_interval=2), replace(SMOOTH, hidden=(64, 64))
+            specs = (
+                replace(SHARP, effort=_FEW_STEPS, revision_interval=2),
+                replace(SMOOTH, effort=_FEW_STEPS, hidden=(64, 64)),
+            )
         return [cls(_narrowed(own, units, room)) for own in specs]
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
