@@ -59,7 +59,8 @@ class Learner:
 
     def measured(self, rows: Rows) -> "Learner":
         """A copy that knows its loss on a sample of `rows`, to judge the next epochs against."""
-        some = rows.subset(np.arange(0, rows.count, rows.count // _SAMPLE_ROWS + 1))
+        stride = rows.count // _SAMPLE_ROWS + 1
+        some = rows.subset(np.arange(0, rows.count, stride)) if stride > 1 else rows
         loss = some.sum(partial(self.model.loss, self.weights), _SAMPLE_ROWS)
         return replace(self, loss=float(loss) / some.weight)
 
@@ -100,8 +101,8 @@ class Learner:
         self.loss = float(losses.sum() / weights.sum())
         with np.errstate(invalid="ignore", over="ignore"):
             # Differences between neighbours leave out the trend, and their median ignores spikes.
-            jumps = np.abs(np.diff(losses / weights))
-        return float(np.median(jumps) / math.sqrt(len(losses))) if len(jumps) else 0.0
+            jumps = np.sort(abs(np.diff(losses / weights)))
+        return float(jumps[len(jumps) // 2] / math.sqrt(len(losses))) if len(jumps) else 0.0
 
 
 def _visit(schedule: Schedule, rows_in_all: int, learner: Learner, block: Block) -> Learner:
