@@ -1,6 +1,6 @@
 """What to do instead, for each of scikit-learn's arguments and attributes that natfit lacks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 
 _SELF_SET = "Leave it out: the optimiser chooses its own method and steps"
 _BY_EVIDENCE = "Leave it out: by default, the evidence chooses the penalty"
@@ -37,14 +37,17 @@ _ATTRIBUTES = {
 _IMPORTANCES = {"feature_importances_": "Use sklearn.inspection.permutation_importance"}
 
 
-def on_arguments(family: str, given: Iterable[str], own: Collection[str]) -> str | None:
-    """Advice on all of scikit-learn's arguments among `given`, so that one edit mends the call."""
+def on_arguments(family: str, given: Iterable[str], own: Callable[[], list[str]]) -> str | None:
+    """Advice on all of scikit-learn's arguments among `given`, so that one edit mends the call.
+
+    `own` lists the estimator's parameters, which is slow beside a small fit.
+    """
     known = _ARGUMENTS | _NETWORK_ARGUMENTS
     if family == "linear":
         known = _ARGUMENTS
     elif family == "auto":
         known = dict.fromkeys(known, "Leave it out: a blend has nothing to tune")
-    lines = [f"no {name}. {known[name]}" for name in given if name in known and name not in own]
+    lines = [f"no {name}. {known[name]}" for name in given if name in known and name not in own()]
     return ". It takes ".join(lines) or None
 
 

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -31,11 +30,6 @@ if TYPE_CHECKING:
 _ESTIMATORS: dict[str, type["Estimator"]] = {}
 
 
-@cache
-def _parameter_names(kind: Any) -> list[str]:
-    return kind._get_param_names()  # It inspects the signature, which is slow beside a small fit.
-
-
 class Estimator(BaseEstimator):
     _family: ClassVar[str]
     _task: ClassVar[str]
@@ -57,7 +51,7 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _refuse_foreign(cls, given: dict[str, Any], error: type[Exception]) -> None:
-        if given and (remedy := advice.on_arguments(cls._family, given, _parameter_names(cls))):
+        if remedy := advice.on_arguments(cls._family, given, cls._get_param_names):
             raise error(f"{cls.__name__} takes {remedy}")
 
     if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
@@ -355,5 +349,5 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     if kind is None:
         raise ValueError(f"{path} does not say which estimator it holds")
     saved = training.restored_parameters(fitted.parameters)
-    parameters = {name: saved[name] for name in _parameter_names(kind) if name in saved}
+    parameters = {name: saved[name] for name in kind._get_param_names() if name in saved}
     return kind(**parameters)._adopt(fitted, quietly=True)

@@ -103,7 +103,7 @@ def _groups(encoding: Encoding, most: int) -> tuple[np.ndarray, np.ndarray, np.n
     of_levels = encoding.sparse_columns()[is_level]
     is_hidden = np.zeros(encoding.width, bool)
     is_hidden[of_numbers] = is_hidden[of_levels] = True
-    columns = np.count_nonzero(is_hidden)
+    columns = int(np.count_nonzero(is_hidden))
     count = min(columns, most)
     groups = ((is_hidden.cumsum() - 1) * count // max(columns, 1)).astype(np.int16)
     if not len(of_levels):
