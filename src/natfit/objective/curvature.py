@@ -218,6 +218,14 @@ def _pair_blocks(model: Model, weights: Array, share: float, batch: Batch) -> Ar
     return double(model.fisher(weights, batch).through(batch.inputs))
 
 
+def second_order(model: Model, weights: Array, batch: Batch) -> tuple[Array, Array, Array]:
+    """A linear model's loss, gradient and `FullFisher` sums, from one product for its outputs."""
+    trace = model.network.forward(weights, batch.inputs)
+    fisher = model.likelihood.fisher(trace.outputs, batch.weights)
+    loss, gradient = model.backpropagate(trace, batch)
+    return loss, double(gradient), double(fisher.through(batch.inputs))
+
+
 def _root_rows(model: Model, weights: Array, batch: Batch) -> Stacked:
     fisher = model.fisher(weights, batch)
     inputs = double(like(batch.inputs.array(), weights))

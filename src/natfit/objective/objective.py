@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from natfit.arrays import Array, namespace
+from natfit.arrays import Array, like, namespace
 from natfit.data.rows import Batch, Rows
 from natfit.model.likelihoods import Likelihood
 from natfit.model.prior import Prior
 from natfit.objective import costs
-from natfit.objective.curvature import Curvature, OfBatch, Preconditioner
+from natfit.objective.curvature import Curvature, FullFisher, OfBatch, Preconditioner, second_order
 from natfit.objective.model import Model
 from natfit.objective.preconditioning import PreconditionerCache
 
@@ -117,6 +117,19 @@ class Objective:
         if form.exact and share == 1:
             self._measured = weights, curvature
         return curvature
+
+    def expansion(self, weights: Array) -> tuple[float, Array, Curvature]:
+        """A linear model's loss, gradient and whole Fisher matrix, without the prior, in a pass."""
+        if self.cache.quadratic:
+            return *self.loss_and_gradient(weights), self.measure(FullFisher, weights)
+        sums = self.sum(partial(second_order, self.model, weights), self._gram_rows)
+        self._latest = weights, float(sums[0]), like(sums[1], weights)
+        self._measured = weights, FullFisher.from_sum(self.model, sums[2])
+        return *self._latest[1:], self._measured[1]
+
+    @cached_property
+    def _gram_rows(self) -> int:
+        return FullFisher.batch_rows(self.model, self.rows)
 
     def curvature_near(self, value: float, tol: float) -> Curvature | None:
         """The cached curvature, if it was measured exactly within `tol` of the point of `value`."""

@@ -1,14 +1,13 @@
 """Newton's method for a model whose whole Fisher matrix is cheap to measure at every step.
 
 The search for λ rides along. Each step also solves MacKay's equation on the quadratic that it has
-measured, so the weights are never fitted to a λ that is then dropped. There is no line search: at
-the first sign of trouble it ends, and the general optimiser goes on from there.
+measured, so the weights are never fitted to a λ that is then dropped. If it has not
+converged after a few steps, the general optimiser goes on from there.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.model.likelihoods import Bernoulli, Categorical, Gaussian
 from natfit.objective import costs
-from natfit.objective.curvature import Curvature, FullFisher
-from natfit.objective.linalg import inverse_root, plus_diagonal
+from natfit.objective.linalg import inverse_root
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.optimize.driver import Step, Stop
@@ -28,6 +26,7 @@ from natfit.predictor.unshrunk import as_parameters, as_weights
 _MOST_STEPS = 16  # An ordinary fit takes about six.
 _EXACT_STEPS = 3  # On an exact quadratic, later steps only mend the rounding of these.
 _ROWS_PER_INPUT = 1.5
+_MOST_TRIALS = 3
 _LONGEST_STEP = 2.0  # In log λ. Further off, the quadratic says little.
 _LEAST_SLOPE = 0.02  # Of the error in MacKay's equation, where the evidence is flat.
 _SETTLED = 1e-3  # In log λ. What is left after so short a step is about its square.
@@ -60,23 +59,35 @@ class JointNewton:
         objective, first, model = self.objective, self.decay, self.objective.model
         given = np.concatenate([first.values[first.groups] * first.units] * model.free_outputs)
         search = _Search(objective, first, given) if self.searched else None
-        precisions, here, distances = given, _Quadratic.at(objective, weights), []
-        is_exact = model.likelihood.constant_curvature
-        for _ in range(_MOST_STEPS):
+        precisions, distances = given, []
+        here: _Quadratic | None = _Quadratic.at(objective, weights)
+        while here is not None and len(distances) < _MOST_STEPS:
             solution = here.solved(precisions)
-            distance = objective.distance(solution.value, solution.pull, solution.gap)
+            distance = objective.distance(solution.value, here.gradient, solution.gap)
             if search is not None:
                 self.decay = replace(first, values=first.values * math.exp(search.log_factor))
                 distance = max(distance, search.aim(solution))
             distances.append(distance)
-            stalled = is_exact and len(distances) > _EXACT_STEPS and distance > distances[-2] / 2
-            yield Step(weights, solution.value, distance, stop=Stop.ROUNDING if stalled else None)
+            stop = Stop.ROUNDING if self._has_stalled(distances) else None
+            yield Step(here.weights, solution.value, distance, stop=stop)
             solution = solution if search is None else search.follow(here)
-            precisions, before = solution.precisions, solution.value
-            weights = like(as_weights(solution.optimum, *_layout(model)), weights)
-            here, noise = _Quadratic.at(objective, weights), objective.rounding * abs(before)
-            if not (is_exact or here.value(precisions) <= before + _ROUNDING_UNITS * noise):
-                return
+            precisions, here = solution.precisions, self._toward(here, solution)
+
+    def _has_stalled(self, distances: list[float]) -> bool:
+        is_late = self.objective.cache.quadratic and len(distances) > _EXACT_STEPS
+        return is_late and distances[-1] > distances[-2] / 2
+
+    def _toward(self, here: "_Quadratic", solution: "_Solution") -> "_Quadratic | None":
+        """The whole step, or the longest half or quarter of it that does not overshoot."""
+        objective, move = self.objective, solution.move
+        ceiling = solution.value + _ROUNDING_UNITS * objective.rounding * abs(solution.value)
+        for _ in range(_MOST_TRIALS):
+            weights = as_weights(here.centre + move, *_layout(objective.model))
+            there = _Quadratic.at(objective, like(weights, here.weights))
+            if objective.cache.quadratic or there.value(solution.precisions) <= ceiling:
+                return there
+            move = move / 2
+        return None
 
 
 def _layout(model: Model) -> tuple[int, bool]:
@@ -84,40 +95,40 @@ def _layout(model: Model) -> tuple[int, bool]:
 
 
 class _Solution(NamedTuple):
-    """The least of a quadratic under a prior. `value` and `pull` are at the quadratic's centre."""
+    """The least of a quadratic under a prior. `value` is at its centre, and `gap` above that."""
 
     precisions: np.ndarray
     value: float
-    pull: np.ndarray  # The gradient, with the prior's.
     root: np.ndarray  # Of the covariance.
+    move: np.ndarray
     optimum: np.ndarray
     gap: float
 
 
 class _Quadratic(NamedTuple):
-    """The loss around `centre`, over the parameters of `as_parameters`."""
+    """The loss around some `weights`, which `as_parameters` arranges as `centre`."""
 
+    weights: Array
     centre: np.ndarray
     loss: float
     gradient: np.ndarray
-    fisher: Callable[[], Curvature]  # It is not measured at a point that is then refused.
+    fisher: np.ndarray
 
     @classmethod
     def at(cls, objective: Objective, weights: Array) -> "_Quadratic":
-        (loss, gradient), layout = objective.loss_and_gradient(weights), _layout(objective.model)
-        centre, gradient = (as_parameters(to_numpy(own), *layout) for own in (weights, gradient))
-        fisher = partial(objective.measure, FullFisher, weights)
-        return cls(centre.ravel(), loss, gradient.ravel(), fisher)
+        (loss, gradient, curvature), layout = objective.expansion(weights), _layout(objective.model)
+        centre = as_parameters(to_numpy(weights), *layout).ravel()
+        gradient = as_parameters(to_numpy(gradient), *layout).ravel()
+        return cls(weights, centre, loss, gradient, to_numpy(curvature.statistic))
 
     def value(self, precisions: np.ndarray) -> float:
         return self.loss + float(self.centre.dot(precisions * self.centre)) / 2
 
     def solved(self, precisions: np.ndarray) -> _Solution:
-        root = inverse_root(plus_diagonal(to_numpy(self.fisher().statistic), precisions))
-        pull = self.gradient + precisions * self.centre
-        whitened = pull.dot(root)
-        optimum, gap = self.centre - root.dot(whitened), float(whitened.dot(whitened)) / 2
-        return _Solution(precisions, self.value(precisions), pull, root, optimum, gap)
+        root = inverse_root(self.fisher + np.diag(precisions))
+        whitened = (self.gradient + precisions * self.centre).dot(root)
+        move, gap = -root.dot(whitened), float(whitened.dot(whitened)) / 2
+        return _Solution(precisions, self.value(precisions), root, move, self.centre + move, gap)
 
 
 class _Search:
@@ -154,11 +165,10 @@ class _Search:
 
     def follow(self, quadratic: _Quadratic) -> _Solution:
         """Make the change. Where the quadratic is exact, λ goes all the way, with no pass."""
-        is_exact = self.objective.model.likelihood.constant_curvature
         for _ in range(_MOST_STEPS):
             self.log_factor += self.change
             solution = quadratic.solved(self.given * math.exp(self.log_factor))
-            if not is_exact or abs(self.change) < _SETTLED:
+            if not self.objective.cache.quadratic or abs(self.change) < _SETTLED:
                 break
             self.aim(solution)
         return solution

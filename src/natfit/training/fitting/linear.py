@@ -222,10 +222,10 @@ class LinearFit:
             self.decay = held_out_decay(fits, self.decay) if folds else self.decay
             self.decay = held_out_groups(fits, apart(self.decay)) if mixed else self.decay
             weights = fits[0].weights
-            objective.passes += sum(fit.objective.passes for fit in fits)
             objective.prior = self.decay.prior(objective.model, weights)
         result = self.solver(weights, self.tol)
         self.laplace = Laplace.at(objective, result.x)
+        objective.passes += sum(fit.objective.passes for fit in fits)
         return result
 
     def folds(self) -> list[Fold]:

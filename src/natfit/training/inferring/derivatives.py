@@ -16,7 +16,7 @@ from natfit.model.likelihoods.shared import (
 )
 from natfit.model.operators import Dense, Operator, Sparse
 from natfit.model.prior import contrasts
-from natfit.objective.curvature import FullFisher
+from natfit.objective.curvature import FullFisher, second_order
 from natfit.objective.model import Model, total
 from natfit.predictor.unshrunk import as_parameters, as_weights
 
@@ -76,12 +76,11 @@ class ModelAt:
 
     def sums(self, batch: Batch) -> tuple[Array, ...]:
         """Figures that add up over batches, for `quadratic`."""
-        likelihood, inputs = self.model.likelihood, batch.inputs
-        outputs = self.model.outputs(self.weights, batch)
-        losses, errors = likelihood.loss(outputs, batch.targets, batch.weights)
-        first = total(losses), double(inputs.transposed_product(errors))
         if not self.shared:
-            return *first, double(likelihood.fisher(outputs, batch.weights).through(inputs))
+            return second_order(self.model, self.weights, batch)
+        inputs, outputs = batch.inputs, self.model.outputs(self.weights, batch)
+        losses, errors = self.model.likelihood.loss(outputs, batch.targets, batch.weights)
+        first = total(losses), double(inputs.transposed_product(errors))
         gradients, information = self.joint(outputs, batch)
         own = like(information[:, 0], outputs)
         blocks = double(inputs.grams(own[:, :1])), double(inputs.transposed_product(own[:, 1:]))

@@ -58,10 +58,9 @@ class Newton:
         return self.objective.rounding > 1e-10
 
     def measure(self, parameters: np.ndarray) -> Quadratic:
-        objective, rows = self.objective, self.objective.rows
-        point = ModelAt.at(parameters, objective.model, rows.template)
-        sums = objective.sum(point.sums, point.batch_rows(rows))
-        return point.quadratic(sums)
+        objective = self.objective
+        point = ModelAt.at(parameters, objective.model, objective.rows.template)
+        return point.quadratic(objective.sum(point.sums, self._batch_rows))
 
     def step(self, here: Quadratic) -> Step | None:
         """None if the curvature is constant, so that one step is exact whatever it is."""
@@ -106,6 +105,10 @@ class Newton:
     def _judged(self, here: Quadratic, move: np.ndarray) -> Step:
         is_short = bool(-np.vdot(here.gradient, move) < _SHORT_STEP * self.dispersion)
         return Step(move, is_short, is_short and (abs(move.T) * self._reaches).max() < _SMALL_MOVE)
+
+    @cached_property
+    def _batch_rows(self) -> int:
+        return self.start.batch_rows(self.objective.rows)
 
     @cached_property
     def _has_prior(self) -> bool:
