@@ -12,6 +12,7 @@ from natfit.predictor import NetworkMember, Predictor
 from natfit.predictor.coefficients import linear_member
 from natfit.predictor.member import NoPosterior
 from natfit.predictor.unshrunk import (
+    SUBTRACTION_ERROR,
     BlindSpot,
     Inverse,
     LastStep,
@@ -23,7 +24,6 @@ from natfit.predictor.unshrunk import (
     pooling,
 )
 
-_SUBTRACTION_ERROR = 1e-14  # Of F + Λ − Λ, as a share of Λ: some tens of units in the last place.
 # A model that saved no gradient was fitted to a hundredth of a standard error. Undoing a prior that
 # cut a variance by this factor makes that a fifth of one.
 _MOST_GROWTH = 400
@@ -60,7 +60,7 @@ def _stepped(
     left_inverse = np.linalg.pinv(posterior.root, rcond=0)
     information = left_inverse.T @ left_inverse - np.diag(precisions)
     if precisions.any():
-        error = _SUBTRACTION_ERROR * precisions
+        error = SUBTRACTION_ERROR * precisions
         inverse = Inverse.of(information, allowed, last.single_precision, error)
     else:
         loose = posterior.unidentified

@@ -8,7 +8,7 @@ from typing import Any
 
 from natfit.arrays import Array, like, namespace
 from natfit.data.rows import Batch, Rows
-from natfit.model.likelihoods import Likelihood
+from natfit.model.likelihoods import Parametric
 from natfit.model.prior import Prior
 from natfit.objective import costs
 from natfit.objective.curvature import Curvature, FullFisher, OfBatch, Preconditioner, second_order
@@ -55,10 +55,11 @@ class Objective:
         """The same model and prior, on other rows."""
         return Objective(self.model, rows, self.prior, self.cache.max_squares)
 
-    def use_likelihood(self, likelihood: Likelihood) -> None:
+    def use_likelihood(self, likelihood: Parametric) -> None:
         """Go on with other values of the likelihood's own parameters."""
         self.model = replace(self.model, likelihood=likelihood)
-        self.cache.exact_at, self._latest, self._measured = math.nan, None, None
+        if likelihood.reweights:
+            self.cache.exact_at, self._latest, self._measured = math.nan, None, None
 
     def sum(self, function: Callable[[Batch], Array], batch_rows: int | None = None) -> Array:
         self.passes += 1

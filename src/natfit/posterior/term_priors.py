@@ -16,6 +16,7 @@ import numpy as np
 from natfit.arrays import Array, like, namespace, to_numpy
 from natfit.data.rows import Batch
 from natfit.model.prior import Prior
+from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
 from natfit.posterior.laplace import Laplace
@@ -216,8 +217,8 @@ class _Update:
         counts = of_eigenvalues(lambda values: np.maximum(values, least / 100), each.sum(axis=0))
         # MacKay's update crawls where each weight is weakly determined. Fisher scoring stretches it
         # by γ over the sum of its squares, in one step to the answer if the levels are alike.
-        traces = np.maximum(each.trace(axis1=1, axis2=2), 1e-300)
-        alike = self.outputs * traces.sum() ** 2 / (traces @ traces + 1e-300)
+        traces = np.maximum(each.trace(axis1=1, axis2=2), TINY_DOUBLE)
+        alike = self.outputs * traces.sum() ** 2 / (traces @ traces + TINY_DOUBLE)
         unit = of_eigenvalues(lambda values: values**-0.5, counts)
         wanted = counts + alike * (unit @ (squares + squares.T) @ unit / 2 - np.eye(len(root)))
         at_zero = round(of_eigenvalues(lambda values: 1.0 * (values <= least), wanted).trace())

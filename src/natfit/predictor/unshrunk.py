@@ -12,6 +12,7 @@ from natfit.schema import stored
 # The smallest eigenvalue that is not rounding, in an information matrix with a unit diagonal. Each
 # is some tens of times the error of a long sum in that precision.
 _RANK_TOL = {False: 1e-12, True: 1e-5}
+SUBTRACTION_ERROR = 1e-14  # Of F + Λ − Λ, as a share of Λ: some tens of units in the last place.
 # Past this `inflation_of`, simulated p-values of a classifier no longer hold even for no effect.
 # With even classes and weak effects it is about three rows for each coefficient.
 MOST_INFLATION = 0.3

@@ -12,6 +12,7 @@ import numpy as np
 from natfit.data.rows import Block
 from natfit.data.shards import add
 from natfit.model.likelihoods.classes import LogitLikelihood
+from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.linalg import squared_lengths
 from natfit.posterior.laplace import Laplace
 from natfit.predictor import Chunk, NetworkMember
@@ -34,7 +35,7 @@ def moderation_for(
     `whole` is the same member with all of its covariance, from which the predictions come.
     """
     # An approximate form overstates the variances by about as much as it overcounts γ.
-    scale = min(laplace.determined / (float(laplace.by_input[0].sum()) + 1e-300), 1)
+    scale = min(laplace.determined / (float(laplace.by_input[0].sum()) + TINY_DOUBLE), 1)
     scale, likelihood = 1.0 if laplace.curvature.exact else scale, dataset.stated
     if not isinstance(likelihood, LogitLikelihood):
         return scale

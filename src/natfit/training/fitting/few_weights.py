@@ -1,8 +1,8 @@
 """Newton's method for a model whose whole Fisher matrix is cheap to measure at every step.
 
 The search for λ rides along. Each step also solves MacKay's equation on the quadratic that it has
-measured, so the weights are never fitted to a λ that is then dropped. If it has not
-converged after a few steps, the general optimiser goes on from there.
+measured, so the weights are never fitted to a λ that is then dropped. If it has not converged
+after a few steps, the general optimiser goes on from there.
 """
 
 import math
@@ -24,14 +24,15 @@ from natfit.predictor.unshrunk import as_parameters, as_weights
 
 # All are round figures, which change how long a fit takes and not its optimum.
 _MOST_STEPS = 16  # An ordinary fit takes about six.
-_EXACT_STEPS = 3  # On an exact quadratic, later steps only mend the rounding of these.
-_ROWS_PER_INPUT = 1.5
-_MOST_TRIALS = 3
-_LONGEST_STEP = 2.0  # In log λ. Further off, the quadratic says little.
-_LEAST_SLOPE = 0.02  # Of the error in MacKay's equation, where the evidence is flat.
-_SETTLED = 1e-3  # In log λ. What is left after so short a step is about its square.
-_LEAST_FREEDOM = 1e-6  # Left to the noise, where the model passes through every row.
+_MOST_TRIALS = 3  # Of one step, each half as long as the last.
 _ROUNDING_UNITS = 100  # A smaller rise of the objective is no overshoot.
+_EXACT_STEPS = 3  # On an exact quadratic, later steps only mend the rounding of these.
+# With fewer rows, the evidence can be flat all the way to a model that passes through them.
+_ROWS_PER_INPUT = 1.5
+_LONGEST_STEP = 2.0  # In log λ. Further off, the quadratic says little.
+_SETTLED = 1e-3  # In log λ. What is left after so short a step is about its square.
+_LEAST_SLOPE = 0.02  # Of the error in MacKay's equation, where the evidence is flat.
+_LEAST_FREEDOM = 1e-6  # Left to the noise, where the model passes through every row.
 
 
 def suits(objective: Objective, decay: mackay.Decay, searched: bool) -> bool:
@@ -41,7 +42,6 @@ def suits(objective: Objective, decay: mackay.Decay, searched: bool) -> bool:
     is_natural = kind is Categorical or (kind in (Bernoulli, Gaussian) and outputs == 1)
     if not is_natural or type(decay) is not mackay.Decay:
         return False
-    # With fewer rows, the evidence can be flat all the way to a model that passes through them.
     has_rows = objective.rows.weight >= _ROWS_PER_INPUT * objective.rows.width
     may_search = len(decay.values) == 1 and has_rows
     return (may_search or not searched) and costs.has_cheap_fisher(model, objective.rows, searched)

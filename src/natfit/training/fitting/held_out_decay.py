@@ -31,6 +31,7 @@ _MOST_STRIDES = 20
 # A group's own λ matters only when it is far from the shared one. Following gains of less than this
 # share of the loss fitted the held-out rows' noise.
 _GROUP_STRIDE, _CLEAR_GAIN = math.log(6), 0.01
+_SLACK, _LOOSEST_TOL = 3, 0.01  # A loss needs each weight only to a few times the tolerance.
 _MOST_STEPS = 500  # In one fit, which only has to rank one λ against the next.
 
 
@@ -73,15 +74,14 @@ def fold_fits(
     dataset: Dataset, folds: list[Fold], objective: Objective, start: Array, tol: float
 ) -> list[FoldFit]:
     """For as many of the `folds` as are needed. `start` must owe nothing to their test rows."""
-
     if not folds:
         return []
 
     def own(rows: np.ndarray) -> Rows:
         return objective.rows.subset(np.searchsorted(dataset.used, rows))
 
-    # A loss needs each weight to a few times `tol`, and not all of them together.
-    slack = 3 * min(tol, 0.01) * math.sqrt(min(objective.model.network.size, dataset.weight))
+    weights = min(objective.model.network.size, dataset.weight)
+    slack = _SLACK * min(tol, _LOOSEST_TOL) * math.sqrt(weights)
     return [
         FoldFit(fold, objective.on(own(fold.train)), own(fold.test), start, slack)
         for fold in folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0].test))]

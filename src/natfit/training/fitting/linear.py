@@ -35,7 +35,7 @@ from natfit.training.fitting.held_out_decay import (
     held_out_decay,
     held_out_groups,
 )
-from natfit.training.fitting.parameters import alternate, outcomes_of, with_leverage
+from natfit.training.fitting.parameters import FINEST_TOL, alternate, outcomes_of, with_leverage
 from natfit.training.fitting.priors import first_decay, with_hashes_apart
 from natfit.training.fitting.solver import Solver, separable
 from natfit.training.fitting.statistics import fit_statistics, per_column
@@ -47,12 +47,14 @@ from natfit.training.splitting.folds import FOLDS, Fold, Splitter
 
 _DEFAULT_TOL = 0.01  # In standard errors: far below anything that changes a conclusion.
 _EXACT_TOL = 1e-10
+_TIGHT_TOL = 1e-4  # Below it, a fit with no prior is finished by Newton's method.
 _REML_TOL = 5e-4  # Where REML is exact, this gives the four digits that a summary shows.
 _FEW_ROWS = 100  # With so few, full precision costs next to nothing.
 _MOST_STEPS = 20_000  # A backstop. Only momentum on a hard problem comes near it.
 # At a numeric weight decay, the posterior is kept while it costs little beside the fit itself.
 _MOST_WEIGHTS_WITH_POSTERIOR = 200
 _SINGLE_PRECISION_WORK = 50_000  # Rows times weights. Below it, double precision is no slower.
+_LEAST_SINGLE_TOL, _MOST_SINGLE_ROWS = 1e-3, 1e8  # Beyond either, its rounding would show.
 _LEAST_SINGLE_VARIANCE = 1e-3  # Of a log mean: a round figure, 10,000 times a loss's rounding.
 _STRONG_PRIOR_ROWS = 300  # A first λ of one for so many rows makes a wide problem easy.
 _ROWS_TO_COUNT_WEIGHTS = 50  # For each weight. With more, their number is near enough to γ.
@@ -122,10 +124,10 @@ class LinearFit:
         return self.settings.is_flat and not isinstance(self.decay, TermDecay)
 
     @property
-    def _may_hold_out(self) -> bool:
-        """Whether held-out rows may have a say in λ, even where the curvature is exact."""
-        wide = has_more_weights_than_rows(self.solver.objective, self.features)
-        return wide or bool(self.splitter.dataset.encoding.hashed().any())
+    def has_doubtful_variance(self) -> bool:
+        """Whether the likelihood's variance is so often wrong that errors should not rest on it."""
+        likelihood = self.solver.objective.model.likelihood
+        return isinstance(likelihood, Parametric) and likelihood.robust_variance
 
     def _solve_with_parameters(self, likelihood: Parametric, weights: Array) -> None:
         """Fit the weights and the likelihood's own parameters in turn."""
@@ -140,7 +142,7 @@ class LinearFit:
             likelihood, self.outcomes = alternate(likelihood, refit, self.tol)
         else:
             self.outcomes = refit(likelihood)
-            likelihood = likelihood.fitted(self.outcomes, max(self.tol, 1e-6))[0]
+            likelihood = likelihood.fitted(self.outcomes, max(self.tol, FINEST_TOL))[0]
         self._use(likelihood)
         if self.laplace is not None:
             self.laplace = replace(self.laplace, noise=np.array([likelihood.noise_variance]))
@@ -171,16 +173,14 @@ class LinearFit:
     def _solve(self, weights: Array) -> None:
         settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
         flat = self.is_flat
-        if (result := self._by_newton(weights)) is not None:
-            weights = result.x
-        if result is not None and result.success:
-            self.result, self.curvature = result, solver.objective.measure(FullFisher, weights)
-            if self.is_searched:
-                self.laplace = Laplace.at(solver.objective, weights, self.curvature)
-                self.by_evidence = True
-        elif self.is_searched:
+        if self._suits_newton():
+            self.result = self._by_newton(weights)
+            if self.result.success:
+                return
+            weights = self.result.x
+        if self.is_searched:
             self.result = self._search(weights)
-        elif flat and settings.max_iter is None and self.tol < 1e-4:
+        elif flat and settings.max_iter is None and self.tol < _TIGHT_TOL:
             self.result = solver.maximum_likelihood(weights, self.tol)
         else:
             self.result = solver(weights, self.tol)
@@ -189,17 +189,25 @@ class LinearFit:
         if flat and self.result.fun < min(dataset.parts.gather(least_miss)):
             raise separable(dataset.likelihood)
 
-    def _by_newton(self, weights: Array) -> Result | None:
-        """As far as it gets, if the model has few enough weights."""
+    def _suits_newton(self) -> bool:
         objective, searched = self.solver.objective, self.is_searched
-        if self.settings.optimizer != "auto" or self.is_flat or (searched and self._may_hold_out):
-            return None
-        if not few_weights.suits(objective, self.decay, searched):
-            return None
+        if self.settings.optimizer != "auto" or self.is_flat:
+            return False
+        # On wide sparse rows, and on free text, held-out rows have a say in λ.
+        wide = has_more_weights_than_rows(objective, self.features)
+        if searched and (wide or self.splitter.dataset.encoding.hashed().any()):
+            return False
+        return few_weights.suits(objective, self.decay, searched)
+
+    def _by_newton(self, weights: Array) -> Result:
+        objective, searched = self.solver.objective, self.is_searched
         newton = few_weights.JointNewton(objective, self.decay, searched)
         result = self.solver.follow(newton.steps(weights), self.tol)
         if searched:
             self.decay, objective.prior = newton.decay, newton.decay.prior(objective.model, weights)
+        if result.success:
+            self.curvature, self.by_evidence = objective.measure(FullFisher, result.x), searched
+            self.laplace = Laplace.at(objective, result.x, self.curvature) if searched else None
         return result
 
     def _search(self, weights: Array) -> Result:
@@ -245,7 +253,8 @@ class LinearFit:
     def weight_decay(self) -> float | list[float]:
         """As `weight_decay=` takes it. A formula's smooths and random effects are not in it."""
         decay, given = self.decay, self.settings.weight_decay
-        values, own = decay.values[decay.groups], getattr(decay, "terms", ())
+        values = decay.values[decay.groups]
+        own = decay.terms if isinstance(decay, TermDecay) else ()
         for prior in own:
             values[prior.features] = prior.precision[0, 0]
         several = self.settings.has_decay_by_column or given == "relevance" or len(decay.values) > 1
@@ -273,8 +282,8 @@ class LinearFit:
         if isinstance(decay, TermDecay) and self.laplace is not None:
             statistics = self._with_terms(statistics, decay, self.laplace, result.x)
         covariance: Any = self.laplace.covariance if keep and self.laplace else None
-        random = decay.by_level if isinstance(decay, TermDecay) else np.zeros(1, bool)
-        if covariance is not None and random.any() and not dataset.likelihood.shift_invariant:
+        has_levels = isinstance(decay, TermDecay) and (random := decay.by_level).any()
+        if covariance is not None and has_levels and not dataset.likelihood.shift_invariant:
             covariance = LevelCovariance.of(covariance, random, objective.prior.pairs)
         covariance = on_host(covariance)
         weights = to_numpy(result.x).astype(np.float64)
@@ -284,8 +293,7 @@ class LinearFit:
         self, statistics: FitStatistics, decay: TermDecay, laplace: Laplace, weights: Array
     ) -> FitStatistics:
         objective, dataset = self.solver.objective, self.splitter.dataset
-        is_robust = getattr(objective.model.likelihood, "robust_variance", False)
-        is_robust &= self.settings.covariance != "model"
+        is_robust = self.has_doubtful_variance and self.settings.covariance != "model"
         fits = term_fits(dataset, self.features, decay, objective, weights, laplace, is_robust)
         # A flat prior has density 1 in the columns' own units, which makes the evidence REML's.
         scales = self.features.multipliers[to_numpy(objective.prior.precisions[0]) == 0]
@@ -306,8 +314,8 @@ def _features(dataset: Dataset, intercept: bool) -> FeatureMap:
 def _precision(dataset: Dataset, model: Model, tol: float, flat: bool) -> type:
     """Single precision, where it is faster and its rounding is far inside the tolerance."""
     large = dataset.sizes.sum() * model.network.size > _SINGLE_PRECISION_WORK
-    rough = tol >= 1e-3 and not flat and _is_noisy(dataset)
-    return np.float32 if large and rough and dataset.weight < 1e8 else np.float64
+    rough = large and tol >= _LEAST_SINGLE_TOL and not flat and _is_noisy(dataset)
+    return np.float32 if rough and dataset.weight < _MOST_SINGLE_ROWS else np.float64
 
 
 def _is_noisy(dataset: Dataset) -> bool:

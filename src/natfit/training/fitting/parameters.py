@@ -1,6 +1,5 @@
 """Fitting a likelihood's own parameters, in turn with whatever gives its outputs."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,16 +11,17 @@ from natfit.data.rows import Batch, Rows
 from natfit.data.shards import Stacked
 from natfit.model.likelihoods import Outcomes, Parametric
 from natfit.objective.model import Model
+from natfit.training.preparing.dataset import spread
 
 _MOST_ROWS = 2_000_000  # Brought to one place, at three numbers each. They give three digits.
 _MOST_TURNS = 100  # A backstop. The families' usual fits take under ten.
-_FINEST_TOL = 1e-6  # In standard errors: about what differences of the log-likelihood can resolve.
+FINEST_TOL = 1e-6  # In standard errors: about what differences of the log-likelihood can resolve.
 _MOST_STRETCH = 20  # Of a turn's step. More would converge sooner if the secant were exact.
 
 
 def outcomes_of(model: Model, rows: Rows, weights: Array, most: int = _MOST_ROWS) -> Outcomes:
     """On at most `most` of `rows`, which are weighted to stand for them all."""
-    some = rows if rows.count <= most else rows.subset(_evenly(rows.count, most))
+    some = rows if rows.count <= most else rows.subset(spread(np.arange(rows.count), most))
     stacks = some.sum(partial(_columns, model, weights), model.batch_rows(some))
     outputs, targets, row_weights = (stack.array for stack in stacks)
     return Outcomes(outputs, targets, row_weights * (rows.weight / some.weight))
@@ -56,7 +56,7 @@ def alternate(
 
     Cut points and weights pull on each other, so that plain turns crawl. Secants stretch them.
     """
-    tol, last = max(tol, _FINEST_TOL), None
+    tol, last = max(tol, FINEST_TOL), None
     for _ in range(_MOST_TURNS):
         outcomes = refit(likelihood)
         fitted, moved = likelihood.fitted(outcomes, tol)
@@ -75,13 +75,6 @@ def alternate(
                 likelihood = fitted.at(farther)
         last = point, step
     return fitted, outcomes
-
-
-def _evenly(count: int, most: int) -> np.ndarray:
-    """At most `most` sorted rows, one drawn from each run, so that no period in them matters."""
-    stride = math.ceil(count / most)
-    starts = np.arange(0, count - stride + 1, stride)
-    return starts + np.random.default_rng(0).integers(stride, size=len(starts))
 
 
 def _columns(model: Model, weights: Array, batch: Batch) -> list[Stacked]:

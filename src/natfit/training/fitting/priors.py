@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from natfit.objective import costs
+from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.model import LevelStructure
 from natfit.posterior.mackay import Decay, typical_unit
 from natfit.posterior.term_priors import TermDecay, TermPrior
@@ -119,7 +120,7 @@ def _term_priors(
             value = _FIRST_ROUGHNESS * dataset.weight * shared.information / np.median(units**2)
         prior = TermPrior(at, units, math.log(value) * np.eye(at.shape[1]), index, own.by_level)
         if by_column and terms[index].is_factor:
-            value = max(shared.values[shared.groups[at[0, 0]]], 1e-300)
+            value = max(shared.values[shared.groups[at[0, 0]]], TINY_DOUBLE)
             prior = replace(prior, logs=np.log([[value]]), searched=False)
         priors.append(prior)
         groups += [at] * (own.by_level and at.size >= _MANY_EFFECTS)

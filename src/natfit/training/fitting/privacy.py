@@ -38,6 +38,7 @@ _MOST_COPIES = 20
 # A summary adds up to two more sums over the same rows, each with other factors on them. Three
 # different sums of three rows could be solved for the rows.
 _FEW_ROWS = 3
+_ROUNDING = 1e-3  # Allowed for in a column's moments, so that a doubtful one is hidden.
 
 
 def is_wide(splitter: Splitter, features: FeatureMap) -> bool:
@@ -139,7 +140,7 @@ def lone_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     numbers, lone = dataset.statistics.numbers, np.zeros(features.width, bool)
     # One row holds all of a column's variance only if the others are equal.
     below, above, weight = _reaches(numbers, features)
-    alone = np.maximum(below, above) >= 0.999 * np.sqrt(np.maximum(weight - 1, 0))
+    alone = np.maximum(below, above) >= (1 - _ROUNDING) * np.sqrt(np.maximum(weight - 1, 0))
     flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= 1
     lone[: features.numeric_width] = np.concatenate([alone, flagged])
     if len(features.sparse_scales):
@@ -153,7 +154,7 @@ def rare_features(dataset: Dataset, features: FeatureMap) -> np.ndarray:
     numbers, rare = dataset.statistics.numbers, np.zeros(features.width, bool)
     below, above, weight = _reaches(numbers, features)
     # Only a column of two values has the greatest variance that its mean and its range allow.
-    two_valued = np.sqrt(below * above) <= 1.001
+    two_valued = np.sqrt(below * above) <= 1 + _ROUNDING
     few = np.minimum(below, above) * weight < (_FEW_ROWS + 0.5) * (below + above)
     flagged = np.minimum(numbers.gaps, numbers.weight)[features.ramp_sources] <= _FEW_ROWS
     rare[: features.numeric_width] = np.append(two_valued & few, flagged)

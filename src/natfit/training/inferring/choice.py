@@ -8,7 +8,7 @@ import numpy as np
 
 from natfit.arrays import Array, like, to_numpy
 from natfit.data.rows import Batch, Block
-from natfit.model.likelihoods import Parametric, SquaredProbabilities
+from natfit.model.likelihoods import SquaredProbabilities
 from natfit.model.targets import Target
 from natfit.objective.covariance import ExactCovariance
 from natfit.posterior.term_priors import TermDecay
@@ -93,11 +93,8 @@ def _obstacle(fit: LinearFit, member: NetworkMember) -> str | None:
     if not fit.laplace.curvature.exact or (shared and not likelihood.constant_curvature):
         return "approximate"
     posterior = member.covariance
-    return (
-        ""
-        if isinstance(posterior, ExactCovariance) and posterior.prior_variances is None
-        else "wide"
-    )
+    is_whole = isinstance(posterior, ExactCovariance) and posterior.prior_variances is None
+    return None if is_whole else "wide"
 
 
 def _reach(fit: LinearFit) -> np.ndarray:
@@ -120,8 +117,7 @@ def _is_robust(fit: LinearFit) -> bool:
     settings, objective = fit.settings, fit.solver.objective
     if settings.covariance != "auto":
         return settings.covariance == "robust"
-    likelihood = objective.model.likelihood
-    if isinstance(likelihood, Parametric) and likelihood.robust_variance:
+    if fit.has_doubtful_variance:
         return True
     if (by_class := fit.splitter.dataset.weighting.by_class) is not None and np.ptp(by_class) > 0:
         return True

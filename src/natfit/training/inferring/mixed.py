@@ -17,6 +17,7 @@ from natfit.model.prior import Prior
 from natfit.objective.linalg import inverse
 from natfit.posterior.term_priors import TermDecay, log_det_slope
 from natfit.predictor.unshrunk import (
+    SUBTRACTION_ERROR,
     BlindSpot,
     Inverse,
     Unshrunk,
@@ -34,6 +35,7 @@ _PIN = 1e6
 # A level's prior is cut to this share of itself, or of one row's information if that is less. With
 # none at all, a column that is constant within the levels would have no estimate.
 _WEAKENED = 0.01
+_BATCH_ROWS = 1 << 14  # Whose scores are computed at a time.
 _RIDGE = 1e-6  # For each row, on the other weights. It only keeps aliased ones finite.
 
 
@@ -101,7 +103,7 @@ class _Profile:
         columns = _covariance_columns(fit, point, chosen)
         precision = inverse((columns[chosen] + columns[chosen].T) / 2)
         pulls = point.spread(undone, 0)[chosen]
-        unshrunk = Inverse.of(precision - np.diag(pulls), None, False, 1e-14 * pulls)
+        unshrunk = Inverse.of(precision - np.diag(pulls), None, False, SUBTRACTION_ERROR * pulls)
         shrunk = point.parameters[chosen]
         parameters = shrunk + unshrunk.times(pulls[:, None] * shrunk)
         return cls(
@@ -121,15 +123,19 @@ class _Profile:
         used = self.fit.laplace.determined / self.point.model.free_outputs + flat
         return max(self.fit.splitter.dataset.weight - used, 1)
 
+    @property
+    def _estimates_noise(self) -> bool:
+        likelihood = self.point.model.likelihood
+        return likelihood.has_noise and likelihood.fixed_dispersion is None
+
     def model_based(self) -> Unshrunk:
-        root, likelihood = self.inverse.root, self.point.model.likelihood
-        estimated = likelihood.has_noise and likelihood.fixed_dispersion is None
+        root = self.inverse.root
         dispersion = np.resize(self._noise, self.parameters.shape[1])
         return Unshrunk(
             self.parameters,
             (root @ root.T)[None],
             dispersion,
-            self._freedom if estimated else np.inf,
+            self._freedom if self._estimates_noise else np.inf,
             [BlindSpot("aliased", self.inverse.unidentified)],
             features=np.flatnonzero(self.features),
         )
@@ -178,7 +184,7 @@ class _Profile:
     def models(self, clusters: np.ndarray) -> bool:
         """Whether the levels of some random effect are those clusters, to judge by their sizes."""
         dataset, first = self.fit.splitter.dataset, self.fit.features.numeric_width
-        sizes = np.sort(np.bincount(clusters, dataset.truth(dataset.used)[1]))
+        sizes = np.sort(np.bincount(clusters, dataset.weights(dataset.used)))
         for prior in (own for own in self.decay.terms if own.by_level):
             filled = dataset.statistics.filled[prior.features - first].max(axis=1)
             levels = np.sort(filled[filled > 0])
@@ -240,7 +246,7 @@ class _Profile:
         before = spsolve(precision[own][:, own].tocsc(), pulls[own]) if slopes else pulls[own]
         after = _times(self.fit, pulls)
         information = pulls[own].T @ before.reshape(pulls[own].shape) - pulls.T @ after
-        if np.isfinite(self.model_based().freedom):  # The noise is a component too.
+        if self._estimates_noise:  # The noise is a component too.
             total = self._freedom + weights[own] @ (precision @ weights)[own]
             cross = -weights @ pulls
             information = np.block([[information, cross[:, None]], [cross, total]])
@@ -300,7 +306,7 @@ def _cluster_sums(
 
     if not len(block):
         return None
-    by_row = block.sum(scores, 1 << 14).array
+    by_row = block.sum(scores, _BATCH_ROWS).array
     sums = np.zeros((count, *by_row.shape[1:]))
     np.add.at(sums, clusters, by_row)
     return sums.swapaxes(0, 1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from natfit.objective.floors import TINY
 from natfit.objective.linalg import inverse_root, plus_diagonal
 from natfit.objective.objective import Objective
 from natfit.predictor.unshrunk import MOST_INFLATION, Inverse, inflation_of, rank_tol
@@ -15,6 +16,7 @@ from natfit.training.inferring.derivatives import ModelAt, Quadratic
 # error of a hundredth of a standard error or so. The first is its squared length in standard
 # errors, and the second the most that one parameter's part of it moves any output.
 _SHORT_STEP, _SMALL_MOVE = 0.1, 0.25
+_RIDGE = 1e-9  # The least, as a share of the information.
 _MOST_PASSES = 25  # An ordinary fit takes one or two, and a separated one about six.
 # Where the optimum is at infinity, each step divides the information by e. Elsewhere, a short step
 # hardly changes it.
@@ -97,7 +99,7 @@ class Newton:
         if allowed is not None:
             information, gradient = allowed.T @ information @ allowed, allowed.T @ gradient
         # A ridge at the level of rounding lets Cholesky's method pass over aliased columns.
-        ridge = max(rank_tol(self.single_precision), 1e-9) * information.diagonal() + 1e-30
+        ridge = max(rank_tol(self.single_precision), _RIDGE) * information.diagonal() + TINY
         root = inverse_root(plus_diagonal(information, ridge))
         move = -(root @ (root.T @ gradient))
         return self._judged(here, move if allowed is None else allowed @ move)

@@ -14,7 +14,7 @@ from natfit.arrays import Array, double, namespace, to_numpy
 from natfit.data.rows import Batch, Block, Rows
 from natfit.data.shards import Stacked, add
 from natfit.model.operators import Dense, Operator, Sparse
-from natfit.objective.floors import TINY_DOUBLE
+from natfit.objective.floors import TINY, TINY_DOUBLE
 from natfit.predictor.unshrunk import BlindSpot, Inverse, Satterthwaite
 from natfit.training.inferring.derivatives import ModelAt
 
@@ -106,7 +106,7 @@ class Sandwiches:
         return Sandwich(influences @ influences.mT, local, [BlindSpot("clusters", blind)])
 
     def _local(self, freedom: np.ndarray, deflation: np.ndarray | None = None) -> Satterthwaite:
-        variances = 1 / np.maximum(np.diagonal(self.information), 1e-30)
+        variances = 1 / np.maximum(np.diagonal(self.information), TINY)
         return Satterthwaite(np.maximum(freedom, _NO_FREEDOM), variances, deflation)
 
     @property
