@@ -81,11 +81,14 @@ def ignorance_of(
     numbers, levels, texts = _groups(dataset.encoding, max(trials // _FEWEST_ROWS - 2, 1))
     if not (count := len(texts)):
         return None
+    most = min(max(trials // (count + 2), _FEWEST_ROWS), _MOST_ROWS)
     if (line := _line_of_numbers(predictor)) is not None:
         hide = partial(_linear_changes, line, typical, numbers, count)
     else:
         hide = partial(_changes, predictor, typical, numbers, levels, count)
-    rows = spread(dataset.used, min(max(trials // (count + 2), _FEWEST_ROWS), _MOST_ROWS))
+        if predictor.classes is not None:  # A variance only tempers its logits, so may be rough.
+            most = _FEWEST_ROWS
+    rows = spread(dataset.used, most)
     changes, weights = dataset.predict(rows, hide), dataset.weights(rows)
     if predictor.likelihood.shift_invariant:
         changes = changes.reshape(-1, dataset.outputs)

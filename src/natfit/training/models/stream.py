@@ -34,7 +34,7 @@ from natfit.training.preparing.offsets import with_offsets
 from natfit.training.settings import Settings
 
 _STEPS_PER_REVISION = 50  # Of the prior. The weights need about so many to follow a change in it.
-_GROWTH = 1.5  # In the rows, before the ignorance is measured again, which costs more than a step.
+_GROWTH = 2  # In the rows, before the ignorance is measured again, which costs more than a step.
 _IGNORANCE_MEMORY = 20  # Rows. A smaller batch says too little to replace the last measurement.
 _NOISE_MEMORY = 300  # Rows. More would steady the noise, but lag behind a network that improves.
 # A likelihood's own parameters follow the latest rows: at most so many, and at least so many unless
