@@ -29,7 +29,7 @@ _BLOCK_PASSES = 10  # About what it costs to measure and factorise a model with 
 _MOST_EIGENVECTOR_PASSES = 1000  # What a sparse fit's posterior may cost.
 
 # Up to this cost, the steps that Newton's method saves take longer than its matrices do.
-_CHEAP_FISHER, _SEARCH_FACTOR = 2e7, 5
+_CHEAP_FISHER = 2e8
 
 # Rates of conversion.
 _INTERPRETER = 2e7  # Python's own time in one pass.
@@ -122,13 +122,13 @@ def posterior_form(model: Model, rows: Rows, flat_prior: bool) -> type[Curvature
     return DiagonalFisher if too_slow or rows.width > WIDEST_FACTOR else KroneckerFisher
 
 
-def has_cheap_fisher(model: Model, rows: Rows, searched: bool) -> bool:
-    """Whether to measure the whole matrix at every step. A search needs it in each round."""
+def has_cheap_fisher(model: Model, rows: Rows) -> bool:
+    """Whether a search for λ may measure and factorise the whole matrix at every step."""
     classes = model.network.outputs if model.likelihood.shift_invariant else 1
     side, pairs = rows.width * model.free_outputs, max(classes * (classes - 1) / 2, 1)
-    cost = rows.count * pairs * _gram_cost(rows) + _FACTORISE * side**3
-    most = _CHEAP_FISHER * (_SEARCH_FACTOR if searched else 1)
-    return rows.blocks.overhead == 1 and cost <= most and not _dual_fits(model, rows)
+    grams = 0 if model.likelihood.constant_curvature else rows.count * pairs * _gram_cost(rows)
+    is_cheap = grams + _FACTORISE * side**3 <= _CHEAP_FISHER
+    return is_cheap and rows.blocks.overhead == 1 and not _dual_fits(model, rows)
 
 
 def has_cheap_inverse(model: Model, rows: Rows, form: type[Curvature]) -> bool:

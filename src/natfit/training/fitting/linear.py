@@ -26,7 +26,7 @@ from natfit.predictor import NetworkMember
 from natfit.predictor.records import FitStatistics, TrainingLog
 from natfit.tables.features import FeatureMap
 from natfit.tables.table import Table
-from natfit.training.fitting import few_weights
+from natfit.training.fitting import joint_search
 from natfit.training.fitting.held_out_decay import (
     FoldFit,
     fold_fits,
@@ -173,11 +173,6 @@ class LinearFit:
     def _solve(self, weights: Array) -> None:
         settings, solver, dataset = self.settings, self.solver, self.splitter.dataset
         flat = self.is_flat
-        if self._suits_newton():
-            self.result = self._by_newton(weights)
-            if self.result.success:
-                return
-            weights = self.result.x
         if self.is_searched:
             self.result = self._search(weights)
         elif flat and settings.max_iter is None and self.tol < _TIGHT_TOL:
@@ -189,33 +184,17 @@ class LinearFit:
         if flat and self.result.fun < min(dataset.parts.gather(least_miss)):
             raise separable(dataset.likelihood)
 
-    def _suits_newton(self) -> bool:
-        objective, searched = self.solver.objective, self.is_searched
-        if self.settings.optimizer != "auto" or self.is_flat:
-            return False
-        # On wide sparse rows, and on free text, held-out rows have a say in λ.
-        wide = has_more_weights_than_rows(objective, self.features)
-        if searched and (wide or self.splitter.dataset.encoding.hashed().any()):
-            return False
-        return few_weights.suits(objective, self.decay, searched)
-
-    def _by_newton(self, weights: Array) -> Result:
-        objective, searched = self.solver.objective, self.is_searched
-        newton = few_weights.JointNewton(objective, self.decay, searched)
-        result = self.solver.follow(newton.steps(weights), self.tol)
-        if searched:
-            self.decay, objective.prior = newton.decay, newton.decay.prior(objective.model, weights)
-        if result.success:
-            self.curvature, self.by_evidence = objective.measure(FullFisher, result.x), searched
-            self.laplace = Laplace.at(objective, result.x, self.curvature) if searched else None
-        return result
-
     def _search(self, weights: Array) -> Result:
         objective, decay = self.solver.objective, self.decay
         plain = len(decay.values) == 1 and not isinstance(decay, TermDecay)
         apart = partial(with_hashes_apart, dataset=self.splitter.dataset, features=self.features)
         mixed = plain and len(apart(decay).values) > 1
         wide = plain and has_more_weights_than_rows(objective, self.features)
+        may_join = self.settings.optimizer == "auto" and not (wide or mixed)
+        if may_join and joint_search.suits(objective, decay):
+            if (result := self._search_jointly(weights)).success:
+                return result
+            decay, weights = self.decay, result.x
         if wide and (folds := self.folds()):
             strong = decay.equivalent_to(self.splitter.dataset.weight)
             self.decay = replace(decay, values=np.array([strong]))
@@ -234,6 +213,16 @@ class LinearFit:
         result = self.solver(weights, self.tol)
         self.laplace = Laplace.at(objective, result.x)
         objective.passes += sum(fit.objective.passes for fit in fits)
+        return result
+
+    def _search_jointly(self, weights: Array) -> Result:
+        objective = self.solver.objective
+        search = joint_search.JointSearch(objective, self.decay)
+        result = self.solver.follow(search.steps(weights), self.tol)
+        self.decay, objective.prior = search.decay, search.decay.prior(objective.model, weights)
+        if result.success:
+            curvature = objective.measure(FullFisher, result.x)
+            self.laplace, self.by_evidence = Laplace.at(objective, result.x, curvature), True
         return result
 
     def folds(self) -> list[Fold]:

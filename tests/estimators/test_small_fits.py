@@ -22,16 +22,14 @@ def table(kind, rows=200):
     }[kind]
 
 
-@pytest.mark.parametrize("weight_decay", ["evidence", 0.1])
 @pytest.mark.parametrize(
     "kind", ["two classes", "three classes", "separable", "rare flags", "noisy line"]
 )
-def test_newtons_method_agrees_with_a_named_optimiser(kind, weight_decay):
+def test_the_joint_search_agrees_with_a_named_optimiser(kind):
     X, y = table(kind)
     family = LinearRegressor if kind == "noisy line" else LinearClassifier
     quick, slow = (
-        family(weight_decay, tol=1e-4, optimizer=name).fit(X, y)
-        for name in ("auto", "conjugate_gradient")
+        family(tol=1e-4, optimizer=name).fit(X, y) for name in ("auto", "conjugate_gradient")
     )
     assert quick.stop_reason_.startswith("converged")
     assert quick.weight_decay_ == pytest.approx(slow.weight_decay_, rel=1e-3)
