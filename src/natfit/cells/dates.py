@@ -157,7 +157,8 @@ def from_serial(numbers: pl.Series) -> pl.Series:
 
 def are_epoch_milliseconds(numbers: pl.Series) -> bool:
     """Whether these are dates as pandas writes them in JSON, and not merely large amounts."""
-    if not (numbers.abs() > _LEAST_MILLISECONDS).any():
+    ends = pl.Series([numbers.min(), numbers.max()], dtype=pl.Float64)
+    if not (ends.abs() > _LEAST_MILLISECONDS).any():
         return False
     are_recent = numbers.is_between(*_LIKELY_MILLISECONDS).all() and (numbers % 1000 == 0).all()
     return are_recent or (numbers % _DAY_MILLISECONDS == 0).all()

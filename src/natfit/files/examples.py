@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -150,7 +149,7 @@ class _Reading:
         target, target_column = self._infer(self.whole, roles.target)
         if target_column.kind == "date" and dates.are_clock_times(target.values):
             target, target_column = self._infer(self.whole, roles.target, "number")
-        self._record("target", target, target_column)
+        self._record("target", target, target_column, _levels(target.values))
         kept, sampled = outcome.labelled(target, self.notes), self._sampled()
         features, records = self._features(kept.filter(sampled))
         self.sums.refuse_total(self.table.hints)
@@ -200,15 +199,15 @@ class _Reading:
         self, name: str, use: str, kept: pl.Series, kind: str | None
     ) -> tuple[Cells, Spelling]:
         cells, column = self._infer(self.whole, name, kind)
-        self._record(use, cells.filter(kept), column)
-        return cells.filter(kept), column
+        cells = cells.filter(kept)
+        self._record(use, cells, column, _levels(cells.values))
+        return cells, column
 
-    def _record(self, use: str, cells: Cells, column: Spelling) -> None:
+    def _record(self, use: str, cells: Cells, column: Spelling, levels: pl.Series) -> None:
         facts = [column.describe()]
         if cells.name in self.text:
             facts = ["free text"]
         elif column.kind == "text" and not column.flag:
-            levels = cells.values.unique().drop_nulls()
             facts.append(counted(len(levels), "level"))
             if clash := words.differing_in_case(levels):
                 self.notes.append(
@@ -225,17 +224,20 @@ class _Reading:
         others -= set(self.named)
         features, records = {}, []
         names = [name for name in self.sample.columns if name not in others]
-        read = partial(self._infer, self.sample)
+
+        def read(name: str) -> tuple[Cells, Spelling, Cells, pl.Series]:
+            cells, column = self._infer(self.sample, name)
+            return cells, column, (used := cells.filter(kept)), _levels(used.values)
+
         inferred = map_threads(read, names) if len(kept) > _FEW_ROWS else map(read, names)
-        for name, (cells, column) in zip(names, inferred, strict=True):
-            used = cells.filter(kept)
-            if self._is_free_text(name, used.values, column):
+        for name, (cells, column, used, levels) in zip(names, inferred, strict=True):
+            if self._is_free_text(used, levels, column):
                 self.text.append(name)
-            elif reason := self._reason_to_leave_out(name, cells.values, used.values):
+            elif reason := self._reason_to_leave_out(cells, used.values, levels):
                 self.uses[name] = ("left out", reason)
                 continue
             use = next((role for role, own in self.offsets.items() if own == name), "feature")
-            self._record(use, used, column)
+            self._record(use, used, column, levels)
             if name not in {*self.kinds, *self.named} and suspects.counts_rows(cells.values):
                 self.notes.append(
                     f"{quoted(name)} counts up from {cells.values[0]:g}. If it only numbers the "
@@ -253,12 +255,13 @@ class _Reading:
             )
         return features, tuple(records)
 
-    def _is_free_text(self, name: str, values: pl.Series, column: Spelling) -> bool:
-        if column.kind != "text" or column.flag or name in self.kinds:
-            return name in self.roles.text and not column.flag
-        return words.is_free_text(values.unique().drop_nulls(), values.count())
+    def _is_free_text(self, cells: Cells, levels: pl.Series, column: Spelling) -> bool:
+        if column.kind != "text" or column.flag or cells.name in self.kinds:
+            return cells.name in self.roles.text and not column.flag
+        return words.is_free_text(levels, cells.values.count())
 
-    def _reason_to_leave_out(self, name: str, values: pl.Series, used: pl.Series) -> str | None:
+    def _reason_to_leave_out(self, cells: Cells, used: pl.Series, levels: pl.Series) -> str | None:
+        name, values = cells.name, cells.values
         is_whole = len(self.sample) == len(self.whole)  # A sample may miss a rare value.
         if not used.count() and (is_whole or name not in self.kinds):
             return "empty" if is_whole else "empty in the sample"
@@ -266,7 +269,7 @@ class _Reading:
             return None
         if is_whole and len(used) > 1 and used.eq_missing(used.head(1)).all():
             return "constant"
-        if values.dtype == pl.String and _are_addresses(values):
+        if words.are_addresses(levels):
             self.notes.append(
                 f"Left out {quoted(name)}, which holds e-mail addresses; --categorical "
                 f"{quoted(name)} keeps them, and saves them in the model."
@@ -327,6 +330,6 @@ class _Reading:
         return cells.values.to_physical().to_numpy()
 
 
-def _are_addresses(text: pl.Series) -> bool:
-    at_sign = text.str.contains("@", literal=True).any()  # Far quicker than the full test.
-    return bool(at_sign) and words.are_addresses(text.unique().drop_nulls())
+def _levels(values: pl.Series) -> pl.Series:
+    """The distinct cells of a column of text. Any other has none."""
+    return values.unique().drop_nulls() if values.dtype == pl.String else pl.Series(dtype=pl.String)

@@ -147,12 +147,13 @@ def open_table(path: str, wanted: Collection[str], hints: Hints) -> Iterator[Tab
 
 
 def _is_empty(batch: CellBatch) -> pl.Series:
-    empty = pl.repeat(True, len(batch), eager=True)
+    # A row is full if its first cell begins with a visible ASCII character. Few rows are left.
+    first = next(iter(batch.columns.values()))
+    empty = ~((first >= "!") & (first < "~")).fill_null(False)
     for values in batch.columns.values():
-        # Few rows are still in question after the first column.
-        empty = empty.scatter(empty.arg_true(), _is_blank(values.filter(empty)))
         if not empty.any():
             break
+        empty = empty.scatter(empty.arg_true(), _is_blank(values.filter(empty)))
     return empty
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from natfit.arrays import Array, like, to_numpy
 from natfit.data.rows import Batch, Rows
 from natfit.kernels import engine_blocks
-from natfit.model.operators import Dense, Operator
+from natfit.model.operators import Dense, Operator, Sparse
 from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature, OfBatch
 from natfit.objective.level_covariance import LevelCovariance, explained_root
@@ -210,9 +210,12 @@ class _Factorised(_Eliminated):
 
     def variance(self, inputs: list[Operator], errors: list[Array]) -> Array:
         """It is exact for the training rows, whose pairs of levels all have an entry."""
-        (blocks, border, corner), parts, rows = self._selected, self.parts, _csr(inputs[0])
-        forms, own = np.empty(rows.shape[0]), (rows.indptr, parts.places[rows.indices], rows.data)
-        engine_blocks.row_forms(*own, blocks, parts.starts, parts.columns, border, corner, forms)
+        (blocks, border, corner), parts, rows = self._selected, self.parts, inputs[0]
+        rows = Sparse.from_csr(_csr(rows)) if isinstance(rows, Dense) else rows
+        own, forms = (rows.starts, rows.columns, rows.values), np.empty(rows.shape[0])
+        known = parts.places, blocks, parts.starts, parts.columns, border, corner
+        spare = np.empty(len(corner), np.uintp), np.empty(len(corner))
+        engine_blocks.row_forms(own, *known, spare, forms)
         return like(forms, errors[0]) * squared_lengths(errors[0])
 
 
