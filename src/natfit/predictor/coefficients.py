@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from natfit.model.operators import Sparse
 from natfit.predictor.network import NetworkMember
 from natfit.predictor.predictor import Predictor
 from natfit.tables.encoding import MatrixEncoding
+from natfit.tables.placing import raw_terms
 
 
 def coefficients(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     """`coef_`, with a row for each output and a column for each term, and `intercept_`."""
-    values = _raw_terms(predictor).product(_weight_matrix(predictor))
+    terms = raw_terms(predictor.encoding, linear_member(predictor).features)
+    values = terms.product(_weight_matrix(predictor))
     values[0] += predictor.target.shift
     return np.ascontiguousarray(values[1:].T), values[0]
 
@@ -65,7 +66,7 @@ def against_first_levels(predictor: Predictor) -> tuple[list[str], Any]:
         rows, signs = np.append(bases, own[1:]), np.repeat([1, -1], [len(bases), count - 1])
         mixing += csr_array((signs, (rows, np.full_like(rows, own[0]))), mixing.shape)
         kept[own[0]] = False
-    terms = mixing @ _raw_terms(predictor).csr()
+    terms = mixing @ raw_terms(predictor.encoding, linear_member(predictor).features).csr()
     kept &= abs(terms).sum(axis=1) > 0
     return list(compress(names, kept)), terms[kept]
 
@@ -86,26 +87,3 @@ def linear_member(predictor: Predictor) -> NetworkMember:
     if len(predictor.members) > 1 or not isinstance(member, NetworkMember) or member.network.hidden:
         raise ValueError("only a linear model has coefficients")
     return member
-
-
-def _raw_terms(predictor: Predictor) -> Sparse:
-    """The linear map from a column of weights to the intercept and the raw coefficients."""
-    encoding, features = predictor.encoding, linear_member(predictor).features
-    if isinstance(encoding, MatrixEncoding):
-        numbers, sparse = encoding.number_columns(), encoding.sparse_columns()
-        count = encoding.width
-    else:
-        numbers = np.arange(len(encoding.number_columns()))
-        sparse = len(numbers) + np.arange(len(features.sparse_scales))
-        count = len(numbers) + len(sparse)
-    flags = len(features.ramp_sources)
-    terms = np.concatenate([numbers[features.sources], count + np.arange(flags), sparse])
-    factors = np.concatenate([features.scales, np.ones(flags), features.sparse_scales])
-    # The intercept takes back each column's shift. Every other term is one weight, rescaled.
-    shifted = np.append(np.arange(len(features.sources)), features.width - 1)
-    intercept = np.append(-features.shifts * features.scales, float(features.constant))
-    order = np.argsort(terms, kind="stable")
-    lengths = np.append(len(shifted), np.bincount(terms, minlength=count + flags))
-    starts = np.cumulative_sum(lengths, include_initial=True)
-    columns, values = np.append(shifted, order), np.append(intercept, factors[order])
-    return Sparse(starts, columns, values, features.width)

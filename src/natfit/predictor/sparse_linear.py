@@ -21,7 +21,7 @@ from natfit.predictor.member import Member
 from natfit.predictor.network import NetworkMember
 from natfit.tables import inputs
 from natfit.tables.encoding import Encoding, MatrixEncoding
-from natfit.tables.features import FeatureMap
+from natfit.tables.placing import raw_terms
 from natfit.tables.table import Table
 
 _MANY_ENTRIES = 10_000  # In X. With fewer, the time saved would not repay compiling a kernel.
@@ -74,7 +74,10 @@ class SparseLinear(Member):
         largest = np.finfo(np.float32).max
         limits = np.full((encoding.width, 2), [-largest, largest], float)
         limits[encoding.number_columns()] = np.clip(ranges.edges.T, -largest, largest)
-        uses = _uses(encoding, member.features)
+        # How much of each column, and then of the constant, is in each feature.
+        uses = raw_terms(encoding, member.features).csr()[
+            np.roll(np.arange(encoding.width + 1), -1)
+        ]
         slopes = uses @ member.direct.matrix.astype(float)
         # Each two entries of a row are coupled, which is slow where the rows are mostly full.
         is_wanted = calibrator.moderation and 2 * len(encoding.sparse_columns()) > len(
@@ -120,18 +123,6 @@ class SparseLinear(Member):
     @cached_property
     def _safe(self) -> tuple[float, float]:
         return self.limits[:, 0].max(), self.limits[:, 1].min()
-
-
-def _uses(encoding: MatrixEncoding, features: FeatureMap) -> Any:
-    """How much of each column of X, and then of a constant, is in each feature of a row."""
-    from scipy.sparse import csr_array
-
-    scales, count = features.multipliers, len(features.sources)
-    scales[count : features.numeric_width] = 0  # The flags of gaps.
-    columns = np.append(features.columns(encoding), np.full(count, encoding.width))
-    places = np.append(np.arange(features.width), np.arange(count))
-    amounts = np.append(scales, -features.shifts * features.scales)
-    return csr_array((amounts, (columns, places)), (encoding.width + 1, features.width))
 
 
 def _spread(uses: Any, member: NetworkMember) -> tuple[Any, ...]:

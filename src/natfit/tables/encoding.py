@@ -19,7 +19,7 @@ from natfit.tables.columns import NEW_GAP, Column
 from natfit.tables.inputs import Frame, Vector
 from natfit.tables.survey import Declared, Survey, settle
 from natfit.tables.table import InfiniteValue, Table
-from natfit.tables.terms import TERMS, Date, Gather, Number, Term
+from natfit.tables.terms import TERMS, Gather, Number, Term
 
 Weighted: TypeAlias = tuple[Any, np.ndarray | None]  # Some rows of X, and their weights.
 Declarations: TypeAlias = dict[int, Declared]  # By the columns' positions.
@@ -157,9 +157,7 @@ class FrameEncoding:
         return np.repeat(np.array([own.is_hashed for own in self.terms], bool), self._layout[:, 2])
 
     def periods(self) -> np.ndarray:
-        """For each number, the days in which it repeats: infinite for a trend, 0 for no date."""
-        each = (t.periods if isinstance(t, Date) else [0] * len(t.number_names) for t in self.terms)
-        return np.array([period for own in each for period in own], float)
+        return np.array([period for term in self.terms for period in term.periods], float)
 
     def precisions(self) -> tuple[np.ndarray, np.ndarray]:
         """The terms' relative prior precisions, for the numbers and for the sparse features."""

@@ -66,6 +66,11 @@ class Term:
         return len(self.sparse_names)
 
     @property
+    def periods(self) -> Sequence[float]:
+        """For each number, the days in which it repeats: infinite for a trend, 0 for no date."""
+        return [0] * len(self.number_names)
+
+    @property
     def precisions(self) -> Any:
         """A linear model's prior precision for its numbers and then its sparse features, over λ.
 

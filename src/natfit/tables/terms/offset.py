@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from natfit.schema import stored
-from natfit.tables.expressions import Expression, finite_values, spelled
+from natfit.tables.expressions import Expression, spelled
 from natfit.tables.inputs import Vector
 from natfit.tables.terms.base import Term
+from natfit.tables.terms.product import NamedCells
 
 
 @stored("offset_term", "columns is_exposure factor expression")
@@ -21,11 +22,8 @@ class Offset(Term):
 
     def offsets(self, *cells: Vector) -> np.ndarray:
         if self.expression is not None:
-            named = {c.name: c.values(own) for c, own in zip(self.columns, cells, strict=True)}
-            values, name = (
-                finite_values(self.expression, named.__getitem__),
-                spelled(self.expression),
-            )
+            values = NamedCells(self.columns, cells).values(self.expression)
+            name = spelled(self.expression)
         else:
             values, name = self.columns[0].values(*cells), self.columns[0].name
         usable = np.isfinite(values) & (values > 0 if self.is_exposure else True)
