@@ -27,6 +27,7 @@ _LARGEST_DENSE = 2500  # The side from which factorising takes longer than probi
 _PROBES = 4
 _SOLVE_TOL, _MOST_SOLVE_STEPS = 1e-6, 500
 _BATCH_ROWS = 1 << 19  # Sparse sums are slow, so the batches are as large as memory easily allows.
+_DENSE_BATCH_ROWS = 1 << 17  # A small matrix is quickly summed, and then memory is what costs.
 # Products for each entry of the matrix, from which summing it densely is faster.
 _SPARSE_PRODUCT = 4
 _ALIASED = 1e-13  # A share of a flat weight's own curvature, which bounds an aliased one.
@@ -43,7 +44,7 @@ class BlockFisher(Curvature):
 
     @classmethod
     def batch_rows(cls, model: Model, rows: Rows) -> int:
-        return _BATCH_ROWS
+        return _DENSE_BATCH_ROWS if rows.width**2 < _BATCH_ROWS else _BATCH_ROWS
 
     @cached_property
     def parts(self) -> "_Parts":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from natfit.kernels import engine_features
+from natfit.kernels.threads import map_threads
 from natfit.model.operators import Dense, Operator, Sparse
 from natfit.schema import stored
 from natfit.tables.encoding import Encoding
@@ -18,6 +19,7 @@ _TAIL = 0.01  # The share of rows at each end of a column that its ramps leave f
 _GAP_FLAG = (0.0, 0.0, 0.0, 1.0)  # A ramp that never climbs, and is 1 at a gap.
 _DENSE_FILL = 1 / 16  # Above this share of non-zero entries, dense products are faster.
 _WIDEST_DENSE = 2048  # Sparse columns. More would take too much memory as dense ones.
+_RUN_ROWS = 1 << 14  # Sparse rows that one thread makes at a time.
 _BULK = (0.02, 0.98)  # Robust scaling goes by the values between these quantiles.
 
 
@@ -141,9 +143,10 @@ class FeatureMap:
         )
 
     def __call__(self, table: Table, rows: np.ndarray, dtype: Any) -> Operator:
-        out = np.empty((len(rows), self.width if self.dense else self.numeric_width), dtype)
-        self.fill(table, rows, out)
-        return Dense(out) if self.dense else self._interleaved(table.sparse, rows, out)
+        if not self.dense:
+            return self._interleaved(table, rows, dtype)
+        self.fill(table, rows, out := np.empty((len(rows), self.width), dtype))
+        return Dense(out)
 
     def fill(self, table: Table, rows: np.ndarray, out: np.ndarray) -> None:
         """Write the features that are held densely."""
@@ -162,13 +165,21 @@ class FeatureMap:
         if self.dense and self.constant:
             out[:, -1] = 1
 
-    def _interleaved(self, sparse: Sparse | None, rows: np.ndarray, dense: np.ndarray) -> Sparse:
+    def _interleaved(self, table: Table, rows: np.ndarray, dtype: Any) -> Sparse:
+        sparse, held = table.sparse, self.numeric_width
         assert sparse is not None
-        lengths = sparse.starts[rows + 1] - sparse.starts[rows] + (dense.shape[1] + self.constant)
+        lengths = sparse.starts[rows + 1] - sparse.starts[rows] + (held + self.constant)
         starts = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
-        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], dense.dtype)
+        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], dtype)
         parts = (sparse.starts, sparse.columns, sparse.values, self.sparse_scales)
-        engine_features.interleave(*parts, rows, dense, self.constant, starts, columns, values)
+
+        def write(first: int) -> None:
+            own = rows[first : first + _RUN_ROWS]
+            self.fill(table, own, dense := np.empty((len(own), held), dtype))
+            out = starts[first:], columns, values
+            engine_features.interleave(*parts, own, dense, self.constant, *out)
+
+        map_threads(write, range(0, len(rows), _RUN_ROWS))
         return Sparse(starts, columns, values, self.width)
 
 

@@ -27,7 +27,7 @@ from natfit.objective.linalg import squared_lengths
 from natfit.predictor import NetworkMember
 from natfit.tables.features import FeatureMap
 from natfit.tables.placing import term_features
-from natfit.tables.statistics import Moments
+from natfit.tables.statistics import Moments, Statistics
 from natfit.tables.table import Table
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.splitting.folds import Splitter
@@ -228,11 +228,9 @@ def _rows_filled(part: Block[Table]) -> np.ndarray:
     """For each sparse column, how many observations have it. A frequency counts as several."""
     sparse = part.inputs.sparse
     assert sparse is not None
-    counts: np.ndarray = sparse.values != 0
-    if (weights := part.weights) is not None:
-        whole = (weights == np.round(weights)).all()
-        counts = counts * np.repeat(weights if whole else weights > 0, np.diff(sparse.starts))
-    return np.bincount(sparse.columns, counts, sparse.width)
+    if (weights := part.weights) is not None and (weights != np.round(weights)).any():
+        weights = np.sign(weights)
+    return Statistics.of(Table(np.empty((sparse.shape[0], 0)), sparse), weights).filled
 
 
 def _blurred(
