@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import natfit
 from natfit.kernels import engine_direct, engine_features
+from natfit.posterior import term_priors
 from natfit.predictor import Calibrator, NetworkMember
 
 ROWS, PIECE = 10_001, 700
@@ -128,6 +130,28 @@ def test_a_network_on_ramps(levels, monkeypatch):
     X[9000, 4] = np.inf
     with pytest.raises(ValueError, match="infinite in column 4, row 9000"):
         predictor.probabilities(X)
+
+
+def test_a_sample_gives_the_variance_of_levels_that_all_the_rows_do(monkeypatch):
+    rng, rows = np.random.default_rng(0), 60_000
+    shares = np.arange(1, 41) ** -2.2  # The last levels have a dozen rows each.
+    X = np.c_[rng.normal(size=rows), rng.choice(40, rows, p=shares / shares.sum())]
+    y = X[:, 0] + rng.normal(size=40)[X[:, 1].astype(int)] + rng.logistic(size=rows) > 2
+    whole = natfit.LinearClassifier(categorical=[1]).fit(X, y)
+    monkeypatch.setattr(term_priors, "_MANY_ROWS", 0)
+    sampled = natfit.LinearClassifier(categorical=[1]).fit(X, y)
+    assert 0 < abs(sampled.weight_decay_[1] / whole.weight_decay_[1] - 1) < 2e-3
+
+
+def test_a_long_frame_is_read_as_its_pieces_are():
+    rng, rows = np.random.default_rng(0), 100_000
+    kinds = pl.Series(["a", "b", "c"]).gather(rng.integers(3, size=rows))
+    X = pl.DataFrame({"x": rng.normal(size=rows), "kind": kinds, "z": rng.normal(size=rows)})
+    y = X["x"].to_numpy() - 2 * X["z"].to_numpy() + (kinds == "b").to_numpy()
+    model = natfit.LinearRegressor(weight_decay=0).fit(X, y + rng.normal(size=rows) / 100)
+    assert_allclose(model.predict(X), y, atol=1e-3)
+    with pytest.warns(natfit.UnfamiliarRowsWarning, match=r"a gap .* 'kind' \(1\)"):
+        model.predict(X.with_columns(kind=kinds.clone().scatter(7, None)))
 
 
 def test_an_infinity_is_still_named():

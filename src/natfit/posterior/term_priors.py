@@ -19,6 +19,7 @@ from natfit.model.prior import Prior
 from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.model import Model
 from natfit.objective.objective import Objective
+from natfit.objective.sampling import thin
 from natfit.posterior.laplace import Laplace
 from natfit.posterior.mackay import Decay, DecayStep
 
@@ -30,6 +31,10 @@ _LONGEST_STEP = 3.0  # In log λ.
 _LOCAL_STEP = 1.0  # Below it the update is near enough to linear for past steps to speed it up.
 _MEMORY = 4  # Past steps.
 _DIFFERENCE = 1e-3  # In the outputs, for the slope of a row's Fisher information.
+# The slope of log det F matters only for levels with few rows, and a sample by leverage keeps all
+# of theirs. So it is taken from so many rows for each weight, if that is a share between these.
+_ROWS_PER_WEIGHT, _LEAST_SHARE, _MOST_SHARE = 200, 1 / 16, 1 / 4
+_MANY_ROWS = 200_000  # With fewer, the whole sum is quick.
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ class _TermIteration:
         likelihood = model.likelihood
         if likelihood.constant_curvature or likelihood.shift_invariant or not self._is_curved:
             return 0.0
-        slope = self.objective.sum(partial(log_det_slope, model, weights, covariance))
+        slope = log_det_slope(self.objective, weights, covariance)
         self._is_curved = bool(slope.any())
         return to_numpy(covariance.times(slope)).reshape(model.network.shapes[0])
 
@@ -229,8 +234,17 @@ class _Update:
         return replace(own, logs=logs, at_zero=at_zero), float(counts.trace())
 
 
-def log_det_slope(model: Model, weights: Array, covariance: Any, batch: Batch) -> Array:
+def log_det_slope(objective: Objective, weights: Array, covariance: Any) -> Array:
     """The gradient of log det(F + Λ) with respect to the weights."""
+    share = max(_ROWS_PER_WEIGHT * len(weights) / objective.rows.count, _LEAST_SHARE)
+    share = share if share < _MOST_SHARE and objective.rows.count > _MANY_ROWS else 1.0
+    return objective.sum(partial(_slope_of_batch, objective.model, weights, covariance, share))
+
+
+def _slope_of_batch(
+    model: Model, weights: Array, covariance: Any, share: float, batch: Batch
+) -> Array:
+    batch = thin(model, weights, batch, share)
     trace = model.network.forward(weights, batch.inputs)
     up, down = (
         model.likelihood.fisher(trace.outputs + side * _DIFFERENCE, batch.weights).diagonal

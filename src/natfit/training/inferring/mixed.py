@@ -145,8 +145,8 @@ class _Profile:
         point, likelihood = self.point, self.point.model.likelihood
         if likelihood.constant_curvature or likelihood.shift_invariant:
             return 0.0
-        slope = partial(log_det_slope, point.model, point.weights, covariance)
-        return point.arranged(self.fit.solver.objective.sum(slope)) * self._noise / 2
+        slope = log_det_slope(self.fit.solver.objective, point.weights, covariance)
+        return point.arranged(slope) * self._noise / 2
 
     def biases(self) -> np.ndarray | None:
         """How far the estimates lie from those of Laplace's approximation to the integral.
