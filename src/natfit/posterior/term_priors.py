@@ -177,7 +177,8 @@ class _TermIteration:
             last = self._past[-1][1] * scales
             self._damping /= 2 if (step * scales) @ last < -0.8 * (last @ last) else 1
             self._past.clear()
-        self._past = [*self._past[-_MEMORY:], (logs, step)]
+        memory = min(max(int(loose.sum()), 1), _MEMORY)  # More would only mix in the oldest steps.
+        self._past = [*self._past[-memory:], (logs, step)]
         if len(self._past) == 1:
             return np.where(loose, self._damping * step, step)
         past = np.array(self._past)
