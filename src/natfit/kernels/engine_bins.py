@@ -74,13 +74,13 @@ def bin_levels(
 
 
 @inlined
-def _key(bins: np.ndarray, variables: np.ndarray, row: int) -> int:
-    """One number for a row's bins in the `variables`, of which a negative one is none."""
-    key = 0
+def _fill_keys(bins: np.ndarray, variables: np.ndarray, keys: np.ndarray) -> None:
+    """One number for each row's bins in the `variables`, of which a negative one is none."""
+    for row in range(len(keys)):
+        keys[row] = 0
     for variable in variables:
-        if variable >= 0:
-            key = (key << KEY_BITS) + bins[variable, row]
-    return key
+        for row in range(len(keys) if variable >= 0 else 0):
+            keys[row] = (keys[row] << KEY_BITS) + bins[variable, row]
 
 
 def look_up(
@@ -108,8 +108,7 @@ def _look_up(
     sought, places = spare[0], spare[1]
     for feature in range(len(variables)):
         own, known = variables[feature], keys[starts[feature] : starts[feature + 1]]
-        for row in range(len(sought)):
-            sought[row] = _key(bins, own, row)
+        _fill_keys(bins, own, sought)
         _count_below(known, sought, places)
         for row in range(len(sought)):
             at = min(places[row], len(known) - 1)
@@ -135,9 +134,10 @@ def _number(
     distinct: np.ndarray,
     places: np.ndarray,
 ) -> int:
+    _fill_keys(bins, variables, distinct)  # A new key moves back, to a place that has been read.
     count = 0
     for row in range(len(places)):
-        key = _key(bins, variables, row)
+        key = distinct[row]
         slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(shift))
         while slots[slot] and distinct[slots[slot] - 1] != key:
             slot = (slot + 1) & (len(slots) - 1)
