@@ -18,6 +18,7 @@ from natfit.kernels import engine_blocks
 from natfit.model.operators import Dense, Operator, Sparse
 from natfit.model.prior import Prior
 from natfit.objective.curvature import Curvature, OfBatch
+from natfit.objective.floors import TINY_DOUBLE
 from natfit.objective.level_covariance import LevelCovariance, explained_root
 from natfit.objective.linalg import inverse_root, root_log_det, squared_lengths
 from natfit.objective.model import Model
@@ -245,12 +246,12 @@ class _Probed(_Eliminated):
                 break
             product = self.corner @ direction - self._border @ (self.gain_matrix @ direction)
             product += self.added[:, None] * direction
-            length = size / (np.vecdot(direction.T, product.T) + 1e-300)
+            length = size / (np.vecdot(direction.T, product.T) + TINY_DOUBLE)
             solution += length * direction
             residual -= length * product
             scaled, before = residual / self._diagonal[:, None], size
             size = np.vecdot(residual.T, scaled.T)
-            direction = scaled + size / (before + 1e-300) * direction
+            direction = scaled + size / (before + TINY_DOUBLE) * direction
         return solution
 
     @property
