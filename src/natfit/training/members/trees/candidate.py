@@ -1,4 +1,4 @@
-"""Trees on every fold, grown side by side and stopped together."""
+"""Trees on every fold, grown side by side and stopped together, and then on all the rows."""
 
 import itertools
 import math
@@ -25,6 +25,7 @@ from natfit.training.members.trees.levels import (
 from natfit.training.members.trees.sample import Sample
 from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
+from natfit.training.splitting.folds import Fold
 
 # The rate climbs, so that a noisy table stops while the steps are fine, and a clean one gets far.
 # More rows bear longer steps. These were checked on the quality benchmark's tables.
@@ -35,6 +36,9 @@ _MOST_LEAF_VALUES = 1 << 22  # Over all the folds: 16 MB of a model file.
 # A split tries a few features, and serves one output, so trees cannot get round more than these.
 _MOST_NUMBERS, _MOST_OUTPUTS = 2048, 100
 _CROSSING_TIME = 0.3  # The most that the search for crosses may take of the member's time.
+# Two forests on all the rows have about 1% less loss than the folds' five, at half the size. More
+# rows bear a few more rounds. On a large table the gain is too small to repay the time.
+_REFITS, _MORE_ROUNDS, _MOST_REFITTED = 2, 1.1, 100_000
 
 
 class Trees(Candidate, name="trees"):
@@ -64,9 +68,10 @@ class Trees(Candidate, name="trees"):
         )
         rounds = result.nit + 1
         by_fold = [forest.member([own], rounds, own.codebooks) for own in boosters]
-        # The folds' own codebooks differ by a few rows, whose targets the difference would show.
-        codebooks = [own.coded(sample, np.ones(len(sample), bool))[1] for own in features]
-        final = forest.member(boosters, rounds, codebooks)
+        refitted = None
+        if crossfit.final and len(sample) <= _MOST_REFITTED:
+            refitted = forest.refitted(math.ceil(_MORE_ROUNDS * rounds), start + seconds)
+        final = refitted or forest.averaged(rounds)
         log = TrainingLog(result.history, result.message, result.nit)
         return CrossFitted(by_fold, [final], result.x, np.concatenate(forest.impartial), log)
 
@@ -93,10 +98,34 @@ class _Forest:
             idle = earns is not None and count in _TRIAL_ROUNDS and not earns(outputs)
             yield Step(outputs, loss, validation=loss, stop=Stop.HELD_OUT if idle else None)
 
+    def refitted(self, rounds: int, deadline: float) -> Member | None:
+        """Grown afresh on all the rows, unless the time runs out."""
+        rows = np.arange(len(self.sample))
+
+        def grown(rng: np.random.Generator) -> Booster:
+            booster = Booster(self.sample, self.features, Fold(rows, rows[:0]), rng)
+            while len(booster.splits) < rounds and time.perf_counter() < deadline:
+                booster.advance(self._rate(booster))
+            return booster
+
+        boosters = map_threads(grown, self.crossfit.rng.spawn(_REFITS))
+        if any(len(own.splits) < rounds for own in boosters):
+            return None
+        return self.member(boosters, rounds, boosters[0].codebooks)
+
+    def averaged(self, rounds: int) -> Member:
+        """The folds' own codebooks differ by a few rows, whose targets the difference shows."""
+        everything = np.ones(len(self.sample), bool)
+        codebooks = [own.coded(self.sample, everything)[1] for own in self.features]
+        return self.member(self.boosters, rounds, codebooks)
+
     def _advanced(self, booster: Booster) -> tuple[np.ndarray, float]:
-        first = _FIRST_RATE * max(len(self.sample) / _RATE_ROWS, 1) ** 0.25
-        booster.advance(min(first * (1 + len(booster.splits) / _DOUBLING_ROUNDS), _TOP_RATE))
+        booster.advance(self._rate(booster))
         return booster.judged()
+
+    def _rate(self, booster: Booster) -> float:
+        first = _FIRST_RATE * max(len(self.sample) / _RATE_ROWS, 1) ** 0.25
+        return min(first * (1 + len(booster.splits) / _DOUBLING_ROUNDS), _TOP_RATE)
 
     def member(self, boosters: list[Booster], rounds: int, codebooks: list[Codebook]) -> Member:
         """The mean of some `boosters` after so many rounds, with the features that they use."""
