@@ -1,7 +1,7 @@
 """Spending a blend's time where it pays: a candidate goes on only while it adds to the others."""
 
-import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,14 @@ _AUDITION_GAIN = 0.003
 _AUDITION_TIME = 0.1  # For each, of what is left of a budget.
 
 
+class Joined(NamedTuple):
+    """A candidate `pooled` with its rivals takes `gain` off their `loss`. Both are in nats."""
+
+    pooled: np.ndarray
+    gain: float
+    loss: float
+
+
 @dataclass
 class Trial:
     """`rivals` are the pooled held-out outputs of the members that were fitted before."""
@@ -29,42 +37,48 @@ class Trial:
 
     def earns(self, outputs: np.ndarray) -> bool:
         """Whether `outputs` lower the rivals' loss by clearly more than any offered before."""
-        gain, before = self.gain(outputs)[0], self.best_gain
+        gain, before = self.joined(outputs).gain, self.best_gain
         self.best_gain = max(gain, before)
         return gain - before > max(_LEAST_ROW_GAIN * self.crossfit.truth[1].sum(), _LEAST_GAIN)
 
-    def gain(self, outputs: np.ndarray) -> tuple[float, float]:
-        """What `outputs` take off the rivals' loss, and that loss, in nats."""
+    def joined(self, outputs: np.ndarray) -> Joined:
         likelihood, base = self.crossfit.dataset.stated, self.crossfit.base
         (targets, weights), pair = self.crossfit.truth, np.array([self.rivals, outputs])
         shares = blend_shares(likelihood, base, pair, targets, weights)
+        pooled = base + np.tensordot(shares, pair - base, 1)
         targets = targets if targets.ndim == 1 else targets.astype(np.float64)
         alone, together = (
-            likelihood.loss(own, targets, weights)[0].sum()
-            for own in (pair[0], base + np.tensordot(shares, pair - base, 1))
+            likelihood.loss(own, targets, weights)[0].sum() for own in (pair[0], pooled)
         )
         dispersion = likelihood.implied_dispersion(alone, weights.sum() * outputs.shape[1])
-        return float((alone - together) / dispersion), float(alone / dispersion)
+        return Joined(pooled, float((alone - together) / dispersion), float(alone / dispersion))
 
 
 def turned_away(
     candidates: list[Candidate], crossfit: CrossFit, rivals: np.ndarray
 ) -> list[Candidate]:
-    """Those that add too little to the `rivals` on the first fold, if that is large enough."""
+    """Those that add too little on the first fold, if that is large enough to tell.
+
+    The best joins the `rivals` first, so that one which only repeats it is turned away.
+    """
     first = crossfit.folds[0]
     if len(first.test) < _AUDITION_ROWS or len(crossfit.folds) < 3:
         return []
+    alone, rivals = replace(crossfit, folds=[first], final=False), rivals[: len(first.test)]
 
-    def fails(job: tuple[Candidate, np.random.Generator]) -> bool:
-        alone = replace(crossfit, folds=[first], rng=job[1], final=False)
-        trial, seconds = Trial(alone, rivals[: len(first.test)]), _AUDITION_TIME * alone.time_left()
-        fitted = job[0].cross_fit(replace(alone, earns=trial.earns), Progress(), seconds)
-        gain, loss = trial.gain(fitted.outputs)
-        return gain < _AUDITION_GAIN * loss
+    def auditioned(job: tuple[Candidate, np.random.Generator]) -> np.ndarray:
+        own = replace(alone, rng=job[1], earns=Trial(alone, rivals).earns)
+        return job[0].cross_fit(own, Progress(), _AUDITION_TIME * alone.time_left()).outputs
 
     # On a device they take turns, because torch's first linear-algebra call is not thread-safe.
     with at_most(len(candidates) if crossfit.settings.device == "cpu" else 1):
-        failed = map_threads(
-            fails, zip(candidates, crossfit.rng.spawn(len(candidates)), strict=True)
-        )
-    return list(itertools.compress(candidates, failed))
+        jobs = zip(candidates, crossfit.rng.spawn(len(candidates)), strict=True)
+        waiting = dict(enumerate(map_threads(auditioned, jobs)))
+    while waiting:
+        each = {at: Trial(alone, rivals).joined(outputs) for at, outputs in waiting.items()}
+        best = max(each, key=lambda at: each[at].gain)
+        if each[best].gain < _AUDITION_GAIN * each[best].loss:
+            break
+        rivals = each[best].pooled
+        del waiting[best]
+    return [candidates[at] for at in waiting]

@@ -1,5 +1,6 @@
 """The linear member: good on small tables, and for trends that go on past the data."""
 
+import math
 from dataclasses import replace
 
 from natfit.training.fitting.crossfit import Candidate, CrossFit, CrossFitted
@@ -7,14 +8,19 @@ from natfit.training.fitting.linear import LinearFit
 from natfit.training.progress import Progress
 from natfit.training.splitting.folds import Splitter
 
-_TOL = 0.3  # In standard errors. A blend cannot tell a closer fit from this one.
+# In standard errors: for all the weights together, and for each if there are many. A blend cannot
+# tell a closer fit from this one.
+_TOL, _TOL_PER_WEIGHT = 0.3, 0.05
 
 
 class Linear(Candidate, name="linear"):
     takes_offsets = True
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
-        settings = replace(crossfit.settings, weight_decay="evidence", tol=_TOL, uncertainty=False)
+        statistics = crossfit.dataset.statistics
+        inputs = statistics.numbers.varies.sum() + len(statistics.filled)
+        tol = max(_TOL, _TOL_PER_WEIGHT * math.sqrt(inputs * crossfit.dataset.outputs))
+        settings = replace(crossfit.settings, weight_decay="evidence", tol=tol, uncertainty=False)
         whole = LinearFit.of(crossfit.splitter, settings, progress)
         # λ is a few numbers, which can hardly flatter a fold, so the folds share them.
         fixed = replace(settings, family="linear", weight_decay=whole.weight_decay)
