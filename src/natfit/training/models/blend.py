@@ -43,6 +43,9 @@ from natfit.training.splitting.folds import (
 
 _LEAST_SHARE = 0.02  # A kind of member that earns less is not worth its time in prediction.
 _CALIBRATION_COST = 0.6  # Beside the candidates' costs, to leave it some of a budget.
+# Folds that hold out so many rows each are so alike that three do for five. Fewer than three could
+# not make each other's choices, which an honest held-out score needs.
+_LARGE_FOLD, _LARGE_FOLDS = 2000, 3
 
 
 @dataclass
@@ -66,6 +69,9 @@ class Blend:
         if not crossfit.folds:
             return cls(crossfit, [])
         crossfit = with_text_scored(crossfit)
+        is_dealt = splitter.cv is None and splitter.times is None
+        if is_dealt and len(crossfit.folds[0].test) >= _LARGE_FOLD:
+            crossfit = replace(crossfit, folds=crossfit.folds[:_LARGE_FOLDS])
         dataset = crossfit.dataset
         if (
             settings.target_transform == "auto"
