@@ -14,8 +14,9 @@ from natfit.training.progress import Progress
 # a quarter by chance. Higher bars save more time, and stop more members that still help a little.
 _LEAST_ROW_GAIN, _LEAST_GAIN = 3e-4, 0.5
 _AUDITION_ROWS = 1400  # Held out in one fold. Fewer are too noisy to turn a candidate away by.
-# The share of the loss that a candidate must take off there, to be worth five times the work again.
-_AUDITION_GAIN = 0.003
+# The share of the loss that a candidate must take off there, to be worth the other folds' work.
+# On a smaller fold that work is less and the gain is harder to see, so the bar falls in proportion.
+_AUDITION_GAIN, _FULL_BAR_ROWS = 0.003, 5000
 _AUDITION_TIME = 0.1  # For each, of what is left of a budget.
 
 
@@ -74,10 +75,11 @@ def turned_away(
     with at_most(len(candidates) if crossfit.settings.device == "cpu" else 1):
         jobs = zip(candidates, crossfit.rng.spawn(len(candidates)), strict=True)
         waiting = dict(enumerate(map_threads(auditioned, jobs)))
+    bar = _AUDITION_GAIN * min(len(first.test) / _FULL_BAR_ROWS, 1)
     while waiting:
         each = {at: Trial(alone, rivals).joined(outputs) for at, outputs in waiting.items()}
         best = max(each, key=lambda at: each[at].gain)
-        if each[best].gain < _AUDITION_GAIN * each[best].loss:
+        if each[best].gain < bar * each[best].loss:
             break
         rivals = each[best].pooled
         del waiting[best]
