@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from natfit.predictor import Member
 from natfit.training.fitting.crossfit import Candidate, CrossFit, CrossFitted
 from natfit.training.fitting.linear import LinearFit
 from natfit.training.progress import Progress
@@ -26,10 +27,10 @@ class Linear(Candidate, name="linear"):
         fixed = replace(settings, family="linear", weight_decay=whole.weight_decay)
         # So are the likelihood's own parameters.
         likelihood = whole.splitter.dataset.likelihood
-        dataset, members, last = crossfit.dataset.with_likelihood(likelihood.fixed()), [], None
-        for fold in crossfit.folds:
-            own = Splitter(dataset.only(fold.train))
-            members.append(last := LinearFit.of(own, fixed, Progress(), last).member())
-        outputs = crossfit.outputs([*members])
+        dataset = crossfit.dataset.with_likelihood(likelihood.fixed())
+        # Each starts afresh. Another fold's weights would leave a trace of this one's test rows.
+        parts = (Splitter(dataset.only(fold.train)) for fold in crossfit.folds)
+        members: list[Member] = [LinearFit.of(own, fixed, Progress()).member() for own in parts]
+        outputs = crossfit.outputs(members)
         # Averaging convex fits to parts of the rows gains nothing over one fit to them all.
-        return CrossFitted([*members], [whole.member()], outputs, outputs, whole.log, likelihood)
+        return CrossFitted(members, [whole.member()], outputs, outputs, whole.log, likelihood)
