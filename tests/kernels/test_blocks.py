@@ -83,3 +83,19 @@ def test_the_portable_kernel_is_one_graph_that_never_reads_a_value():
 def test_mismatched_shapes_never_reach_a_kernel():
     with pytest.raises(ValueError, match="target has shape"):
         kernels.softmax_cross_entropy(np.zeros((5, 3)), np.zeros(4, int))
+
+
+@pytest.mark.parametrize("classes", [3, 26])
+def test_leader_direction(classes):
+    logits = np.random.default_rng(0).normal(0, 3, (200, classes))
+    logits[0, 1] = 2000  # Its rivals' probabilities are all zero.
+    leaf = torch.tensor(logits, requires_grad=True)
+    ordered = leaf.sort(dim=1).values
+    (ordered[:, -1] - ordered[:, :-1].logsumexp(1)).sum().backward()
+    for direction in on_both(kernels.leader_direction, logits):
+        assert_allclose(direction, leaf.grad, atol=1e-14)
+
+
+def test_classes_that_tie_for_the_lead_count_as_one():
+    for direction in on_both(kernels.leader_direction, np.array([[2.0, 0, 2], [1, 1, 1]])):
+        assert_allclose(direction, [[0.5, -1, 0.5], [0, 0, 0]])

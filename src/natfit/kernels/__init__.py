@@ -6,6 +6,7 @@ docs/kernels.md follows one formula from its source to machine code.
 
 from natfit.kernels.blocks import (
     binary_cross_entropy,
+    leader_direction,
     log_softmax,
     powered_exponential,
     sigmoid,
@@ -16,6 +17,7 @@ from natfit.kernels.calls import run, run_into
 
 __all__ = [
     "binary_cross_entropy",
+    "leader_direction",
     "log_softmax",
     "powered_exponential",
     "run",

@@ -3,6 +3,7 @@
 NumPy arrays take the compiled path. Tensors stay on their device and never wait for it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def softmax(logits: Array) -> Array:
 
 def log_softmax(logits: Array) -> Array:
     return _run(formulas.log_softmax, logits)
+
+
+def leader_direction(logits: Array) -> Array:
+    """The gradient of the leading class's log odds. Classes that tie for the lead count as one."""
+    return _run(_leader_direction, logits)
 
 
 def sigmoid(logits: Array) -> Array:
@@ -52,6 +58,15 @@ def _run(kernel: Formula, *operands: Array) -> Any:
     from natfit.kernels import fusion
 
     return fusion.run(kernel, operands, -1, ())[0]
+
+
+@formula
+def _leader_direction(xp: Backend, logits: Data) -> Value:
+    leads = logits == xp.max(logits)
+    rivals = formulas.Logits(xp, xp.where(leads, -math.inf, logits))
+    share, total = 1 / xp.sum(xp.where(leads, 1.0, 0.0)), xp.sum(rivals.powers)
+    direction = xp.where(leads, share, xp.keep(rivals.powers) * (-1 / total))
+    return xp.where(rivals.top == -math.inf, 0.0, direction)
 
 
 @formula

@@ -9,6 +9,7 @@ import numpy as np
 
 from natfit.arrays import Array, computing_on, empty_on, like
 from natfit.data.blas import serial_blas
+from natfit.kernels import recycling
 from natfit.kernels.threads import map_threads
 from natfit.model.operators import Dense, Operator
 from natfit.predictor.hats import Hats
@@ -99,7 +100,8 @@ class Chunks:
         def fill(chunk: Chunk) -> None:
             own = compute(chunk)
             if not results:
-                results.append(np.empty((count, *own.shape[1:]), own.dtype))
+                empty: Any = recycling.empty if own.dtype.kind == "f" else np.empty
+                results.append(empty((count, *own.shape[1:]), own.dtype))
             results[0][chunk.span] = own
 
         self.each(fill)

@@ -84,11 +84,8 @@ class Categorical(LogitLikelihood):
         return moved * centred - probabilities * row_sums(moved * vectors)
 
     def odds_direction(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        own, rivals = np.arange(len(outputs)) * outputs.shape[1] + targets, outputs.copy()
-        rivals.put(own, -np.inf)
-        direction = -kernels.softmax(rivals)
-        direction.put(own, 1)
-        return direction
+        own = np.arange(outputs.shape[1]) == targets[:, None]
+        return own - kernels.softmax(np.where(own, -np.inf, outputs))
 
     def link(self, means: np.ndarray) -> np.ndarray:
         return np.log(means + 1e-12)
@@ -100,7 +97,7 @@ class Categorical(LogitLikelihood):
 
     def output_variances(self, outputs: np.ndarray, variance: Variance) -> np.ndarray:
         """That of the leading class's log odds, which stands for them all."""
-        return variance(self.odds_direction(outputs, outputs.argmax(axis=1)))[:, None]
+        return variance(kernels.leader_direction(outputs))[:, None]
 
     def odds_variances(
         self, target: Classes, outputs: np.ndarray, variance: Variance
