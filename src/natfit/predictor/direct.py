@@ -1,8 +1,8 @@
 """A linear model's predictions, straight from the user's own numbers.
 
 Making features takes longer than multiplying them. So the scaling is moved into the weights and
-their covariance, once. Each method answers None where the rows need features after all: for a gap,
-say, or to keep their digits.
+their covariance, once. Each method answers None where the rows need the general route after all:
+for a gap, say, or to keep their digits.
 """
 
 import math

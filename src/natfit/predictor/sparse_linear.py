@@ -75,19 +75,17 @@ class SparseLinear(Member):
         limits = np.full((encoding.width, 2), [-largest, largest], float)
         limits[encoding.number_columns()] = np.clip(ranges.edges.T, -largest, largest)
         # How much of each column, and then of the constant, is in each feature.
-        uses = raw_terms(encoding, member.features).csr()[
-            np.roll(np.arange(encoding.width + 1), -1)
-        ]
+        constant_last = np.roll(np.arange(encoding.width + 1), -1)
+        uses = raw_terms(encoding, member.features).csr()[constant_last]
         slopes = uses @ member.direct.matrix.astype(float)
-        # Each two entries of a row are coupled, which is slow where the rows are mostly full.
-        is_wanted = calibrator.moderation and 2 * len(encoding.sparse_columns()) > len(
-            ranges.typical
-        )
-        if not (is_wanted and (spread := _spread(uses, member))):
+        # Each two entries of a row may be coupled, which is slow where the rows are mostly full.
+        is_full = 2 * len(encoding.sparse_columns()) <= len(ranges.typical)
+        if is_full or not (calibrator.moderation and (spread := _spread(uses, member))):
             return cls(limits, slopes)
         linear, square, *others = spread
         factors = np.stack([slopes.T, linear.T, square.T], -1).reshape(len(slopes.T), -1)
-        return cls(limits, slopes, factors, *others)
+        # A weight that nothing determines has an infinite variance, which cannot be expanded so.
+        return cls(limits, slopes, factors if np.isfinite(factors).all() else None, *others)
 
     def outputs(self, chunk: Chunk) -> np.ndarray:
         return self._checked(chunk).product(self.slopes) + self.slopes[-1]
