@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from natfit.kernels.compiler.program import Pass
 from natfit.kernels.compiler.tiles import TileWalk, View
 
 _INT64 = np.dtype(np.int64)
+_LIGHT_PASS = 8  # Operations on each vector. An exponential alone has more.
 
 
 class _Registers(NamedTuple):
@@ -178,11 +179,22 @@ class Packed(Across):
             self.descend(sweep, 0, self.job.length, row, None)
 
     def look_ahead(self, sweep: Pass, row: Any, column: Any) -> None:
-        """One cache line of the next tile for each vector of this one."""
-        if sweep is self.costly_pass:
+        if sweep is self.costly_pass and not self._is_light:
             for array in self._originals.values():
-                start = self.address(array, self.builder.add(row, self.job.tile_rows), 0)
-                self.emit.prefetch(self.emit.offset(start, column, VECTOR_BYTES))
+                self._ask_ahead(array, row, column)
+
+    def _ask_ahead(self, array: View, row: Any, column: Any) -> None:
+        """One cache line of the next tile for each vector of this one."""
+        start = self.address(array, self.builder.add(row, self.job.tile_rows), 0)
+        self.emit.prefetch(self.emit.offset(start, column, VECTOR_BYTES))
+
+    @cached_property
+    def _is_light(self) -> bool:
+        """Whether the passes end too soon to fetch the next tile, so that the copies must."""
+        sweep = self.costly_pass
+        roots = [*(it.args[0] for it in sweep.reductions), *sweep.stores.values()]
+        steps = reachable(roots, stop=lambda it: not it.along)
+        return sum(it.along for it in steps) <= _LIGHT_PASS
 
     @contextmanager
     def tile(self) -> Iterator[None]:
@@ -216,6 +228,8 @@ class Packed(Across):
                 corner, top = self.address(array, row, left), self.address(packed, row, left)
                 rows = [emit.offset(corner, n, array.row_stride) for n in range(height)]
                 columns = [emit.offset(top, n, packed.column_stride) for n in range(piece)]
+                for n in range(piece if height > 1 and self._is_light else 0):
+                    self._ask_ahead(array, row, self.builder.add(left, INT64(n)))
                 move(rows, columns, scalar_type(array.dtype))
 
     def _pack(self, rows: list[Any], columns: list[Any], scalar: Any) -> None:
