@@ -134,7 +134,8 @@ def has_cheap_fisher(model: Model, rows: Rows) -> bool:
 def has_cheap_inverse(model: Model, rows: Rows, form: type[Curvature]) -> bool:
     """Whether to factorise it again for a new prior, which saves a few passes."""
     side = rows.width * model.free_outputs
-    return form is FullFisher and _FACTORISE * side**3 <= pass_cost(model, rows)
+    kept = side if model.levels is None else side - model.levels.eliminated.size
+    return form is not DualFisher and _FACTORISE * side * kept**2 <= pass_cost(model, rows)
 
 
 def _gram_cost(rows: Rows) -> float:
