@@ -15,7 +15,7 @@ from natfit.objective.model import Model
 MOMENTUM = 0.5  # More averages out the minibatches' noise, and lags behind the curvature.
 _LARGEST_RATE = 0.5  # With that momentum, a full Newton step.
 # The curvature holds only while the weights are about what they were. Without this limit on a step,
-# as a share of their length, short runs with one output diverged.
+# as a share of their length, short runs with one output diverged. It grows as the outputs' root.
 _LONGEST_STEP = 0.125
 
 # Measuring the curvature takes time, so the next measurement waits for a multiple of the steps so
@@ -93,7 +93,8 @@ class Minibatch:
         """A step along a preconditioned `direction`, and the velocity after it."""
         size = abs(direction @ self.gradient / self.total) ** 0.5
         stretch = (direction @ direction / (self.weights @ self.weights + 1)) ** 0.5
-        limits = size / self.radius + 1 / _LARGEST_RATE, stretch / _LONGEST_STEP
+        longest = _LONGEST_STEP * self.model.network.outputs**0.5
+        limits = size / self.radius + 1 / _LARGEST_RATE, stretch / longest
         self.rate = 1 / namespace(direction).maximum(*limits)
         direction *= self.rate
         direction += MOMENTUM * velocity

@@ -32,9 +32,9 @@ from natfit.training.splitting.folds import Fold
 # Calibration will cure overconfidence, so a checkpoint is judged at the best of these.
 _TEMPERINGS = (1.0, 0.85, 0.7, 0.55)
 # Times in a run that it is asked whether going on is worthwhile. The first is too early to stop at.
-_REVIEWS = 6
+_TRIALS = 6
 # Multiplications in a forward pass. Smaller steps spend so much of their time in Python that they
-# are quicker in turn than in a thread each. Larger ones still pay for BLAS's threads.
+# are quicker in turn than in a thread each. From the second figure, BLAS's own threads pay.
 _THREADED_STEPS, _THREADED_PRODUCTS = 2e6, 3e7
 _THREADED_WIDTH = 100  # Of a layer's inputs, from which revising the prior is mostly LAPACK's time.
 # A likelihood's own parameters are refitted between rounds, only well enough to train by.
@@ -73,8 +73,8 @@ class Trainee:
     def train(self, design: NetworkDesign, index: int) -> None:
         """Through round `index` of the design's plan."""
         before = self.learner if index else self.learner.measured(self.rows)
-        learner = before.train(self.rows, design.plan.schedule(index, self.rows.weight))
-        self.learner = learner
+        schedule = design.plan.schedule(index, self.rows.weight)
+        learner = self.learner = before.train(self.rows, schedule)
         if learner.optimizer.has_fixed_rate or not self.averaging:
             self.average = learner.weights
         elif self.average is None:
@@ -152,7 +152,7 @@ def train(
         trainee.averaging = stop_early
     patience = math.ceil(rounds / 4) + 1 if stop_early else None
 
-    interval = math.ceil(rounds / _REVIEWS)
+    interval = math.ceil(rounds / _TRIALS)
 
     def watch(index: int, step: Step) -> None:
         due = (index + 1) % interval == 0 and index + 1 < rounds
@@ -161,7 +161,6 @@ def train(
         progress((index + 1) / rounds, "Training networks" if len(trainees) > 1 else "Training")
 
     stopping = Stopping(rounds - 1, patience=patience, deadline=deadline)
-    # Several networks take a thread each. A lone, large one leaves the threads to BLAS.
     large = design.step_products > _THREADED_PRODUCTS
     with nullcontext() if large and len(trainees) == 1 else serial_blas():
         result = drive(_rounds(design, trainees), stopping, watch)
@@ -183,11 +182,10 @@ def _rounds(design: NetworkDesign, trainees: list[Trainee]) -> Iterator[Step]:
     for index in range(design.plan.rounds):
         if index:
             _revise_likelihood(design, trainees)
-        train, review = (
-            partial(own, design=design, index=index) for own in (Trainee.train, Trainee.review)
-        )
-        list((each if steps_pay else map)(train, trainees))
-        checkpoints = list((each if reviews_pay else map)(review, trainees))
+        step = partial(Trainee.train, design=design, index=index)
+        review = partial(Trainee.review, design=design, index=index)
+        list((each if steps_pay else map)(step, trainees))
+        checkpoints: list[Checkpoint] = list((each if reviews_pay else map)(review, trainees))
         losses = np.sum([checkpoint.losses for checkpoint in checkpoints], axis=0)
         for trainee, checkpoint in zip(trainees, checkpoints, strict=True):
             others = float(np.min(losses - checkpoint.losses))
