@@ -5,15 +5,10 @@ from typing import Any
 
 from natfit.data.blas import serial_blas
 from natfit.data.shards import Shards
-from natfit.tables.encoding import (
-    FrameEncoding,
-    Weighted,
-    declared_columns,
-    gathering,
-    learn_columns,
-)
+from natfit.tables.encoding import FrameEncoding
 from natfit.tables.formula.building import TermBuilder
 from natfit.tables.formula.parsing import ModelFormula
+from natfit.tables.learning import Weighted, declared_columns, gathering, learn_columns
 
 
 @serial_blas()

@@ -20,7 +20,7 @@ from natfit.predictor import Calibrator, NetworkMember, Predictor
 from natfit.predictor.calibrator import Noise
 from natfit.predictor.novelty import Ignorance, Novelty
 from natfit.predictor.records import TrainingLog
-from natfit.tables.encoding import learn_encoding
+from natfit.tables.learning import learn_encoding
 from natfit.tables.statistics import Moments
 from natfit.training.calibrating.novelty import ignorance_of, ranges_of
 from natfit.training.fitting.design import EpochPlan, NetworkDesign, radius_for

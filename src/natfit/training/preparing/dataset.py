@@ -18,9 +18,10 @@ from natfit.model.likelihoods.choice import stated
 from natfit.model.likelihoods.constant import constant_beside
 from natfit.model.targets import Quantity, Target
 from natfit.predictor import Calibrator, Member, Predictor
-from natfit.tables.encoding import Encoding, learn_encoding, naming_columns
+from natfit.tables.encoding import Encoding, naming_columns
 from natfit.tables.features import FeatureMap
 from natfit.tables.formula.encoding import formula_encoding
+from natfit.tables.learning import learn_encoding
 from natfit.tables.offsets import has_offsets
 from natfit.tables.source import SPARE_BYTES, OffsetSource, source, warn_if_left_on_host
 from natfit.tables.statistics import Moments, Statistics
