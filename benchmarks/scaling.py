@@ -94,12 +94,20 @@ def _print_growth(cases: list[str], rows: int) -> None:
 def _print_auto(cases: list[str], rows: int) -> None:
     """The default model, whose plan of training follows the number of rows."""
     counts = (rows // 100, rows // 10, rows)
-    print_header("20 columns", *(f"{count:,} rows" for count in counts), "Peak memory")
-    X, y = correlated_classes(rows, 20)
-    natfit.AutoClassifier().fit(X[:200], y[:200])
-    fits = (partial(natfit.AutoClassifier().fit, X[:count], y[:count]) for count in counts)
-    times = [duration(timed(fit)[1]) for fit in fits]
-    print_row(("AutoClassifier", *times, f"{process_bytes('VmHWM') / MEGABYTE:,.0f} MB"))
+    print_header("Labels", *(f"{count:,} rows" for count in counts), "Peak memory so far")
+    X, straight = correlated_classes(rows, 20)
+    natfit.AutoClassifier().fit(X[:200], straight[:200])
+    for labels, y in (("Linear", straight), ("Bending", _bending_labels(X))):
+        fits = (partial(natfit.AutoClassifier().fit, X[:count], y[:count]) for count in counts)
+        times = [duration(timed(fit)[1]) for fit in fits]
+        print_row((labels, *times, f"{process_bytes('VmHWM') / MEGABYTE:,.0f} MB"))
+
+
+def _bending_labels(X: np.ndarray) -> np.ndarray:
+    """From a wave, a product and a step, so that several kinds of member have work to do."""
+    a, b, c, d, e = (X[:, :5] / X[:, :5].std(axis=0)).T
+    log_odds = 2 * np.sin(2 * (a + b)) + c * d + 2 * (e > 0.5)
+    return log_odds > np.random.default_rng(0).logistic(size=len(X))
 
 
 MEASURES = {"memory": _print_memory, "time": _print_growth, "auto": _print_auto}

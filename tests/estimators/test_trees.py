@@ -240,8 +240,8 @@ def test_one_large_fold_turns_away_a_candidate_that_adds_nothing():
 
 
 def test_the_saved_trees_learn_from_rows_that_no_fold_trained_on():
-    day, x = np.arange(1000.0), np.random.default_rng(0).normal(size=1000)
-    X, y = np.column_stack([day, x]), 3.0 * (x > 0) + (day > 900)
+    day, x = np.arange(1000.0), np.random.default_rng(0).integers(2, size=1000)
+    X, y = np.column_stack([day, x]), 3.0 * x + (day > 900)
     crossfit = crossfit_of(X, y, times=day)
     assert max(fold.train.max() for fold in crossfit.folds) < 900
     model = crossfit.dataset.predictor(fitted(crossfit).final)
