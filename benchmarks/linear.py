@@ -142,4 +142,4 @@ def _print_optimizers(problem: LogisticProblem) -> None:
 
 
 def _gap_cell(gap: float) -> str:
-    return f"{gap:.1e}" if gap <= TARGET_GAP else f"{gap:.2e} (missed)"
+    return f"{gap:.1e}" if gap <= TARGET_GAP else f"{gap:.2e} (not converged)"

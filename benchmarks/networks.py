@@ -93,7 +93,7 @@ class _Contest:
             duration_cell(peer_seconds),
         )
         natfit_cells = (
-            epochs or f"missed in {self.max_epochs}",
+            epochs or f"over {self.max_epochs}",
             cell(self.loss_after(epochs or self.max_epochs), LOSS),
             duration_cell(seconds),
             cell(speedup, SPEEDUP),
