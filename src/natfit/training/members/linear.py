@@ -9,18 +9,16 @@ from natfit.training.fitting.linear import LinearFit
 from natfit.training.progress import Progress
 from natfit.training.splitting.folds import Splitter
 
-# In standard errors: for all the weights together, and for each if there are many. A blend cannot
-# tell a closer fit from this one.
-_TOL, _TOL_PER_WEIGHT = 0.3, 0.05
+# In standard errors. A blend cannot tell a closer fit from this one, nor from one whose loss is
+# within 5e-5 a row of the least.
+_TOL, _TOL_PER_ROOT_ROW = 0.3, 0.01
 
 
 class Linear(Candidate, name="linear"):
     takes_offsets = True
 
     def cross_fit(self, crossfit: CrossFit, progress: Progress, seconds: float) -> CrossFitted:
-        statistics = crossfit.dataset.statistics
-        inputs = statistics.numbers.varies.sum() + len(statistics.filled)
-        tol = max(_TOL, _TOL_PER_WEIGHT * math.sqrt(inputs * crossfit.dataset.outputs))
+        tol = max(_TOL, _TOL_PER_ROOT_ROW * math.sqrt(len(crossfit.dataset.used)))
         settings = replace(crossfit.settings, weight_decay="evidence", tol=tol, uncertainty=False)
         whole = LinearFit.of(crossfit.splitter, settings, progress)
         # λ is a few numbers, which can hardly flatter a fold, so the folds share them.

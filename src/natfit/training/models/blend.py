@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from natfit.data.blas import serial_blas
 from natfit.data.shards import add
 from natfit.distributions import Distribution, Forecast, NormalMixture
 from natfit.distributions.support import Support
+from natfit.kernels.threads import at_most
 from natfit.model.likelihoods import Gaussian, Likelihood, Outcomes, Parametric
 from natfit.model.likelihoods.constant import constant_beside
 from natfit.predictor import Calibrator, Member, Predictor
@@ -30,6 +32,7 @@ from natfit.training.fitting.crossfit import CANDIDATES, Candidate, CrossFit, Cr
 from natfit.training.models.linear import linear_model
 from natfit.training.models.text_scores import with_text_scored
 from natfit.training.models.transform import with_better_transform
+from natfit.training.preparing.dataset import Dataset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.splitting.folds import (
@@ -46,6 +49,8 @@ _CALIBRATION_COST = 0.6  # Beside the candidates' costs, to leave it some of a b
 # Folds that hold out so many rows each are so alike that three do for five. Fewer than three could
 # not make each other's choices, which an honest held-out score needs.
 _LARGE_FOLD, _LARGE_FOLDS = 2000, 3
+# With fewer cells, the folds' threads mostly wait for the interpreter, and take half as long again.
+_THREADED_CELLS = 10_000
 
 
 @dataclass
@@ -90,7 +95,8 @@ class Blend:
             if own not in refused and (crossfit.time_left() > 0 or not blend.fitted):
                 seconds = crossfit.time_left() * own.cost / (total - spent)
                 span = progress.part(spent, total, own.cost)
-                blend.fitted.append(own.cross_fit(blend._on_trial(), span, seconds))
+                with _threads_for(dataset):
+                    blend.fitted.append(own.cross_fit(blend._on_trial(), span, seconds))
                 if (likelihood := blend.fitted[-1].likelihood) is not None:
                     blend.crossfit = crossfit = crossfit.with_likelihood(likelihood)
             spent += own.cost
@@ -225,3 +231,8 @@ class Blend:
         dataset, (targets, weights) = self.crossfit.dataset, self.crossfit.truth
         held_out = outputs[:, rows], targets[rows], weights[rows]
         return blend_shares(dataset.stated, base_of(self.crossfit.base, rows), *held_out)
+
+
+def _threads_for(dataset: Dataset) -> AbstractContextManager[Any]:
+    is_small = len(dataset.used) * dataset.encoding.width < _THREADED_CELLS
+    return at_most(1) if is_small else nullcontext()
