@@ -14,10 +14,10 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TextIO
+
+import chardet
 
 from natfit.files import limits
 
@@ -132,13 +132,6 @@ def open_text(stream: BinaryIO, encoding: str | None) -> Iterator[TextIO]:
 
 
 def _encoding(stream: BinaryIO) -> str:
-    # The detector is slow to agree. Text in UTF-16 has zero bytes, which would pass for ASCII.
-    pieces = islice(iter(partial(stream.read, _CHUNK), b""), limits.DETECTED_BYTES // _CHUNK)
-    if all(piece.isascii() and b"\0" not in piece for piece in pieces):
-        return "utf-8"
-    import chardet
-
-    stream.seek(0)
     # chardet needs its input in memory. It gets whole lines, so that it sees whole characters.
     content = stream.read(limits.DETECTED_BYTES)
     content += stream.readline(limits.LINE_CHARACTERS) or b"\n\n"
