@@ -11,7 +11,7 @@ from natfit.data.rows import Batch, Rows
 from natfit.data.shards import Stacked
 from natfit.model.likelihoods import Outcomes, Parametric
 from natfit.objective.model import Model
-from natfit.training.preparing.dataset import spread
+from natfit.training.preparing.dataset import spread_subset
 
 _MOST_ROWS = 2_000_000  # Brought to one place, at three numbers each. They give three digits.
 _MOST_TURNS = 100  # A backstop. The families' usual fits take under ten.
@@ -21,7 +21,7 @@ _MOST_STRETCH = 20  # Of a turn's step. More would converge sooner if the secant
 
 def outcomes_of(model: Model, rows: Rows, weights: Array, most: int = _MOST_ROWS) -> Outcomes:
     """On at most `most` of `rows`, which are weighted to stand for them all."""
-    some = rows if rows.count <= most else rows.subset(spread(np.arange(rows.count), most))
+    some = spread_subset(rows, most)
     stacks = some.sum(partial(_columns, model, weights), model.batch_rows(some))
     outputs, targets, row_weights = (stack.array for stack in stacks)
     return Outcomes(outputs, targets, row_weights * (rows.weight / some.weight))

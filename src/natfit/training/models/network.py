@@ -31,7 +31,7 @@ from natfit.training.fitting.parameters import outcomes_of, with_leverage
 from natfit.training.fitting.privacy import without_rows
 from natfit.training.fitting.statistics import fit_statistics, per_column
 from natfit.training.models.text_scores import as_read_by, text_scored
-from natfit.training.preparing.dataset import Dataset, sample, spread
+from natfit.training.preparing.dataset import Dataset, sample, spread_subset
 from natfit.training.progress import Progress
 from natfit.training.settings import Settings
 from natfit.training.splitting.folds import FEW_ROWS, FOLDS, MOST_HELD_OUT, Splitter
@@ -145,9 +145,7 @@ def finished(
         return _refitted(dataset, likelihood, outcomes, 0), member, Calibrator()
     curvature, prior, covariance = posterior_at(design, rows, point)
     objective = Objective(model, rows, prior)
-    some = (
-        rows if rows.count <= _LOSS_ROWS else rows.subset(spread(np.arange(rows.count), _LOSS_ROWS))
-    )
+    some = spread_subset(rows, _LOSS_ROWS)
     losses = evidence.output_losses(objective.on(some), weights) * rows.weight / some.weight
     laplace = Laplace.at(objective, weights, curvature, covariance, losses)
     value = float(losses.sum()) + float(prior.penalty(weights)[0])

@@ -301,6 +301,10 @@ def spread(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[edges[:-1] + offsets.astype(np.intp)]
 
 
+def spread_subset(rows: Rows, most: int) -> Rows:
+    return rows if rows.count <= most else rows.subset(spread(np.arange(rows.count), most))
+
+
 def _on(function: Callable[..., Any], rows: np.ndarray, part: Block[Table]) -> Any:
     return function(part, rows)
 
